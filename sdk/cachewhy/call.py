@@ -1,0 +1,110 @@
+"""One LLM call, reduced to hashes and counts. Every input to cachewhy becomes a `Call`."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Kind(StrEnum):
+    """What a segment is. One letter each, so that a prompt's kinds form a string."""
+
+    TOOL = "T"
+    SYSTEM = "S"
+    # A system message inside a history that the server may go on to hold.
+    DEVELOPER = "D"
+    USER = "U"
+    MEDIA = "M"
+    TOOL_RESULT = "R"
+    ASSISTANT = "A"
+    THINKING = "K"
+    TOOL_CALL = "C"
+
+
+HEAD_KINDS = Kind.TOOL + Kind.SYSTEM + Kind.DEVELOPER
+REPLY_KINDS = Kind.ASSISTANT + Kind.THINKING + Kind.TOOL_CALL
+OUTLINED_KINDS = HEAD_KINDS + Kind.USER + Kind.TOOL_CALL
+
+
+class Marker(Struct, frozen=True, array_like=True, gc=False):
+    """A cache breakpoint behind the first `end` segments. No lifetime means the default one."""
+
+    end: Count
+    ttl_seconds: Count | None = None
+
+
+class Prompt(Struct, frozen=True, gc=False):
+    """A request's segments in the order the provider renders them, as three parallel columns."""
+
+    hashes: Sequence[int] = ()
+    kinds: str = ""
+    sizes: Sequence[int] = ()
+
+    @property
+    def head(self) -> int:
+        """How many segments the tools and the system prompt take."""
+        return len(self.kinds) - len(self.kinds.lstrip(HEAD_KINDS))
+
+
+class Caching(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Everything besides the prompt that decides what a request can reuse. Values are hashed."""
+
+    markers: tuple[Marker, ...] = ()
+    # The request turned off the marker that some providers place by themselves.
+    explicit_only: bool = False
+    ttl_seconds: Count | None = None
+    settings: dict[str, int] = {}
+    route: dict[str, int] = {}
+    # The conversation whose history the server holds, if the request names one.
+    thread: int | None = None
+
+
+class Usage(Struct, frozen=True, array_like=True, gc=False):
+    """Token counts as reported. None is "not reported", which is not zero."""
+
+    prompt_tokens: Count | None = None  # Includes reads and writes.
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    output_tokens: Count | None = None  # Includes reasoning.
+
+
+class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One request and its outcome. Times are in seconds; `started` counts from the epoch."""
+
+    id: str = ""
+    trace_id: str | None = None
+    service: str = ""
+    environment: str = ""
+    release: str = ""
+    conversation: str | None = None
+    # Hashes made under different keys cannot be compared.
+    key_id: str = ""
+    format: str = ""
+    host: str = ""
+    port: int | None = None
+    model: str = ""
+    response_model: str | None = None
+    started: float | None = None
+    first_byte_seconds: float | None = None
+    duration_seconds: float | None = None
+    streamed: bool = False
+    # The application closed the stream before its end.
+    abandoned: bool = False
+    # An HTTP status or the name of an exception's class, never a message.
+    error: str | None = None
+    response_id: str | None = None
+    previous_response_id: str | None = None
+    provider_diagnosis: str | None = None
+    usage: Usage = Usage()
+    prompt: Prompt = Prompt()
+    caching: Caching = Caching()
+    # Hashes of system lines that repeat what the latest tool exchange already said.
+    echoes: tuple[int, ...] = ()
+
+    @property
+    def served_model(self) -> str:
+        """The model that rules and prices apply to: a request may name only an alias."""
+        return self.response_model or self.model

@@ -1,0 +1,85 @@
+"""The inside of a segment, as it leaves the application: sections, then lines."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+FixClass = Literal["A", "B", "C"]
+
+
+class Capture(StrEnum):
+    """How much of a prompt may leave the application."""
+
+    HASHES = "hashes"
+    NAMES = "names"
+    TEXT = "text"
+
+
+class Location(Struct, frozen=True, array_like=True, omit_defaults=True, order=True, gc=False):
+    """Where a piece of prompt text stands in code or in a template."""
+
+    file: str
+    line: int
+    function: str = ""
+    # The package's name, when the text is a framework's and not the application's own.
+    library: str = ""
+
+    def __str__(self) -> str:
+        function = f" in {self.function}" if self.function else ""
+        library = f" (library {self.library})" if self.library else ""
+        return f"{self.file}:{self.line}{function}{library}"
+
+
+class Line(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """One line that is not blank."""
+
+    hash: int
+    size: int
+    # Equal for lines that differ only in spacing or in clocks, ages, ids and counters.
+    shape: int
+    # Equal for lines that hold the same words in any order.
+    bag: int
+    # For each kind of value in the line, a hash of the values.
+    values: dict[str, int] = {}
+    # More than one location means that the text stands in several places.
+    locations: tuple[Location, ...] = ()
+    name: str | None = None
+    text: str | None = None
+
+
+class Section(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A tool, a declared source, the text under a heading or in a tag, or a paragraph."""
+
+    hash: int
+    size: int
+    # What the section is, whatever it holds today: a hash of its heading and those around it.
+    key: int
+    opener: Literal["declared", "tool", "heading", "subheading", "paragraph"]
+    lines: tuple[Line, ...]
+    bag: int
+    parent_key: int | None = None
+    name: str | None = None
+    parent_name: str | None = None
+    fix_class: FixClass | None = None
+
+
+Outline = tuple[Section, ...]
+
+
+class Outlines(Struct, array_like=True):
+    """Outlines by segment hash. A section is kept once, however many segments hold it."""
+
+    segments: dict[int, tuple[int, ...]] = {}
+    sections: dict[int, Section] = {}
+
+    def add(self, segment: int, outline: Outline) -> None:
+        self.segments[segment] = tuple(section.hash for section in outline)
+        self.sections.update((section.hash, section) for section in outline)
+
+    def get(self, segment: int) -> Outline | None:
+        """The segment's outline, or None while any part of it has not arrived."""
+        try:
+            return tuple(self.sections[section] for section in self.segments[segment])
+        except KeyError:
+            return None
