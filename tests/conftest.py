@@ -1,0 +1,52 @@
+"""Keeps every test, and each process that it starts, away from real accounts and settings."""
+
+import os
+import socket
+import traceback
+
+import pytest
+
+from cachewhy.guard import guard
+
+FOREIGN_PREFIXES = ("CACHEWHY_", "OTEL_", "OPENAI_", "ANTHROPIC_")
+OFFLINE = {
+    "OPENAI_API_KEY": "dummy",
+    "ANTHROPIC_API_KEY": "dummy",
+    "ANTHROPIC_OPEN_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+@pytest.fixture(scope="session")
+def nowhere():
+    """A loopback URL that refuses connections. The port is held, so nothing else can take it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory, nowhere):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(FOREIGN_PREFIXES)]:
+            patch.delenv(name)
+        for name, value in OFFLINE.items():
+            patch.setenv(name, value)
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "CACHEWHY_ENDPOINT"):
+            patch.setenv(name, nowhere)
+        patch.setenv("no_proxy", "127.0.0.1,localhost", prepend=",")
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def absorbed():
+    """Fails a test in which the SDK absorbed a failure. A test that expects one clears the list."""
+    errors = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(guard, "absorb", errors.append)
+        yield errors
+    if errors:
+        failure = "".join(traceback.format_exception(errors[0]))
+        pytest.fail(f"The SDK absorbed a failure of its own:\n{failure}", pytrace=False)
