@@ -1,0 +1,98 @@
+"""Bedrock Converse, and Nova through InvokeModel, whose body has the same shape."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from cachewhy.call import Kind, Usage
+from cachewhy.exchange import Exchange
+from cachewhy.formats import wire
+from cachewhy.formats.events import events
+from cachewhy.formats.wire import Block, Blocks, Json, Mark, Reply, Request, dig, first
+
+NAME = "bedrock-converse"
+PATH = re.compile(
+    r"/model/.+/converse(?:-stream)?$|/model/.*\.nova-.*/invoke(?:-with-response-stream)?$"
+)
+_ROLES = {"assistant": Kind.ASSISTANT, "system": Kind.SYSTEM}
+
+
+class _ToolConfig(Struct, rename="camel"):
+    tools: Raw = Raw(b"null")
+    tool_choice: Any = None
+
+
+class _Body(Struct, rename="camel"):
+    messages: list[Raw]
+    system: Raw = Raw(b"null")
+    tool_config: _ToolConfig | None = None
+    output_config: Any = None
+    additional_model_request_fields: Any = None
+
+
+def read_request(exchange: Exchange) -> Request:
+    body = msgspec.json.decode(exchange.request_body, type=_Body)
+    tool_config, extra = body.tool_config or _ToolConfig(), body.additional_model_request_fields
+    return Request(
+        model=wire.model_in_url(exchange.url),
+        parts=[
+            (_system, tool_config.tools),
+            (_system, body.system),
+            *((_message, message) for message in body.messages),
+        ],
+        settings={
+            "tool_choice": tool_config.tool_choice,
+            "output_format": body.output_config,
+            "thinking": dig(extra, "thinking") or dig(extra, "reasoning_config"),
+            "effort": dig(extra, "output_config", "effort"),
+            "betas": dig(extra, "anthropic_beta"),
+        },
+    )
+
+
+def read_reply(exchange: Exchange) -> Reply:
+    reply = Reply()
+    for event in events(exchange.response_body):
+        if usage := event.get("usage") or dig(event, "metadata", "usage"):
+            read, written = (
+                first(
+                    usage.get(f"cache{verb}InputTokens"), usage.get(f"cache{verb}InputTokenCount")
+                )
+                for verb in ("Read", "Write")
+            )
+            prompt = wire.total(usage.get("inputTokens"), read, written)
+            reply.usage = Usage(prompt, read, written, usage.get("outputTokens"))
+    return reply
+
+
+def _system(blocks: list[Json] | None) -> Blocks:
+    return _blocks(Kind.SYSTEM, blocks)
+
+
+def _message(message: Json) -> Blocks:
+    return _blocks(_ROLES.get(message["role"], Kind.USER), message["content"])
+
+
+def _blocks(kind: Kind, blocks: list[Json] | None) -> Blocks:
+    for block in blocks or ():
+        match block:
+            case {"text": str(text)}:
+                yield Block(kind, text)
+            case {"toolSpec": spec}:
+                yield wire.tool(spec)
+            case {"toolUse": call}:
+                yield Block(Kind.TOOL_CALL, wire.canonical(call))
+            case {"toolResult": result}:
+                pieces = _blocks(Kind.TOOL_RESULT, result.get("content"))
+                yield from wire.tool_result(result.get("toolUseId"), pieces)
+            case {"reasoningContent": reasoning}:
+                size = len(dig(reasoning, "reasoningText", "text") or "")
+                yield Block(Kind.THINKING, wire.canonical(reasoning), size=size)
+            case {"image": _} | {"document": _} | {"video": _} | {"audio": _}:
+                yield wire.media(block)
+            case _ if "cachePoint" not in block:
+                yield Block(kind, wire.canonical(block))
+        if point := block.get("cachePoint"):
+            yield Mark(wire.seconds(point.get("ttl")))

@@ -1,0 +1,142 @@
+"""What a format's reader returns, and the pieces that the readers share."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+from msgspec import Raw, Struct
+
+from cachewhy.call import Kind, Usage
+
+Json = dict[str, Any]
+
+# Media is billed by what it shows, not by its base64. These are typical costs, in bytes of text.
+MEDIA_SIZE = 5_000
+_MEDIA_TYPE = re.compile(r"image|document|file|audio|video")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+class Block(Struct):
+    """One segment. `text` leaves out markers and any spelling that the provider ignores."""
+
+    kind: Kind
+    text: str
+    name: str = ""
+    size: int | None = None
+
+
+class Mark(Struct, frozen=True):
+    """A cache marker behind the block before it."""
+
+    ttl_seconds: int | None = None
+
+
+Blocks = Iterator[Block | Mark]
+Reader = Callable[[Any], Blocks]
+
+
+class Request(Struct, kw_only=True):
+    """A request whose prompt is still undecoded, so that slices seen before cost only a hash."""
+
+    model: str
+    parts: list[tuple[Reader, Raw]]
+    settings: Json = {}
+    route: Json = {}
+    final_mark: Mark | None = None
+    explicit_only: bool = False
+    ttl_seconds: int | None = None
+    previous_response_id: str | None = None
+    thread: str | None = None
+
+
+class Reply(Struct, kw_only=True):
+    id: str | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+    diagnosis: str | None = None
+    # Who served the call, where a gateway says so.
+    upstream: str | None = None
+    # An error that came inside a response with status 200.
+    failed: bool = False
+
+
+def dig(value: Any, *path: str) -> Any:
+    """`value[a][b]…`, or None where the path ends early."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def first(*values: Any) -> Any:
+    """The first value that is not None. Unlike `or`, it keeps a zero."""
+    return next((value for value in values if value is not None), None)
+
+
+def total(base: int | None, *extras: int | None) -> int | None:
+    return None if base is None else base + sum(extra or 0 for extra in extras)
+
+
+def seconds(lifetime: Any) -> int | None:
+    """The length of a lifetime such as "5m" or "1h"."""
+    match = re.fullmatch(r"(\d{1,5})([smh])", str(lifetime))
+    return int(match[1]) * _SECONDS[match[2]] if match else None
+
+
+def model_in_url(url: str) -> str:
+    match = re.search(r"/models?/(.+?)(?::[a-zA-Z]+|/[a-z-]+)$", urlsplit(url).path)
+    return unquote(match[1]) if match else ""
+
+
+def marks(block: Json) -> Iterator[Mark]:
+    """The marker on a block, in Anthropic's or OpenAI's dialect."""
+    if control := block.get("cache_control") or block.get("prompt_cache_breakpoint"):
+        yield Mark(seconds(dig(control, "ttl")))
+
+
+def canonical(block: Json, *ignored: str) -> str:
+    """A block as JSON. Its own key order is spelling; the order inside its values is content."""
+    dropped = {"cache_control", "prompt_cache_breakpoint", *ignored}
+    kept = {key: block[key] for key in sorted(block.keys() - dropped) if block[key] is not None}
+    return msgspec.json.encode(kept).decode()
+
+
+def tool(definition: Json) -> Block:
+    """A tool, spread over lines so that an edit can be traced inside it."""
+    name = str(definition.get("name") or definition.get("type") or "")
+    schema = canonical(definition, "description")
+    description = str(definition.get("description") or "")
+    text = f"{description}\n{msgspec.json.format(schema, indent=1)}"
+    return Block(Kind.TOOL, text, name, size=len(f"{description}{schema}".encode()))
+
+
+def media(block: Json) -> Block:
+    return Block(Kind.MEDIA, canonical(block), size=MEDIA_SIZE)
+
+
+def content(kind: Kind, parts: Any, read_other: Reader | None = None) -> Blocks:
+    """A message's content, where a string is shorthand for one text part."""
+    for part in [parts] if isinstance(parts, str | dict) else parts or ():
+        if isinstance(part, str):
+            yield from [Block(kind, part)] if part else ()
+            continue
+        if isinstance(part.get("text"), str):
+            yield Block(kind, part["text"])
+        elif _MEDIA_TYPE.search(str(part.get("type"))):
+            yield media(part)
+        elif read_other:
+            yield from read_other(part)
+        else:
+            yield Block(kind, canonical(part))
+        yield from marks(part)
+
+
+def tool_result(call_id: Any, pieces: Iterable[Block | Mark]) -> Blocks:
+    """One segment for a tool's whole result, followed by any marker that was inside it."""
+    pieces = list(pieces)
+    blocks = [piece for piece in pieces if isinstance(piece, Block)]
+    text = "\n".join([str(call_id), *(block.text for block in blocks)])
+    size = sum(first(block.size, len(block.text.encode())) for block in blocks)
+    yield Block(Kind.TOOL_RESULT, text, size=size)
+    yield from (piece for piece in pieces if isinstance(piece, Mark))

@@ -1,0 +1,23 @@
+"""Keyed hashes. A plain hash of a guessable line is no secret, so none leaves the application."""
+
+from hashlib import blake2b
+
+from xxhash import xxh3_128_digest
+
+
+class Hasher:
+    """xxh3 does the bulk work, and its digest passes once through keyed BLAKE2."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = blake2b(key=blake2b(key).digest(), digest_size=8)
+        self.key_id = blake2b(key, digest_size=4, person=b"key id").hexdigest()
+
+    def long(self, text: str) -> int:
+        """64 bits, signed so that a database integer holds them."""
+        state = self._keyed.copy()
+        state.update(xxh3_128_digest(text.encode(errors="replace")))
+        return int.from_bytes(state.digest(), signed=True)
+
+    def short(self, text: str) -> int:
+        """32 bits: enough to tell apart the lines of one prompt."""
+        return self.long(text) & 0xFFFFFFFF

@@ -1,0 +1,105 @@
+"""Makes a segment's outline, and decides which of its strings may leave the application."""
+
+from collections.abc import Sequence
+
+from xxhash import xxh3_64_intdigest
+
+from cachewhy import sections, sources, values
+from cachewhy.call import Kind
+from cachewhy.code import CodeIndex
+from cachewhy.formats.wire import Block
+from cachewhy.hashing import Hasher
+from cachewhy.memo import Memo
+from cachewhy.outline import Capture, Line, Location, Outline, Section
+from cachewhy.sections import Passage, Title
+
+MAX_SECTIONS = 256
+MAX_LINES = 512
+_MAX_NAME_CHARACTERS = 60
+_MAX_TEXT_CHARACTERS = 2000
+_REMEMBERED_LINES = 20_000
+
+
+class Outliner:
+    def __init__(self, hasher: Hasher, capture: Capture, code: CodeIndex | None) -> None:
+        self._hasher = hasher
+        self._capture = capture
+        self._code = None if capture is Capture.HASHES else code
+        self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
+
+    def outline(self, block: Block) -> Outline:
+        if block.kind in (Kind.TOOL, Kind.TOOL_CALL):
+            lines = [line for line in block.text.split("\n") if line.strip()]
+            return (self._section(Passage((), None, lines), block),)
+        lines = block.text.split("\n")
+        passages = sections.split(block.text, lines, sources.declared_lines(block.text, lines))
+        if len(passages) > MAX_SECTIONS:
+            rest = [line for passage in passages[MAX_SECTIONS - 1 :] for line in passage.lines]
+            passages[MAX_SECTIONS - 1 :] = [Passage((), None, rest)]
+        return tuple(self._section(passage, block) for passage in passages)
+
+    def _section(self, passage: Passage, block: Block) -> Section:
+        text = "\n".join(passage.lines)
+        identity = f"{block.name}{passage.titles}{passage.declaration}\n{text}"
+        seen_as = xxh3_64_intdigest(identity.encode(errors="replace"))
+        if known := self._sections.get(seen_as):
+            return known
+        key, name = self._identify(passage, block)
+        parent_key, parent_name = self._title(passage.titles[:-1])
+        section = Section(
+            hash=self._hasher.long(identity),
+            size=len(text.encode()) + 2,
+            key=key,
+            opener="tool" if block.kind is Kind.TOOL else passage.opener,
+            lines=self._lines(passage.lines, block.kind),
+            bag=self._hasher.short(values.bag(text)),
+            parent_key=parent_key,
+            name=name[:_MAX_NAME_CHARACTERS] if name else None,
+            parent_name=None if passage.declaration else parent_name,
+            fix_class=passage.declaration.fix_class if passage.declaration else None,
+        )
+        return self._sections.put(seen_as, section, len(section.lines) + 1)
+
+    def _identify(self, passage: Passage, block: Block) -> tuple[int, str | None]:
+        if given := passage.declaration.name if passage.declaration else block.name:
+            shown = None if self._capture is Capture.HASHES else given
+            return self._hasher.long(f"named {given}"), shown
+        key, name = self._title(passage.titles)
+        if key is None:
+            opening = " ".join("".join(passage.lines[:1]).split(maxsplit=3)[:3])
+            key = self._hasher.long(f"opening {values.mask(opening)[0]}")
+        return key, name
+
+    def _title(self, titles: Sequence[Title]) -> tuple[int | None, str | None]:
+        if not titles:
+            return None, None
+        names = [self._name(title.line, title.text) for title in titles]
+        # A name from a template stays the same whatever fills its holes, so it is the better key.
+        path = "\n".join(name or title.text for name, title in zip(names, titles, strict=True))
+        name = names[-1] and names[-1][:_MAX_NAME_CHARACTERS]
+        return self._hasher.long(f"titled {values.mask(path)[0]}"), name
+
+    def _name(self, line: str, title: str) -> str | None:
+        in_code = self._code.name(line, title) if self._code else None
+        return in_code or (title if self._capture is Capture.TEXT else None)
+
+    def _lines(self, lines: list[str], kind: Kind) -> tuple[Line, ...]:
+        if len(lines) > MAX_LINES:
+            lines = [*lines[: MAX_LINES - 1], "\n".join(lines[MAX_LINES - 1 :])]
+        # The model writes tool calls, so no line of the application did.
+        code = None if kind is Kind.TOOL_CALL else self._code
+        places = code.locate(lines) if code else [()] * len(lines)
+        return tuple(map(self._line, lines, places))
+
+    def _line(self, line: str, locations: tuple[Location, ...]) -> Line:
+        short, (shape, found), key = self._hasher.short, values.mask(line), sections.key_of(line)
+        return Line(
+            hash=short(line),
+            size=len(line.encode()) + 1,
+            shape=short(shape),
+            bag=short(values.bag(line)),
+            values={kind.value: short(value) for kind, value in found.items()},
+            locations=locations,
+            name=self._name(line.strip(), key) if key else None,
+            text=line[:_MAX_TEXT_CHARACTERS] if self._capture is Capture.TEXT else None,
+        )

@@ -1,0 +1,140 @@
+"""A call as span attributes, and back. `docs/span-format.md` describes the result."""
+
+import base64
+import struct
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from cachewhy.call import Caching, Call, Kind, Prompt
+from cachewhy.outline import Outlines
+
+SCOPE = "cachewhy"
+FORMAT = "cachewhy.format"
+PROMPT = "cachewhy.prompt"
+OUTLINES = "cachewhy.outlines"
+_VERSION = "1"
+
+_RESOURCE = {
+    "service": "service.name",
+    "environment": "deployment.environment.name",
+    "release": "service.version",
+}
+_FIELDS = {
+    "format": FORMAT,
+    "key_id": "cachewhy.key_id",
+    "conversation": "gen_ai.conversation.id",
+    "host": "server.address",
+    "port": "server.port",
+    "model": "gen_ai.request.model",
+    "response_model": "gen_ai.response.model",
+    "first_byte_seconds": "gen_ai.response.time_to_first_chunk",
+    "streamed": "gen_ai.request.stream",
+    "abandoned": "cachewhy.abandoned",
+    "error": "error.type",
+    "response_id": "gen_ai.response.id",
+    "previous_response_id": "gen_ai.request.previous_response.id",
+    "provider_diagnosis": "cachewhy.provider_diagnosis",
+}
+_USAGE = (
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.output_tokens",
+)
+_PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "gemini": "gcp.gen_ai"}
+_KINDS = frozenset(Kind)
+
+T = TypeVar("T")
+
+
+class PackedPrompt(Struct, array_like=True):
+    """A prompt's columns as little-endian arrays: 13 bytes a segment."""
+
+    hashes: bytes
+    kinds: str
+    sizes: bytes
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "PackedPrompt":
+        count = len(prompt.kinds)
+        hashes = struct.pack(f"<{count}q", *prompt.hashes)
+        return cls(hashes, prompt.kinds, struct.pack(f"<{count}I", *prompt.sizes))
+
+    def unpack(self) -> Prompt:
+        count = len(self.kinds)
+        if (len(self.hashes), len(self.sizes)) != (8 * count, 4 * count):
+            raise ValueError("its columns differ in length")
+        if not _KINDS.issuperset(self.kinds):
+            raise ValueError("it holds an unknown kind of segment")
+        hashes = struct.unpack(f"<{count}q", self.hashes)
+        return Prompt(hashes, self.kinds, struct.unpack(f"<{count}I", self.sizes))
+
+
+class _Request(Struct, array_like=True):
+    prompt: PackedPrompt
+    caching: Caching
+    echoes: tuple[int, ...]
+
+
+def name(call: Call) -> str:
+    return f"chat {call.model}".strip()
+
+
+def resource(service: str, environment: str | None, release: str | None) -> dict[str, str]:
+    values = zip(_RESOURCE.values(), (service, environment, release), strict=True)
+    return {attribute: value for attribute, value in values if value}
+
+
+def attributes(call: Call, outlines: Outlines) -> dict[str, Any]:
+    """The span's attributes. Its ids, times and resource carry the rest of the call."""
+    found = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(call.format.partition("-")[0], "openai"),
+        **{attribute: getattr(call, field) or None for field, attribute in _FIELDS.items()},
+        **dict(zip(_USAGE, msgspec.structs.astuple(call.usage), strict=True)),
+        PROMPT: _pack(_Request(PackedPrompt.of(call.prompt), call.caching, call.echoes)),
+        OUTLINES: _pack(outlines) if outlines.segments or outlines.sections else None,
+    }
+    return {attribute: value for attribute, value in found.items() if value is not None}
+
+
+def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
+    """The call in a span's and its resource's attributes, with `fields` set.
+
+    Raises ValueError if they are malformed. A packed value that a host's length limit cut short
+    is left out, so that the call's counts survive.
+    """
+    for field, attribute in (_RESOURCE | _FIELDS).items():
+        if attribute in attributes:
+            fields[field] = attributes[attribute]
+    fields["usage"] = [attributes.get(attribute) for attribute in _USAGE]
+    call = msgspec.convert(fields, Call)
+    if request := _unpack(attributes, PROMPT, _Request):
+        prompt = request.prompt.unpack()
+        if any(marker.end > len(prompt.kinds) for marker in request.caching.markers):
+            raise ValueError("a cache marker lies beyond the prompt")
+        call = msgspec.structs.replace(
+            call, prompt=prompt, caching=request.caching, echoes=request.echoes
+        )
+    return call, _unpack(attributes, OUTLINES, Outlines) or Outlines()
+
+
+def _pack(value: object) -> str:
+    # The closing full stop is missing from a value that was cut short.
+    return f"{_VERSION}:{base64.b64encode(msgspec.msgpack.encode(value)).decode()}."
+
+
+def _unpack(attributes: Mapping[str, Any], attribute: str, type: type[T]) -> T | None:
+    packed = str(attributes.get(attribute))
+    if not packed.endswith("."):
+        return None
+    version, _, payload = packed[:-1].partition(":")
+    if version != _VERSION:
+        raise ValueError(f"{attribute} has a format version that this collector cannot read")
+    try:
+        return msgspec.msgpack.decode(base64.b64decode(payload), type=type)
+    except ValueError as error:
+        raise ValueError(f"{attribute} is malformed: {error}") from error

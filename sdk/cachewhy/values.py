@@ -1,0 +1,61 @@
+"""Finds the clocks, ages, ids and counters in a line, so that a changed value is told from an edit."""
+
+import re
+from enum import StrEnum
+
+
+class Value(StrEnum):
+    CLOCK = "clock"
+    AGE = "age"
+    ID = "id"
+    COUNTER = "counter"
+
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
+_DATE = rf"""
+    \d{{4}}-\d\d-\d\d(?:T(?=\d))? | \d{{1,4}}/\d\d?/\d{{2,4}} | \d\d?\.\d\d?\.\d{{4}}
+    | \d{{4}}\ ?[年년]\ ?\d\d?\ ?[月월](?:\ ?\d\d?\ ?[日일])?
+    | (?:\d\d?\ )?{_MONTH}\ (?:\d\d?(?:st|nd|rd|th)?,?\ )?\d{{4}}
+    | \d\d?\.?\ (?:de\ )?[^\W\d]{{3,10}}\ (?:de\ )?20\d\d
+"""
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\ ?[ap]m\b|z\b|[+-]\d\d:?\d\d)?"
+_SPAN_UNIT = r"""
+    (?:[smhdwy]|mo|(?:sec(?:ond)?|min(?:ute)?|hr|hour|day|week|month|year)s?
+    |(?:sekunde|minute|stunde|woche)n?|(?:tag|monat|jahr)(?:en?)?
+    |(?:seconde|heure|jour|semaine|segundo|minuto|hora|d[ií]a|semana)s?|giorn[oi]
+    |дн(?:я|ей)|день|час(?:а|ов)?|минут[уы]?)\b
+    |[秒天日周週일분]|分钟?|小时|時間|시간
+"""
+_VALUES = re.compile(
+    rf"""(?<![a-z0-9])(?:
+      (?P<id>[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})
+    | (?P<clock>(?:{_DATE})(?:{_TIME})? | {_TIME} | 1[6-9]\d{{8}}(?:\d{{3}}|\.\d+)?\b | {_WEEKDAY})
+    | (?P<age>\d{{1,4}}(?:\.\d+)?\ ?(?:{_SPAN_UNIT}) | (?:today|yesterday|just\ now)\b)
+    | (?P<id2>(?=[a-z]{{0,64}}\d)(?=\d{{0,64}}[a-z])[a-z0-9]{{5,}} | \d{{7,}} | [a-f]{{8,}}\b)
+    ) | (?P<counter>\d+(?:[.,]\d+)*)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_DIGIT = re.compile(r"\d")
+_AGO = re.compile(r"\0 ago\b")
+WORD = re.compile(r"\w+")
+
+
+def mask(line: str) -> tuple[str, dict[Value, str]]:
+    """The line with its values and spacing taken out, and the values of each kind."""
+    found: dict[Value, str] = {}
+
+    def take(match: re.Match[str]) -> str:
+        kind = Value(str(match.lastgroup).rstrip("2"))
+        found[kind] = f"{found.get(kind, '')} {match[0]}"
+        return "\0"
+
+    # Most lines hold no value, and this test is far cheaper than the pattern.
+    if _DIGIT.search(line) or "day" in line or "just now" in line:
+        line = _AGO.sub("\0", _VALUES.sub(take, line))
+    return "".join(line.split()), found
+
+
+def bag(text: str) -> str:
+    """The text's words, whatever their order."""
+    return " ".join(sorted(WORD.findall(text)))
