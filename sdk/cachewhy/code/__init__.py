@@ -1,0 +1,52 @@
+"""Finds the text of a prompt in the application's own code and templates."""
+
+from collections.abc import Sequence
+
+from cachewhy.code.catalog import Catalog, Unread
+from cachewhy.code.locator import Locator
+from cachewhy.code.pattern import Pattern, weigh
+from cachewhy.outline import Location
+
+_MOST_LOCATIONS = 5
+
+
+class CodeIndex:
+    """Reads source files and templates, never the values of variables. For one thread only."""
+
+    def __init__(self) -> None:
+        self._catalog = Catalog()
+
+    def refresh(self) -> None:
+        """Take in the modules imported since the last refresh."""
+        self._catalog.refresh()
+
+    def name(self, line: str, title: str) -> str | None:
+        """What may be shown for `title`, a heading, tag or key that stands in `line`.
+
+        Only text from code or a template is returned: `Notes for …` for `## Notes for Ada`.
+        """
+        line = line.strip()
+        try:
+            if any(constant.nameable for constant in self._catalog.constants(title)):
+                return title
+            names = [p.fixed_text(line, title) for p in self._catalog.matching(line) if p.nameable]
+        except Unread:
+            return None
+        return (
+            title
+            if title in names
+            else max((name for name in sorted(names) if weigh(name) >= 3), key=weigh, default=None)
+        )
+
+    def locate(self, lines: Sequence[str]) -> list[tuple[Location, ...]]:
+        """For each line of one section, the places that may have written it, likeliest first."""
+        try:
+            found = Locator(self._catalog).locate([line.strip() for line in lines])
+        except Unread:
+            return [() for _ in lines]
+        return [_locations(patterns) if patterns else () for patterns in found]
+
+
+def _locations(patterns: list[Pattern]) -> tuple[Location, ...]:
+    ranked = sorted(patterns, key=lambda p: (bool(p.location.library), -p.weight, p.location))
+    return tuple(dict.fromkeys(pattern.location for pattern in ranked))[:_MOST_LOCATIONS]

@@ -1,0 +1,143 @@
+"""Looks patterns up by their text. A module is parsed only once a line might come from it."""
+
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cachewhy.code import literals
+from cachewhy.code.document import Document
+from cachewhy.code.modules import Module, Modules
+from cachewhy.code.pattern import PHRASE, Pattern, keys_of_line, keys_of_part
+from cachewhy.code.python import read_module
+from cachewhy.code.templates import Templates
+
+# Processor time between two refreshes for skimming, and as much again for parsing.
+_BUDGET_SECONDS = 0.5
+_MOST_PATTERNS = 200_000
+_MOST_KEYS = 500_000
+# A name that more modules than this define, such as `get`, says nothing of which is meant.
+_MOST_DEFINERS = 4
+
+_DEFINES = re.compile(r"\bdef (\w+)|^(\w+)(?::.*)? = |\b(\w+)=", re.MULTILINE)
+
+
+class Unread(Exception):
+    """A module that might hold the answer must wait for the next batch."""
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._modules = Modules()
+        self._templates = Templates()
+        self._waiting: deque[tuple[Module, str]] = deque()
+        # Modules that are skimmed and not yet parsed, by the hash of their source.
+        self._skimmed: dict[int, Module] = {}
+        self._candidates: dict[str, list[int]] = {}
+        self._definers: defaultdict[str, list[int]] = defaultdict(list)
+        self._parsed: dict[int, Document] = {}
+        self._patterns: dict[str, list[Pattern]] = {}
+        self._constants: dict[str, list[Pattern]] = {}
+        self._documents: dict[Pattern, Document] = {}
+        self._seconds_left = _BUDGET_SECONDS
+
+    def refresh(self) -> None:
+        if modules := self._modules.new():
+            for document in self._templates.new(modules):
+                self._add(document)
+            self._waiting.extend(entry for entry in modules if entry[0].library)
+            self._waiting.extendleft(entry for entry in modules if not entry[0].library)
+        deadline = time.thread_time() + _BUDGET_SECONDS
+        while self._waiting and time.thread_time() < deadline:
+            self._skim(*self._waiting.popleft())
+        self._seconds_left = _BUDGET_SECONDS
+
+    def matching(self, line: str) -> list[Pattern]:
+        """The distinct patterns that match `line`."""
+        keys = keys_of_line(line)
+        self._load(keys)
+        filed = {p for key in self._patterns.keys() & keys for p in self._patterns[key]}
+        return [pattern for pattern in filed if pattern.match(line)]
+
+    def constants(self, text: str) -> list[Pattern]:
+        """Where `text` is a whole string, or a whole line of one, in the application."""
+        self._load(list(keys_of_part(text))[:1])
+        return self._constants.get(text, [])
+
+    def document(self, pattern: Pattern) -> Document:
+        return self._documents[pattern]
+
+    def defining(self, name: str) -> list[Document]:
+        """The modules of the application that may define `name`."""
+        digests = self._definers.get(name, [])
+        if len(digests) > _MOST_DEFINERS:
+            return []
+        for digest in digests:
+            self._parse(digest)
+        return [self._parsed[digest] for digest in digests if digest in self._parsed]
+
+    def _skim(self, module: Module, source: str) -> None:
+        if not source or len(self._candidates) > _MOST_KEYS:
+            return
+        digest = hash((module.file, source))
+        self._skimmed[digest] = module
+        parts = literals.skim(source)
+        keys = (
+            _library_keys(parts) if module.library else {k for p in parts for k in keys_of_part(p)}
+        )
+        for key in keys:
+            self._candidates.setdefault(key, []).append(digest)
+        if not module.library:
+            for name in {match[match.lastindex or 0] for match in _DEFINES.finditer(source)}:
+                self._definers[name].append(digest)
+
+    def _load(self, keys: list[str]) -> None:
+        for key in self._candidates.keys() & keys:
+            for digest in self._candidates[key]:
+                self._parse(digest)
+            del self._candidates[key]
+
+    def _parse(self, digest: int) -> None:
+        if digest not in self._skimmed:
+            return
+        if self._seconds_left <= 0 or len(self._documents) > _MOST_PATTERNS:
+            raise Unread
+        started = time.thread_time()
+        module = self._skimmed.pop(digest)
+        source = module.read()
+        # A file that was edited since no longer shows the code that runs.
+        if hash((module.file, source)) == digest:
+            with suppress(SyntaxError, ValueError, RecursionError):
+                document = Document(module.file, module.library)
+                read_module(document, source)
+                self._parsed[digest] = document
+                self._add(document)
+        self._seconds_left -= time.thread_time() - started
+
+    def _add(self, document: Document) -> None:
+        for pattern in document.patterns:
+            self._documents[pattern] = document
+            if len(pattern.parts) == 1 and not document.library:
+                self._constants.setdefault(pattern.parts[0], []).append(pattern)
+            if pattern.distinct:
+                for key in _keys(pattern):
+                    self._patterns.setdefault(key, []).append(pattern)
+
+
+def _keys(pattern: Pattern) -> set[str]:
+    """One end of the text is enough to find a pattern, unless holes hide it."""
+    first = pattern.parts[0]
+    if len(first.strip()) >= 2:
+        return set(list(keys_of_part(first))[:1])
+    return {key for part in pattern.parts for key in keys_of_part(part)}
+
+
+def _library_keys(parts: Iterable[str]) -> set[str]:
+    """Only the openings of prose and headings: libraries are many, and full of short strings."""
+    return {
+        next(keys_of_part(text))
+        for text in map(str.strip, parts)
+        if (len(text) >= 4 and text[0] in "#<")
+        or (len(text) >= PHRASE and (" " in text or not text.isascii()))
+    }
