@@ -1,0 +1,133 @@
+"""What a conversation has declared and been sent, and what the next request must add."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from cachewhy.layout import wording
+from cachewhy.layout.history import History
+from cachewhy.layout.values import Json, digest
+
+VERSION = 1
+
+Fix = Literal["pin", "freeze", "append"]
+
+
+class Source(Struct, array_like=True):
+    fix: Fix
+    text: str
+
+
+class Addition(Struct, array_like=True):
+    """Text bound to the message at one position. It is kept as sent, to outlast a new wording."""
+
+    at: int
+    name: str
+    text: str
+    is_update: bool
+
+
+class State(Struct, kw_only=True):
+    version: int = VERSION
+    api: str
+
+    # What the application has declared.
+    sources: dict[str, Source] = {}
+    summary: str = ""
+    to_attach: dict[str, str] = {}
+    held_tools: dict[str, Json] = {}
+
+    # What this epoch has sent.
+    epoch: int = 0
+    head: str = ""
+    snapshot: str = ""
+    sent: list[str] = []
+    additions: list[Addition] = []
+    # Each source as the model last saw it, or None once the message that said so is gone.
+    told: dict[str, str | None] = {}
+
+    # The digest of the message that opened this turn, and what is attached to the turn.
+    turn: str = ""
+    attached: dict[str, str] = {}
+
+    @classmethod
+    def load(cls, saved: str | bytes, api: str) -> "State":
+        try:
+            version = msgspec.json.decode(saved, type=_Versioned).version
+            state = msgspec.json.decode(saved, type=cls) if version == VERSION else None
+        except msgspec.DecodeError as error:
+            raise ValueError(f"This is not the JSON of a Layout: {error}") from None
+        if state is None:
+            raise ValueError(f"The state has version {version}, and cachewhy reads {VERSION}.")
+        if state.api != api:
+            raise ValueError(f"The state was saved for {state.api!r}, not for {api!r}.")
+        return state
+
+    def advance(self, static: object, history: History) -> None:
+        """Move on to the request that has this history, behind the `static` tools and system."""
+        shared = history.shared_with(self.sent)
+        rewound = shared < len(self.sent)
+        # Once the head has changed nothing behind it can be read, so new snapshots are free.
+        head = digest([static, self._texts("pin"), self.summary])
+        if head != self.head or history.is_trim_of(self.sent):
+            self._begin_epoch(head)
+        elif rewound:
+            self._rewind(shared)
+        self._add_updates(len(history.digests) - 1)
+        self._add_attachments(history, rewound)
+        self.sent = history.digests
+
+    def _texts(self, *fixes: Fix) -> dict[str, str]:
+        sources = self.sources.items()
+        return {name: each.text for name, each in sources if each.fix in fixes and each.text}
+
+    def _begin_epoch(self, head: str) -> None:
+        texts = self._texts("pin") | self._texts("freeze", "append")
+        self.epoch += 1
+        self.head = head
+        self.snapshot = "\n\n".join(wording.context(*item) for item in texts.items())
+        self.told = {name: source.text for name, source in self.sources.items()}
+        self.additions = []
+
+    def _rewind(self, shared: int) -> None:
+        """Forget what rode on messages that were edited or taken back."""
+        for addition in self.additions:
+            if addition.at >= shared and addition.is_update:
+                self.told[addition.name] = None
+        self.additions = [addition for addition in self.additions if addition.at < shared]
+        # The tool result that told the model of a frozen source's change may be gone as well.
+        for name, source in self.sources.items():
+            if source.fix == "freeze" and self.told.get(name, "") != source.text:
+                self.told[name] = None
+
+    def _add_updates(self, at: int) -> None:
+        for name, source in self.sources.items():
+            if not source.text:
+                self.told.setdefault(name, "")
+            told = self.told.get(name)
+            if told is None or (source.fix != "freeze" and told != source.text):
+                text = wording.update(name, told, source.text)
+                self.additions.append(Addition(at, name, text, is_update=True))
+                self.told[name] = source.text
+
+    def _add_attachments(self, history: History, rewound: bool) -> None:
+        opener = history.opener
+        if opener is not None:
+            is_new = not rewound and opener >= len(self.sent)
+            if is_new or history.digests[opener] != self.turn:
+                self.turn, self.attached = history.digests[opener], {}
+        self.attached |= self.to_attach
+        self.to_attach = {}
+        # A tool loop or a retry declares the turn's attachments again, and a new epoch drops them.
+        in_turn = [each for each in self.additions if each.at >= (opener or 0)]
+        shown = {each.name: each.text for each in in_turn if not each.is_update}
+        for name, content in self.attached.items():
+            text = wording.attachment(name, content)
+            if content and shown.get(name) != text:
+                at = len(history.digests) - 1
+                self.additions.append(Addition(at, name, text, is_update=False))
+
+
+class _Versioned(Struct):
+    version: int
