@@ -8,6 +8,8 @@ import pytest
 
 from cachewhy.guard import guard
 
+pytest_plugins = ["tests.support.sdk"]
+
 FOREIGN_PREFIXES = ("CACHEWHY_", "OTEL_", "OPENAI_", "ANTHROPIC_")
 OFFLINE = {
     "OPENAI_API_KEY": "dummy",

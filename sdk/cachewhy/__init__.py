@@ -1,0 +1,7 @@
+"""Explains an application's LLM prompt-cache misses, without its prompts leaving it."""
+
+from cachewhy.capture.context import conversation
+from cachewhy.runtime import flush, instrument, uninstrument
+from cachewhy.sources import source
+
+__all__ = ["conversation", "flush", "instrument", "source", "uninstrument"]

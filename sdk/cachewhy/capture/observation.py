@@ -1,0 +1,116 @@
+"""One attempt at an LLM call, from the request to the end of its response."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from time import perf_counter, time
+from typing import Protocol
+
+from cachewhy.capture.context import current_conversation, current_span
+from cachewhy.exchange import Exchange
+from cachewhy.formats.events import ResponseBuffer
+from cachewhy.guard import guard
+
+# Far beyond the longest answer. Of a larger response, only the start is read.
+MAX_COMPRESSED_BYTES = 16 * 2**20
+# Quotes inside a JSON string are escaped, so a model's own words cannot match.
+_FINAL_EVENT = re.compile(
+    rb'\ndata: ?(?:\[DONE]|.*"type": ?"(?:message_stop|response\.(?:completed|incomplete))".*\n)'
+)
+
+Decompress = Callable[[bytes], Iterable[bytes]]
+
+
+class Recorder(Protocol):
+    """Where observations go. `ended` can be called from a finalizer, on any thread."""
+
+    def began(self) -> None: ...
+
+    def opened(self, observation: "Observation") -> None: ...
+
+    def ended(self, observation: "Observation") -> None: ...
+
+
+class Observation:
+    """Holds bytes and headers but never a response, which would keep its connection open."""
+
+    def __init__(self, recorder: Recorder, url: str, headers: Mapping[str, str], body: bytes):
+        recorder.began()
+        self.parent = current_span()
+        self.size_bytes = len(body)
+        self._recorder = recorder
+        self._exchange = Exchange(
+            url=url,
+            request_body=body,
+            request_headers=headers,
+            started=time(),
+            conversation=current_conversation.get(),
+        )
+        self._began = perf_counter()
+        self._buffer: ResponseBuffer | None = None
+        self._decompress: Decompress | None = None
+        self._compressed = bytearray()
+
+    def answer(self, status: int, headers: Mapping[str, str], body: bytes = b"") -> None:
+        self._exchange.status = status
+        self._exchange.response_headers = headers
+        self._exchange.response_body = body
+
+    def open_stream(self, decompress: Decompress | None) -> None:
+        """The body will come through `add`. If it is compressed, the worker unpacks it."""
+        self._buffer = ResponseBuffer()
+        self._decompress = decompress
+        self._recorder.opened(self)
+
+    def add(self, chunk: bytes) -> None:
+        exchange = self._exchange
+        if self._buffer is None or exchange.duration_seconds is not None:
+            return
+        # `with guard` would add two calls to every chunk.
+        try:
+            if exchange.first_byte_seconds is None:
+                exchange.first_byte_seconds = perf_counter() - self._began
+            if self._decompress is None:
+                self._buffer.add(chunk)
+            elif len(self._compressed) < MAX_COMPRESSED_BYTES:
+                self._compressed += chunk
+        except Exception as error:
+            guard.absorb(error)
+
+    def end(self, *, abandoned: bool = False, error: BaseException | None = None) -> None:
+        """Hand the observation over. Only the first ending counts."""
+        exchange = self._exchange
+        if exchange.duration_seconds is not None:
+            return
+        exchange.duration_seconds = perf_counter() - self._began
+        with guard:
+            exchange.abandoned = abandoned
+            exchange.error = None if error is None else type(error).__name__
+            if self._buffer is not None:
+                exchange.response_body = self._buffer.body()
+                self._buffer = None
+            self.size_bytes += len(exchange.response_body) + len(self._compressed)
+            self._recorder.ended(self)
+
+    def interrupt(self, cause: BaseException) -> None:
+        """Reading the body raised. A cancellation is the application's choice, not a failure."""
+        if isinstance(cause, Exception):
+            self.end(error=cause)
+        else:
+            self.end(abandoned=True)
+
+    def exchange(self) -> Exchange:
+        """The finished exchange. This is the slow part, so it is left to the worker."""
+        exchange = self._exchange
+        if self._decompress is not None:
+            buffer = ResponseBuffer()
+            for chunk in self._decompress(bytes(self._compressed)):
+                buffer.add(chunk)
+            exchange.response_body = buffer.body()
+        # Clients stop reading at the final event, a moment before the connection says it is over.
+        if (exchange.abandoned or exchange.error) and _is_whole(exchange.response_body):
+            exchange.abandoned, exchange.error = False, None
+        return exchange
+
+
+def _is_whole(stream: bytes) -> bool:
+    return bool(_FINAL_EVENT.match(stream, stream.rfind(b"\ndata:")))

@@ -1,0 +1,38 @@
+"""Remembers which outlines the collector has, so that each one travels once."""
+
+from collections.abc import Mapping
+from time import monotonic
+
+from cachewhy.outline import Outline, Outlines
+
+# The collector may have lost its database, or expired an outline, since it was sent.
+RESEND_SECONDS = 600
+MAX_HASHES = 200_000
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._segments: set[int] = set()
+        self._sections: set[int] = set()
+        self._since = monotonic()
+
+    def unsent(self, outlines: Mapping[int, Outline]) -> Outlines:
+        if (
+            monotonic() - self._since >= RESEND_SECONDS
+            or len(self._segments) + len(self._sections) > MAX_HASHES
+        ):
+            self.forget()
+        unsent = Outlines()
+        for segment, outline in outlines.items():
+            if segment not in self._segments:
+                unsent.add(segment, outline)
+        for section in unsent.sections.keys() & self._sections:
+            del unsent.sections[section]
+        return unsent
+
+    def note(self, sent: Outlines) -> None:
+        self._segments.update(sent.segments)
+        self._sections.update(sent.sections)

@@ -1,0 +1,143 @@
+"""Sends spans to the collector as OTLP over HTTP.
+
+OpenTelemetry's own provider and exporter would take on the application's `OTEL_*` headers,
+resource, sampler and limits, log every retry, and give up on a batch after ten seconds.
+"""
+
+import gzip
+import os
+from collections import deque
+from collections.abc import Mapping, Sequence
+from http.client import HTTPException
+from time import monotonic
+from typing import Any, NamedTuple
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
+
+from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import SpanContext, SpanKind, TraceFlags
+
+from cachewhy import span
+from cachewhy.export.sink import Draft
+from cachewhy.notices import Notices
+from cachewhy.settings import Settings
+
+MAX_WAITING_BYTES = 16 * 2**20
+MAX_PAUSE_SECONDS = 30.0
+TIMEOUT_SECONDS = 10.0
+_MAX_ANSWER_BYTES = 2**16
+# The statuses that OTLP allows a client to retry.
+_BUSY = {429, 502, 503, 504}
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+
+
+class _Payload(NamedTuple):
+    body: bytes
+    spans: int
+
+
+class OtlpSink:
+    def __init__(self, settings: Settings, resource: Mapping[str, Any], notices: Notices) -> None:
+        self.lost = 0
+        self._endpoint = settings.endpoint
+        self._notices = notices
+        self._resource = Resource(resource)
+        self._scope = InstrumentationScope(span.SCOPE)
+        self._opener = _opener(settings)
+        self._headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+        if settings.token:
+            self._headers["Authorization"] = f"Bearer {settings.token}"
+        self._waiting: deque[_Payload] = deque()
+        self._waiting_bytes = 0
+        self._accepted = True
+        self._pause_seconds = 0.0
+        self._due = 0.0
+
+    def add(self, drafts: Sequence[Draft]) -> None:
+        if not drafts:
+            return
+        request = encode_spans([self._span(draft) for draft in drafts])
+        body = gzip.compress(request.SerializeToString(), compresslevel=1)
+        # The newest spans give way, because the older ones carry the outlines that they rely on.
+        if self._waiting_bytes >= MAX_WAITING_BYTES:
+            self.lost += len(drafts)
+            return
+        self._waiting.append(_Payload(body, len(drafts)))
+        self._waiting_bytes += len(body)
+
+    def deliver(self, *, now: bool) -> bool:
+        while self._waiting and (now or monotonic() >= self._due):
+            if not self._offer(self._waiting[0]):
+                self._pause_seconds = min(2 * self._pause_seconds or 1, MAX_PAUSE_SECONDS)
+                self._due = monotonic() + self._pause_seconds
+                break
+            self._waiting_bytes -= len(self._waiting.popleft().body)
+            self._pause_seconds = self._due = 0.0
+        return self._accepted and not self._waiting
+
+    def _span(self, draft: Draft) -> ReadableSpan:
+        trace_id = draft.parent.trace_id if draft.parent else _new_id(16)
+        return ReadableSpan(
+            name=draft.name,
+            context=SpanContext(trace_id, _new_id(8), is_remote=False, trace_flags=_SAMPLED),
+            parent=draft.parent,
+            resource=self._resource,
+            attributes=draft.attributes,
+            kind=SpanKind.CLIENT,
+            status=draft.status,
+            start_time=draft.start_ns,
+            end_time=draft.end_ns,
+            instrumentation_scope=self._scope,
+        )
+
+    def _offer(self, payload: _Payload) -> bool:
+        """Whether the collector dealt with the payload for good, by taking or by refusing it."""
+        request = Request(f"{self._endpoint}/v1/traces", payload.body, self._headers)
+        try:
+            with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+                status, answer = response.status, response.read(_MAX_ANSWER_BYTES)
+        except (OSError, HTTPException, ValueError) as error:
+            reason = getattr(error, "reason", error)
+            self._warn(f"cannot be reached ({reason!r}). Is `cachewhy serve` running?")
+            return False
+        if status in _BUSY:
+            self._warn(f"is busy (HTTP {status}). Calls are kept and sent again.")
+            return False
+        refused = min(_rejected_spans(answer), payload.spans) if status < 300 else payload.spans
+        self.lost += refused
+        self._accepted = not refused
+        if refused:
+            setting = "CACHEWHY_TOKEN" if status in (401, 403) else "CACHEWHY_ENDPOINT and its log"
+            self._warn(f"refused some calls (HTTP {status}). Check {setting}.")
+        return True
+
+    def _warn(self, problem: str) -> None:
+        self._notices.warn("export", f"cachewhy's collector at {self._endpoint} {problem}")
+
+
+def _opener(settings: Settings) -> OpenerDirector:
+    """Unlike the default opener it follows no redirect, which would take the token along."""
+    opener = OpenerDirector()
+    opener.addheaders = [("User-Agent", "cachewhy")]
+    opener.add_handler(HTTPHandler())
+    if not settings.is_loopback:
+        opener.add_handler(ProxyHandler())
+    if not settings.is_loopback or settings.endpoint.lower().startswith("https"):
+        opener.add_handler(HTTPSHandler())
+    return opener
+
+
+def _new_id(size_bytes: int) -> int:
+    # An application may seed `random`: drawing from it would repeat ids and shift its sequence.
+    return int.from_bytes(os.urandom(size_bytes))
+
+
+def _rejected_spans(answer: bytes) -> int:
+    try:
+        return max(0, ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans)
+    except DecodeError:
+        return 0

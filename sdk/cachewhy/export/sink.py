@@ -1,0 +1,33 @@
+"""Where spans go."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+from opentelemetry.trace import SpanContext, Status, StatusCode
+
+
+class Draft(Struct):
+    """A span that has no ids yet."""
+
+    name: str
+    attributes: Mapping[str, Any]
+    start_ns: int
+    end_ns: int
+    parent: SpanContext | None
+    failed: bool
+
+    @property
+    def status(self) -> Status:
+        return Status(StatusCode.ERROR if self.failed else StatusCode.UNSET)
+
+
+class Sink(Protocol):
+    # How many spans will never arrive.
+    lost: int
+
+    def add(self, drafts: Sequence[Draft]) -> None:
+        """Take these spans, and send them if this is a good time."""
+
+    def deliver(self, *, now: bool) -> bool:
+        """Send what waits, `now` or when it is due, and tell whether the way is clear."""

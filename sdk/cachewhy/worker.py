@@ -1,0 +1,176 @@
+"""The thread that does the work, and the bounded queue between it and the application."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from cachewhy.capture.observation import Observation
+from cachewhy.guard import guard
+from cachewhy.notices import Notices
+from cachewhy.settings import Settings
+
+if TYPE_CHECKING:
+    from cachewhy.export.pipeline import Pipeline
+
+INTERVAL_SECONDS = 1.0
+# Leaves the interpreter some of the two seconds that an exit may take.
+EXIT_SECONDS = 1.8
+MAX_QUEUED_CALLS = 4096
+MAX_QUEUED_BYTES = 64 * 2**20
+BATCH_CALLS = 256
+BATCH_BYTES = 8 * 2**20
+
+# A child that is forked in the middle of an import inherits half a module, locked for ever.
+importing = threading.Lock()
+
+
+class Worker:
+    """Serves one process. Its thread starts with the first call."""
+
+    def __init__(self, settings: Settings, key: bytes) -> None:
+        self.stopped = False
+        self._settings = settings
+        self._key = key
+        self._notices = Notices()
+        # Finalizers and signal handlers end calls too, so all that `ended` uses is reentrant.
+        self._lock = threading.RLock()
+        # Each item wakes the thread, and an inner queue asks it for the outcome of a flush.
+        self._wakes: SimpleQueue[SimpleQueue[bool] | None] = SimpleQueue()
+        self._woken = False
+        self._queue: deque[Observation] = deque()
+        self._queued_bytes = 0
+        self._open: set[Observation] = set()
+        self._dropped = 0
+        self._reported = 0
+        self._started = False
+        self._exit_deadline: float | None = None
+
+    def began(self) -> None:
+        if self._started:
+            return
+        with self._lock:
+            if not self._started:
+                threading.Thread(target=self._run, name="cachewhy", daemon=True).start()
+                self._started = True
+                self._finish_with_multiprocessing()
+
+    def opened(self, observation: Observation) -> None:
+        self._open.add(observation)
+
+    def ended(self, observation: Observation) -> None:
+        self._open.discard(observation)
+        # Checked first: in a forked child, the lock may belong to a thread that is gone.
+        if self.stopped:
+            return
+        with self._lock:
+            if len(self._queue) >= MAX_QUEUED_CALLS or self._queued_bytes >= MAX_QUEUED_BYTES:
+                self._dropped += 1
+                return
+            self._queue.append(observation)
+            self._queued_bytes += observation.size_bytes
+            full = len(self._queue) >= BATCH_CALLS or self._queued_bytes >= BATCH_BYTES
+            if full and not self._woken:
+                self._woken = True
+                self._wakes.put(None)
+
+    def flush(self, timeout_seconds: float) -> bool:
+        return bool(self._ask(timeout_seconds))
+
+    def finish(self) -> None:
+        """End the streams that are still open and send everything, within one deadline in all."""
+        if self.stopped:
+            return
+        self._exit_deadline = self._exit_deadline or monotonic() + EXIT_SECONDS
+        for observation in self._open.copy():
+            observation.end(abandoned=True)
+        if self._ask(self._exit_deadline - monotonic()) is None:
+            self._notices.warn(
+                "export", "cachewhy stopped before its collector had taken the last calls."
+            )
+
+    def stop(self) -> None:
+        self.finish()
+        self.stopped = True
+        self._wakes.put(None)
+
+    def _ask(self, timeout_seconds: float) -> bool | None:
+        """The outcome of a flush, or None if it takes too long."""
+        if not self._started:
+            return True
+        outcome: SimpleQueue[bool] = SimpleQueue()
+        self._wakes.put(outcome)
+        try:
+            return outcome.get(timeout=max(0, timeout_seconds))
+        except Empty:
+            return None
+
+    def _finish_with_multiprocessing(self) -> None:
+        """Its children leave by `os._exit`, past `atexit`, but they run its own finalizers."""
+        if "multiprocessing.util" in sys.modules:
+            from multiprocessing import parent_process, util
+
+            if parent_process() is not None:
+                util.Finalize(None, self.finish, exitpriority=0)
+
+    def _run(self) -> None:
+        pipeline = self._load()
+        while not self.stopped:
+            flushes = self._sleep()
+            delivered = False
+            if pipeline is not None and not self.stopped:
+                with guard:
+                    delivered = self._work(pipeline, now=bool(flushes))
+            for outcome in flushes:
+                outcome.put(delivered)
+
+    def _load(self) -> "Pipeline | None":
+        """Runs while the application waits for its first answer."""
+        with guard:
+            with importing:
+                from cachewhy.export.pipeline import Pipeline
+
+                pipeline = Pipeline(self._settings, self._key, self._notices)
+            pipeline.index_code()
+            return pipeline
+        return None
+
+    def _sleep(self) -> list[SimpleQueue[bool]]:
+        wakes = []
+        with suppress(Empty):
+            wakes.append(self._wakes.get(timeout=INTERVAL_SECONDS))
+            while True:
+                wakes.append(self._wakes.get_nowait())
+        self._woken = False
+        return [wake for wake in wakes if wake is not None]
+
+    def _work(self, pipeline: "Pipeline", *, now: bool) -> bool:
+        # Only what is queued by now, or steady traffic would keep a flush waiting.
+        remaining = len(self._queue)
+        while remaining:
+            count = min(remaining, BATCH_CALLS)
+            remaining -= count
+            failed = count - pipeline.export(self._take(count))
+            with self._lock:
+                self._dropped += failed
+        delivered = pipeline.sink.deliver(now=now)
+        # While exports fail, the line that says so is enough.
+        if delivered:
+            self._report(self._dropped + pipeline.sink.lost)
+        return delivered
+
+    def _take(self, count: int) -> Iterator[Observation]:
+        for _ in range(count):
+            with self._lock:
+                observation = self._queue.popleft()
+                self._queued_bytes -= observation.size_bytes
+            yield observation
+
+    def _report(self, dropped: int) -> None:
+        message = f"cachewhy has dropped {dropped} calls so far, which its figures leave out."
+        if dropped > self._reported and self._notices.warn("dropped", message):
+            self._reported = dropped
