@@ -1,0 +1,223 @@
+"""What reaches the collector, and what happens when it does not."""
+
+import random
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+import cachewhy
+from cachewhy import span
+from tests.support.otlp_sink import OtlpSink, wait_until
+from tests.support.sdk import PATIENCE_SECONDS
+
+
+def flush():
+    return cachewhy.flush(PATIENCE_SECONDS)
+
+
+def system(tasks):
+    return f"# Rules\nBe brief.\n\n# Tasks\n{tasks} are open."
+
+
+def outlined(spans):
+    """How many segments' outlines, and how many sections, each span carries."""
+    return [(len(s.outlines.segments), len(s.outlines.sections)) for s in spans]
+
+
+def test_a_span_names_its_service_and_its_server(otlp_sink, stub_provider, ask):
+    cachewhy.instrument(
+        service="shop", release="4.1", environment="staging", endpoint=otlp_sink.url, token="sesame"
+    )
+    ask()
+    assert flush()
+    [request], [received] = otlp_sink.requests, otlp_sink.spans
+    assert (request.path, request.headers["authorization"]) == ("/v1/traces", "Bearer sesame")
+    assert received.resource == {
+        "service.name": "shop",
+        "service.version": "4.1",
+        "deployment.environment.name": "staging",
+    }
+    assert (received.otlp.name, received.otlp.kind) == ("chat stub", received.otlp.SPAN_KIND_CLIENT)
+    assert f"http://{received.call.host}:{received.call.port}" == stub_provider.url
+
+
+def test_calls_are_sent_without_a_flush(ask, exported, otlp_sink, monkeypatch):
+    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 0.01)
+    ask()
+    wait_until(lambda: otlp_sink.spans)
+
+
+@pytest.mark.parametrize("limit", ["BATCH_CALLS", "BATCH_BYTES"])
+def test_a_full_batch_is_sent_early(limit, ask, exported, otlp_sink, monkeypatch):
+    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 3600)
+    monkeypatch.setattr(f"cachewhy.worker.{limit}", 1)
+    ask()
+    wait_until(lambda: otlp_sink.spans)
+
+
+def test_a_span_joins_the_current_trace_even_if_that_is_not_sampled(ask, exported):
+    tracer = TracerProvider(ALWAYS_OFF, shutdown_on_exit=False).get_tracer("host")
+    with tracer.start_as_current_span("request") as parent:
+        ask()
+    ask()
+    inside, outside = (received.otlp for received in exported())
+    assert int.from_bytes(inside.trace_id) == parent.get_span_context().trace_id
+    assert int.from_bytes(inside.parent_span_id) == parent.get_span_context().span_id
+    assert (outside.parent_span_id, outside.trace_id == inside.trace_id) == (b"", False)
+
+
+def test_ids_leave_the_random_module_alone(ask, exported):
+    state = random.getstate()
+    ask()
+    exported()
+    assert random.getstate() == state
+
+
+def test_only_new_outlines_and_sections_travel(ask, exported):
+    for tasks in (1, 1, 2):
+        ask(system(tasks))
+    assert outlined(exported()) == [(2, 3), (0, 0), (1, 1)]
+
+
+@pytest.mark.parametrize("limit", ["RESEND_SECONDS", "MAX_HASHES"])
+def test_outlines_travel_again_after_a_while(limit, ask, exported, monkeypatch):
+    monkeypatch.setattr(f"cachewhy.export.ledger.{limit}", 0)
+    ask(system(1))
+    ask(system(1))
+    assert outlined(exported()) == [(2, 3), (2, 3)]
+
+
+def test_outlines_travel_again_after_a_refusal(ask, exported, otlp_sink):
+    otlp_sink.status = 400
+    ask(system(1))
+    assert not flush()
+    otlp_sink.status = 200
+    ask(system(1))
+    assert outlined(exported()) == [(2, 3)]
+
+
+def test_a_span_that_the_collector_rejects_is_reported(ask, exported, otlp_sink, caplog):
+    answer = ExportTraceServiceResponse(partial_success={"rejected_spans": 1})
+    otlp_sink.answer = answer.SerializeToString()
+    ask()
+    assert not flush()
+    assert "refused some calls" in caplog.text
+
+
+def test_calls_wait_out_a_busy_collector(ask, exported, otlp_sink, caplog):
+    otlp_sink.status = 503
+    for _ in range(3):
+        ask(system(1))
+        assert not flush()
+    otlp_sink.status = 200
+    assert outlined(exported()) == [(2, 3), (0, 0), (0, 0)]
+    [line] = caplog.messages
+    assert "503" in line
+
+
+def test_waiting_calls_are_sent_again_without_a_flush(ask, exported, otlp_sink, monkeypatch):
+    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr("cachewhy.export.otlp.MAX_PAUSE_SECONDS", 0.01)
+    otlp_sink.status = 503
+    ask()
+    assert not flush()
+    otlp_sink.status = 200
+    wait_until(lambda: otlp_sink.spans)
+
+
+def test_an_absent_collector_costs_one_log_line(ask, otlp_sink, nowhere, caplog):
+    cachewhy.instrument(endpoint=nowhere)
+    for _ in range(3):
+        assert ask().status_code == 200
+        assert not flush()
+    cachewhy.uninstrument()
+    [line] = caplog.messages
+    assert nowhere in line
+    assert "cachewhy serve" in line
+
+
+def test_a_wrong_token_is_named(ask, exported, otlp_sink, caplog):
+    otlp_sink.status = 401
+    ask()
+    assert not flush()
+    [line] = caplog.messages
+    assert "CACHEWHY_TOKEN" in line
+
+
+def test_payloads_that_wait_are_bounded(ask, exported, otlp_sink, monkeypatch, caplog):
+    monkeypatch.setattr("cachewhy.export.otlp.MAX_WAITING_BYTES", 1)
+    otlp_sink.status = 503
+    for tasks in (1, 2, 2):
+        ask(system(tasks))
+        flush()
+    otlp_sink.status = 200
+    assert len(exported()) == 1
+    assert "dropped 2 calls" in caplog.text
+    ask(system(2))
+    assert outlined(exported()) == [(2, 3), (2, 3)]
+
+
+@pytest.mark.parametrize("limit", ["MAX_QUEUED_CALLS", "MAX_QUEUED_BYTES"])
+def test_the_queue_is_bounded_while_the_collector_hangs(
+    limit, ask, exported, otlp_sink, monkeypatch, caplog
+):
+    monkeypatch.setattr(f"cachewhy.worker.{limit}", 1)
+    otlp_sink.hangs = True
+    ask()
+    assert not cachewhy.flush(0.01)
+    wait_until(lambda: otlp_sink.requests)
+    for _ in range(4):
+        assert ask().status_code == 200
+    otlp_sink.released.set()
+    assert len(exported()) == 2
+    assert "dropped 3 calls" in caplog.text
+
+
+def test_a_redirect_is_not_followed(ask, exported, otlp_sink):
+    with OtlpSink() as elsewhere:
+        otlp_sink.status, otlp_sink.headers = 302, {"location": f"{elsewhere.url}/v1/traces"}
+        ask()
+        assert not flush()
+    assert elsewhere.requests == []
+
+
+def test_a_loopback_collector_is_reached_without_the_proxy(ask, exported, nowhere, monkeypatch):
+    monkeypatch.setenv("http_proxy", nowhere)
+    monkeypatch.setenv("no_proxy", "")
+    ask()
+    assert len(exported()) == 1
+
+
+def test_the_hosts_provider_can_make_the_spans(ask, otlp_sink):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=3_600_000))
+    cachewhy.instrument(service="shop", release="4.1", tracer_provider=provider)
+    with provider.get_tracer("host").start_as_current_span("request"):
+        ask(system(1))
+    assert flush()
+    parent, made = exporter.get_finished_spans()
+    provider.shutdown()
+
+    call, outlines = span.read(made.attributes)
+    assert (call.service, call.release, len(outlines.sections)) == ("shop", "4.1", 3)
+    assert (made.parent, made.instrumentation_scope.name) == (parent.context, span.SCOPE)
+    assert parent.start_time < made.start_time < made.end_time < parent.end_time
+
+
+def test_outlines_travel_again_after_the_hosts_sampler_drops_them(ask, otlp_sink):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    cachewhy.instrument(tracer_provider=provider)
+    unsampled = TracerProvider(ALWAYS_OFF, shutdown_on_exit=False).get_tracer("host")
+    with unsampled.start_as_current_span("request"):
+        ask(system(1))
+    flush()
+    ask(system(1))
+    flush()
+    [made] = exporter.get_finished_spans()
+    provider.shutdown()
+    assert len(span.read(made.attributes)[1].sections) == 3

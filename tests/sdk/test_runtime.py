@@ -1,0 +1,205 @@
+"""Turning the SDK on and off, imports, forks and exits."""
+
+import functools
+import os
+import threading
+import time
+
+import httpx2
+import pytest
+
+import cachewhy
+from tests.support.otlp_sink import wait_until
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork.")
+
+
+def models(sink):
+    return sorted(call.model for call in sink.calls)
+
+
+def test_instrumenting_again_changes_nothing(ask, exported, otlp_sink):
+    send = httpx2.Client.send
+    cachewhy.instrument(service="shop", endpoint=otlp_sink.url)
+    cachewhy.instrument()
+    ask()
+    assert [received.call.service for received in exported()] == ["shop"]
+    assert httpx2.Client.send is send
+
+
+def test_other_settings_replace_the_first(ask, exported, otlp_sink):
+    ask()
+    assert len(exported()) == 1
+    cachewhy.instrument(service="till", endpoint=otlp_sink.url)
+    ask()
+    assert [received.call.service for received in exported()] == ["shop", "till"]
+
+
+def test_uninstrumenting_sends_the_rest_and_leaves_no_trace(ask, otlp_sink, monkeypatch):
+    monkeypatch.setattr("cachewhy.worker.EXIT_SECONDS", 30)
+    sends = httpx2.Client.send, httpx2.AsyncClient.send
+    cachewhy.instrument(endpoint=otlp_sink.url)
+    ask(model="before")
+    cachewhy.uninstrument()
+    ask(model="after")
+    assert cachewhy.flush()
+    assert models(otlp_sink) == ["before"]
+    assert (httpx2.Client.send, httpx2.AsyncClient.send) == sends
+    wait_until(lambda: "cachewhy" not in [thread.name for thread in threading.enumerate()])
+
+
+def test_another_librarys_wrapper_survives(ask, otlp_sink, monkeypatch):
+    monkeypatch.setattr(httpx2.Client, "send", httpx2.Client.send)
+    cachewhy.instrument(endpoint=otlp_sink.url)
+    ours = httpx2.Client.send
+    theirs = httpx2.Client.send = functools.wraps(ours)(lambda *a, **k: ours(*a, **k))
+    cachewhy.uninstrument()
+    assert httpx2.Client.send is theirs
+
+    cachewhy.instrument(endpoint=otlp_sink.url)
+    ask()
+    assert cachewhy.flush(30)
+    cachewhy.uninstrument()
+    assert models(otlp_sink) == ["stub"]
+
+
+def test_instrumenting_loads_nothing_heavy_and_starts_no_thread(run_program):
+    result = run_program("""
+        import threading
+        cachewhy.instrument()
+        heavy = {"google", "httpx", "httpx2", "opentelemetry", "ssl"}
+        print(heavy & set(sys.modules), threading.active_count())
+    """)
+    assert result.printed == "set() 1"
+
+
+def test_libraries_imported_later_are_observed_and_sent_at_exit(run_program, otlp_sink):
+    result = run_program("""
+        cachewhy.instrument()
+        ask("new", "httpx2")
+        ask("old", "httpx")
+        print(type(sys.modules["httpx2"].__spec__.loader).__name__)
+    """)
+    assert models(otlp_sink) == ["new", "old"]
+    assert {call.service for call in otlp_sink.calls} == {"program"}
+    assert (result.printed, result.logged) == ("SourceFileLoader", [])
+
+
+def test_one_library_under_two_names_is_observed_once(run_program, otlp_sink):
+    run_program("""
+        import httpx2
+        httpx2.alias_httpx()
+        cachewhy.instrument()
+        ask("aliased", "httpx")
+    """)
+    assert models(otlp_sink) == ["aliased"]
+
+
+def test_a_stream_still_open_at_exit_is_sent(run_program, stub_provider, otlp_sink):
+    stub_provider.hold_after = 1
+    result = run_program("""
+        import httpx2
+        cachewhy.instrument()
+        client = httpx2.Client(verify=False)
+        url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+        request = client.build_request("POST", url, json={"model": "stub", "stream": True})
+        chunks = client.send(request, stream=True).iter_bytes()
+        next(chunks)
+    """)
+    [call] = otlp_sink.calls
+    assert (call.abandoned, call.usage.cache_read_tokens, result.logged) == (True, 1000, [])
+
+
+@pytest.mark.parametrize("collector", ["down", "hanging"])
+def test_exit_does_not_wait_long_for_the_collector(collector, run_program, otlp_sink, nowhere):
+    otlp_sink.hangs = True
+    result = run_program(f"""
+        import time
+        cachewhy.instrument(endpoint={otlp_sink.url if collector == "hanging" else nowhere!r})
+        ask()
+        print(time.time())
+    """)
+    # Two seconds, and as much again for a busy machine. One request alone may take ten.
+    assert time.time() - float(result.printed) < 4
+    [line] = result.logged
+    assert "collector" in line
+
+
+@needs_fork
+def test_a_forked_child_sends_its_own_calls_and_outlines(run_program, otlp_sink):
+    result = run_program("""
+        cachewhy.instrument()
+        ask("sent")
+        cachewhy.flush(30)
+        ask("queued")
+        if os.fork() == 0:
+            ask("child")
+            sys.exit()
+        os.wait()
+    """)
+    outlined = sorted((s.call.model, len(s.outlines.segments)) for s in otlp_sink.spans)
+    assert (outlined, result.logged) == ([("child", 1), ("queued", 0), ("sent", 1)], [])
+
+
+@needs_fork
+def test_a_fork_while_the_worker_is_importing_is_safe(run_program, otlp_sink):
+    result = run_program("""
+        import threading, time
+
+        class SlowImport:
+            def find_spec(self, name, *args):
+                if name == "cachewhy.export.ledger":
+                    reached.set()
+
+        reached = threading.Event()
+        sys.meta_path.insert(0, SlowImport())
+        cachewhy.instrument()
+        import httpx2
+        threading.Thread(target=ask, args=["parent"]).start()
+        reached.wait()
+        if os.fork() == 0:
+            ask("child")
+            cachewhy.flush(10)
+            os._exit(0)
+        os.wait()
+    """)
+    assert (models(otlp_sink), result.logged) == (["child", "parent"], [])
+
+
+@needs_fork
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_multiprocessing_child_sends_its_calls_at_exit(method, run_program, otlp_sink):
+    result = run_program(f"""
+        import multiprocessing
+        cachewhy.instrument()
+        if __name__ == "__main__":
+            child = multiprocessing.get_context({method!r}).Process(target=ask, args=["child"])
+            child.start()
+            child.join()
+    """)
+    assert (models(otlp_sink), result.logged) == (["child"], [])
+
+
+def test_anthropics_own_tracing_works_alongside(run_program, otlp_sink, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_OPEN_TELEMETRY")
+    result = run_program("""
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+        cachewhy.instrument()
+        import anthropic
+
+        exporter, provider = InMemorySpanExporter(), TracerProvider()
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        trace.set_tracer_provider(provider)
+        request = {"model": "stub", "max_tokens": 9, "messages": [], "stream": True}
+        list(anthropic.Anthropic().messages.create(**request))
+        cachewhy.flush(30)
+        [theirs] = exporter.get_finished_spans()
+        print(f"{theirs.context.trace_id:032x}")
+    """)
+    [received] = otlp_sink.spans
+    assert (received.otlp.trace_id.hex(), received.call.abandoned) == (result.printed, False)
+    assert result.logged == []
