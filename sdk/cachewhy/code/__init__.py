@@ -1,6 +1,7 @@
 """Finds the text of a prompt in the application's own code and templates."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cachewhy.code.catalog import Catalog, Unread
 from cachewhy.code.locator import Locator
@@ -32,19 +33,17 @@ class CodeIndex:
             names = [p.fixed_text(line, title) for p in self._catalog.matching(line) if p.nameable]
         except Unread:
             return None
-        return (
-            title
-            if title in names
-            else max((name for name in sorted(names) if weigh(name) >= 3), key=weigh, default=None)
-        )
+        if title in names:
+            return title
+        return max((name for name in sorted(names) if weigh(name) >= 3), key=weigh, default=None)
 
     def locate(self, lines: Sequence[str]) -> list[tuple[Location, ...]]:
         """For each line of one section, the places that may have written it, likeliest first."""
-        try:
-            found = Locator(self._catalog).locate([line.strip() for line in lines])
-        except Unread:
-            return [() for _ in lines]
-        return [_locations(patterns) if patterns else () for patterns in found]
+        if self._catalog.covers_application:
+            with suppress(Unread):
+                found = Locator(self._catalog).locate([line.strip() for line in lines])
+                return [_locations(patterns) if patterns else () for patterns in found]
+        return [() for _ in lines]
 
 
 def _locations(patterns: list[Pattern]) -> tuple[Location, ...]:

@@ -13,8 +13,9 @@ from cachewhy.code.pattern import PHRASE, Pattern, keys_of_line, keys_of_part
 from cachewhy.code.python import read_module
 from cachewhy.code.templates import Templates
 
-# Processor time between two refreshes for skimming, and as much again for parsing.
-_BUDGET_SECONDS = 0.5
+# Processor time for each batch. The application and the libraries each have a budget for parsing.
+_SKIM_SECONDS = 0.7
+_PARSE_SECONDS = 0.3
 _MOST_PATTERNS = 200_000
 _MOST_KEYS = 500_000
 # A name that more modules than this define, such as `get`, says nothing of which is meant.
@@ -40,7 +41,7 @@ class Catalog:
         self._patterns: dict[str, list[Pattern]] = {}
         self._constants: dict[str, list[Pattern]] = {}
         self._documents: dict[Pattern, Document] = {}
-        self._seconds_left = _BUDGET_SECONDS
+        self._spent_seconds: defaultdict[bool, float] = defaultdict(float)
 
     def refresh(self) -> None:
         if modules := self._modules.new():
@@ -48,10 +49,14 @@ class Catalog:
                 self._add(document)
             self._waiting.extend(entry for entry in modules if entry[0].library)
             self._waiting.extendleft(entry for entry in modules if not entry[0].library)
-        deadline = time.thread_time() + _BUDGET_SECONDS
+        deadline = time.thread_time() + _SKIM_SECONDS
         while self._waiting and time.thread_time() < deadline:
             self._skim(*self._waiting.popleft())
-        self._seconds_left = _BUDGET_SECONDS
+        self._spent_seconds.clear()
+
+    @property
+    def covers_application(self) -> bool:
+        return not self._waiting or bool(self._waiting[0][0].library)
 
     def matching(self, line: str) -> list[Pattern]:
         """The distinct patterns that match `line`."""
@@ -101,7 +106,8 @@ class Catalog:
     def _parse(self, digest: int) -> None:
         if digest not in self._skimmed:
             return
-        if self._seconds_left <= 0 or len(self._documents) > _MOST_PATTERNS:
+        account = bool(self._skimmed[digest].library)
+        if self._spent_seconds[account] > _PARSE_SECONDS or len(self._documents) > _MOST_PATTERNS:
             raise Unread
         started = time.thread_time()
         module = self._skimmed.pop(digest)
@@ -113,7 +119,7 @@ class Catalog:
                 read_module(document, source)
                 self._parsed[digest] = document
                 self._add(document)
-        self._seconds_left -= time.thread_time() - started
+        self._spent_seconds[account] += time.thread_time() - started
 
     def _add(self, document: Document) -> None:
         for pattern in document.patterns:
@@ -139,5 +145,6 @@ def _library_keys(parts: Iterable[str]) -> set[str]:
         next(keys_of_part(text))
         for text in map(str.strip, parts)
         if (len(text) >= 4 and text[0] in "#<")
-        or (len(text) >= PHRASE and (" " in text or not text.isascii()))
+        or (" " in text and len(text) >= PHRASE)
+        or (not text.isascii() and len(text) >= PHRASE // 2)
     }

@@ -29,7 +29,7 @@ PLACEHOLDER = re.compile(
 )
 _JINJA_TAG = re.compile(r"\{%[^{}\n]*%\}|\{#[^{}\n]*#\}")
 _HOLES = re.compile(f"{HOLE}+")
-_BREAK = re.compile(rf"\n|{PLACEHOLDER.pattern}|{_FIELD}")
+_FIELDS = re.compile(_FIELD)
 
 
 def chunks(source: str, line: int) -> Iterator[Chunk]:
@@ -81,8 +81,15 @@ def renderings(line: str) -> set[str]:
 
 def skim(source: str) -> set[str]:
     """The runs of fixed text in a module's literals, at a fraction of the cost of parsing it."""
-    bodies = [_unquote(token) for token in set(_TOKEN.findall(source)) if token[0] != "#"]
-    return set(_BREAK.split(_unescape("\n".join(bodies))))
+    bodies = []
+    for token in set(_TOKEN.findall(source)):
+        if token[0] != "#":
+            bodies.append(body := _unquote(token))
+            if "{" in body:  # Perhaps an f-string, whose fields may hold more strings.
+                bodies += _FIELDS.split(body)
+                bodies += skim("\n".join(field[1:-1] for field in _FIELDS.findall(body)))
+    text = _unescape("\n".join(bodies).replace("\\\n", "\n"))
+    return set(PLACEHOLDER.sub("\n", text).split("\n"))
 
 
 def _unquote(token: str) -> str:

@@ -1,13 +1,15 @@
 """Decides which patterns wrote the lines of one section."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from cachewhy.code.catalog import Catalog
 from cachewhy.code.context import around
-from cachewhy.code.pattern import PHRASE, Pattern, Span, is_heading
+from cachewhy.code.pattern import PHRASE, Pattern, Span
 
-_MARKUP = "#<>*=-[]【】:： "
+_MARKUP = "#<>*=~━─═-[]【】 "
+_AFTER_TITLE = re.compile(r"[:：(（]")
 
 
 class Locator:
@@ -17,7 +19,7 @@ class Locator:
 
     def locate(self, lines: Sequence[str]) -> list[list[Pattern]]:
         found = _supported([self._catalog.matching(line) for line in lines])
-        if lines and not found[0] and is_heading(lines[0]):
+        if lines and not found[0]:
             found[0] = self._titles(lines[0])
         if not any(found):
             return found
@@ -28,22 +30,17 @@ class Locator:
         if all(map(_certain, found)):
             return found
         near = self._near(found)
-        weak = [pattern for pattern in near if not pattern.distinct or not pattern.parts[0]]
-        return [
-            patterns or [p for p in near if p.match(line)]
-            if not patterns or _certain(patterns)
-            else list({*patterns, *(p for p in weak if p.parts[0] and p.match(line))})
-            for line, patterns in zip(lines, found, strict=True)
-        ]
+        return [_widened(line, patterns, near) for line, patterns in zip(lines, found, strict=True)]
 
-    def _titles(self, heading: str) -> list[Pattern]:
-        """The constant in `section("Tasks", …)`, if code near it makes such a heading."""
+    def _titles(self, line: str) -> list[Pattern]:
+        """The constant in `section("Tasks", …)`, if code near it makes such a heading or key."""
+        title = _AFTER_TITLE.split(line, maxsplit=1)[0].strip(_MARKUP)
         return [
-            title
-            for title in self._catalog.constants(heading.strip(_MARKUP))
+            constant
+            for constant in self._catalog.constants(title)
             if any(
-                pattern.heading and pattern.match(heading)
-                for pattern in (*self._around(title), *self._catalog.document(title).patterns)
+                (pattern.heading or pattern.labelled) and not pattern.weight and pattern.match(line)
+                for pattern in (*self._around(constant), *self._catalog.document(constant).patterns)
             )
         ]
 
@@ -61,6 +58,14 @@ class Locator:
 def _certain(patterns: list[Pattern]) -> bool:
     """Whether the line's own opening was matched, and not only a value that ends it."""
     return any(pattern.parts[0] for pattern in patterns)
+
+
+def _widened(line: str, patterns: list[Pattern], near: set[Pattern]) -> list[Pattern]:
+    """Add the section's weak patterns, where they could have written the line just as well."""
+    if _certain(patterns):
+        return patterns
+    weak = [p for p in near if (p.parts[0] or not patterns) and p.match(line)]
+    return [*patterns, *weak]
 
 
 def _supported(found: list[list[Pattern]]) -> list[list[Pattern]]:

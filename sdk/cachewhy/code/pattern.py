@@ -15,10 +15,13 @@ Span = tuple[int, int]
 PHRASE = 12
 # A heading's markup makes chance as unlikely as this many letters do.
 _MARKUP_WEIGHT = 9
-_KEY_SIZES = (12, 8, 4, 2)
+_KEY_SIZES = (24, 12, 8, 4, 2)
 _LONGEST_SEARCHED = 400
 
-_HEADING = re.compile(r"#{1,6} .+|<[^<>]+>|\*\*.+\*\*:?|[=-]{2,} .+|\[[^\[\]]+\]|【.+】")
+_HEADING = re.compile(
+    r"#{1,6} .+|<[^<>]+>|\*\*.+\*\*:?|[=~#*━─═-]{2,} ?[\w\0].*[=~#━─═-]{2}"
+    r"|\[[^\[\]]+\]|【.+】|[A-Z][A-Z &]{4,}"
+)
 _NOT_LETTER = re.compile(r"[\W\d_]+")
 
 
@@ -38,10 +41,11 @@ class Pattern(Struct, frozen=True, eq=False, gc=False):
         """Whether a match means something without the help of the lines around it."""
         if self.weight >= PHRASE:
             return True
-        if self.location.library:
-            return False
-        labelled = any(":" in part or "：" in part for part in self.parts)
-        return labelled and weigh(self.parts[0]) >= 3
+        return not self.location.library and self.labelled and weigh(self.parts[0]) >= 3
+
+    @property
+    def labelled(self) -> bool:
+        return any(":" in part or "：" in part for part in self.parts)
 
     def match(self, line: str) -> list[int] | None:
         """Where each part starts in `line`. Never backtracks, whatever the line holds."""

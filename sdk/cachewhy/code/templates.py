@@ -45,7 +45,8 @@ class Templates:
         packages = {(m.root, m.package, m.library) for m, _ in modules if m.installed}
         for root, package, library in packages:
             for file in installed_files(root).get(package, ()):
-                if file.endswith(_SUFFIXES) and (not library or _says_template(file)):
+                wanted = _says_template(file) if library else not self._is_written(file)
+                if wanted and file.endswith(_SUFFIXES):
                     yield from self._read(root, file, library, nameable=True)
         if all(module.library for module, _ in modules):
             return
@@ -69,11 +70,7 @@ class Templates:
         for name in module.file.split("/")[:-1]:
             self._mentioned.setdefault(name, set())
         if not module.installed:
-            self._folders.add(module.root)
-        with suppress(OSError):
-            self._folders.add(Path.cwd())
-        if module.root.name == "src":
-            self._folders.add(module.root.parent)
+            self._folders.update(_project_folders(module.root))
 
     def _walk(self, folder: Path, depth: int = 0, *, take_all: bool = False) -> Iterator[Path]:
         """Follow only names that the code mentions, until a folder says that it holds templates."""
@@ -83,7 +80,7 @@ class Templates:
                 if entry.is_dir():
                     known = take_all or name in self._mentioned or name in _TEMPLATE_FOLDERS
                     if known and depth < _DEEPEST:
-                        inside = take_all or name in _TEMPLATE_FOLDERS
+                        inside = take_all or (name in _TEMPLATE_FOLDERS and name in self._mentioned)
                         yield from self._walk(folder / name, depth + 1, take_all=inside)
                 elif name.endswith(_SUFFIXES) and (
                     take_all
@@ -113,6 +110,15 @@ class Templates:
                 document = Document(file, library, nameable=nameable)
                 read_template(document, path.read_text("utf-8-sig"))
                 yield document
+
+
+def _project_folders(root: Path) -> list[Path]:
+    """Not any working directory: a command-line tool runs among its user's files."""
+    folders = [root]
+    with suppress(OSError):
+        if root.name == "src" or root.parent == Path.cwd():
+            folders.append(root.parent)
+    return [folder for folder in folders if folder.name]
 
 
 def _says_template(file: str) -> bool:

@@ -1,0 +1,3 @@
+closing: |
+  # Finishing
+  Give your final answer within {left} more steps.

@@ -1,0 +1,5 @@
+"""What a console script does."""
+
+from helpdesk.cli import main
+
+main()
