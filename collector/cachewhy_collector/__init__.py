@@ -1,0 +1,1 @@
+"""Takes in calls, stores them and explains their cache misses."""

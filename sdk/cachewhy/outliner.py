@@ -17,6 +17,7 @@ MAX_SECTIONS = 256
 MAX_LINES = 512
 _MAX_NAME_CHARACTERS = 60
 _MAX_TEXT_CHARACTERS = 2000
+_OPENING_CHARACTERS = 32
 _REMEMBERED_LINES = 20_000
 
 
@@ -66,8 +67,8 @@ class Outliner:
             return self._hasher.long(f"named {given}"), shown
         key, name = self._title(passage.titles)
         if key is None:
-            opening = " ".join("".join(passage.lines[:1]).split(maxsplit=3)[:3])
-            key = self._hasher.long(f"opening {values.mask(opening)[0]}")
+            opening, _ = values.mask("".join(passage.lines[:1])[:200])
+            key = self._hasher.long(f"opening {opening[:_OPENING_CHARACTERS]}")
         return key, name
 
     def _title(self, titles: Sequence[Title]) -> tuple[int | None, str | None]:

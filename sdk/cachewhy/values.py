@@ -1,4 +1,4 @@
-"""Finds the clocks, ages, ids and counters in a line, so that a changed value is told from an edit."""
+"""Finds the clocks, ages, ids and counters in a line, to tell a changed value from an edit."""
 
 import re
 from enum import StrEnum
@@ -37,12 +37,12 @@ _VALUES = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _DIGIT = re.compile(r"\d")
-_AGO = re.compile(r"\0 ago\b")
+_SPACING = re.compile(r"\0 ago\b|[\0\s\[\]()|:,]")
 WORD = re.compile(r"\w+")
 
 
 def mask(line: str) -> tuple[str, dict[Value, str]]:
-    """The line with its values and spacing taken out, and the values of each kind."""
+    """The line without its values, spacing and separators, and the values of each kind."""
     found: dict[Value, str] = {}
 
     def take(match: re.Match[str]) -> str:
@@ -52,8 +52,8 @@ def mask(line: str) -> tuple[str, dict[Value, str]]:
 
     # Most lines hold no value, and this test is far cheaper than the pattern.
     if _DIGIT.search(line) or "day" in line or "just now" in line:
-        line = _AGO.sub("\0", _VALUES.sub(take, line))
-    return "".join(line.split()), found
+        line = _VALUES.sub(take, line)
+    return _SPACING.sub("", line), found
 
 
 def bag(text: str) -> str:

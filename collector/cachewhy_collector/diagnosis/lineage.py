@@ -1,0 +1,212 @@
+"""Finds the earlier call that a call was meant to extend, with or without ids."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from cachewhy.call import REPLY_KINDS, Kind
+from cachewhy.outline import Line
+from cachewhy_collector.diagnosis import similarity
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
+from cachewhy_collector.diagnosis.index import Index, landmarks
+
+# Less shared history than this could be two users who both said "yes".
+_DISTINCTIVE_BYTES = 48
+_SEARCHED_SEGMENTS = 96
+_SEARCHED_REPLIES = 8
+_ALIKE = 0.5
+
+
+class Parent(Struct):
+    entry: Entry
+    # False if a call that we never saw may stand between the two.
+    certain: bool = False
+
+
+class Lineage:
+    def __init__(self, index: Index, outlines: OutlineSource) -> None:
+        self._index = index
+        self._outlines = outlines
+
+    def parent(self, entry: Entry) -> Parent | None:
+        if entry.history_is_held:
+            return self._by_id(entry)
+        if direct := self._direct(entry):
+            return direct
+        ancestor = self._ancestor(entry)
+        found = self._overlapping(entry, ancestor) or self._rewritten(entry) or ancestor
+        found = self._compacted(entry, found) or found or self._same_message(entry)
+        return Parent(found) if found else None
+
+    def same_stem(self, entry: Entry) -> list[Entry]:
+        """Calls that had this history up to the turn before the newest reply, and another there."""
+        replies = entry.replies()
+        if len(replies) < 2:
+            return []
+        return self._index.recent(entry, "stem", entry.history_up_to(replies[1][1]), count=4)
+
+    def _by_id(self, entry: Entry) -> Parent | None:
+        previous, thread = entry.call.previous_response_id, entry.call.caching.thread
+        key = ("response", previous) if previous else ("thread", thread)
+        found = self._index.recent(entry, *key, count=1)
+        return Parent(found[0], certain=bool(previous)) if found else None
+
+    def _direct(self, entry: Entry) -> Parent | None:
+        """The call whose history is this one's, less the newest reply and turn."""
+        if not entry.has_reply:
+            return None
+        parent = self._ending_at(entry, entry.last_reply)
+        repeated = self._index.recent(entry, "whole", entry.head_key, entry.history_key, count=1)
+        if repeated and (parent is None or _started(repeated[0]) > _started(parent)):
+            return Parent(repeated[0], certain=True)
+        # A side call may add its instruction to a request without waiting for the reply.
+        for end in range(len(entry.hashes) - 1, max(entry.last_turn, len(entry.hashes) - 4), -1):
+            if longer := self._ending_at(entry, end):
+                return Parent(longer)
+        if parent is None:
+            return None
+        alike = similarity.head_likeness(parent, entry, self._outlines) >= _ALIKE
+        return Parent(parent, certain=alike and _is_distinctive(parent))
+
+    def _ancestor(self, entry: Entry) -> Entry | None:
+        """The latest call whose whole history opens this one's."""
+        ends = [start for start, _ in entry.replies()[1:_SEARCHED_REPLIES]]
+        return next(filter(None, (self._ending_at(entry, end) for end in ends)), None)
+
+    def _ending_at(self, entry: Entry, end: int) -> Entry | None:
+        history = entry.history_up_to(end)
+        candidates = self._index.recent(entry, "whole", entry.head_key, history)
+        if len(candidates) != 1:
+            candidates = candidates or self._index.recent(entry, "history", history)
+            candidates.sort(key=lambda other: self._rank(entry, other), reverse=True)
+        if not candidates or end == entry.head:
+            return None
+        best = candidates[0]
+        if _is_distinctive(best) or similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
+            return best
+        return None
+
+    def _rank(self, entry: Entry, other: Entry) -> tuple[float, ...]:
+        """Several users can open with the same words. Ties go to the latest call."""
+        return (
+            other.call.conversation == entry.call.conversation,
+            other.call.caching.route == entry.call.caching.route,
+            other.call.model == entry.call.model,
+            similarity.head_likeness(other, entry, self._outlines),
+            not entry.overlaps(other),
+            not self._index.recent(entry, "after", other.call.id, count=1),
+        )
+
+    def _overlapping(self, entry: Entry, ancestor: Entry | None) -> Entry | None:
+        """The call whose last turn is in this history, though what came before it changed."""
+        own = set(entry.hashes[entry.head :])
+        best, most = None, ancestor.bytes_between(ancestor.head) if ancestor else 0
+        for other, telling in self._last_turns_in(entry):
+            start = other.head + common_prefix(
+                other.hashes[other.head :], entry.hashes[entry.head :]
+            )
+            kept = {other.hashes[i]: i for i in range(start, len(other.hashes))}
+            shared = [i for segment, i in kept.items() if segment in own]
+            beyond = sum(other.sizes[i] for i in shared)
+            total = beyond + other.bytes_between(other.head, start)
+            smaller = min(
+                other.bytes_between(other.head), entry.bytes_between(entry.head, entry.last_reply)
+            )
+            mostly = 2 * total >= smaller and any(other.kinds[i] in REPLY_KINDS for i in shared)
+            # Tiny turns count when there is a long shared history in front of them.
+            enough = beyond >= _DISTINCTIVE_BYTES or (mostly and total >= 4 * _DISTINCTIVE_BYTES)
+            if shared and enough and (telling or mostly) and total > most:
+                best, most = other, total
+        return best
+
+    def _last_turns_in(self, entry: Entry) -> Iterator[tuple[Entry, bool]]:
+        """Calls that ended in one of this call's segments, and whether that alone is telling."""
+        first = max(entry.head, len(entry.hashes) - _SEARCHED_SEGMENTS)
+        for position in reversed(range(first, len(entry.hashes))):
+            others = self._index.recent(entry, "turn", entry.hashes[position], count=4)
+            # A block that rides on many different calls says nothing about lineage.
+            unique = len({other.history_key for other in others}) == 1
+            telling = unique and entry.sizes[position] >= _DISTINCTIVE_BYTES
+            for other in others:
+                answered = position < entry.last_reply
+                if _may_be_one(entry, other) and (answered or _is_much_shorter(entry, other)):
+                    yield other, telling
+
+    def _rewritten(self, entry: Entry) -> Entry | None:
+        """The call whose last turn comes back with something taken out of it, or put in.
+
+        A user's own edit looks the same but for the text, so it takes shared lines or a habit.
+        """
+        replies = entry.replies()
+        start = replies[1][1] if len(replies) > 1 else entry.head
+        lines = entry.lines(entry.positions(Kind.USER, start, entry.last_reply), self._outlines)
+        candidates = self.same_stem(entry) if len(replies) > 1 else self._sharing(entry, lines)
+        for other in candidates if replies else ():
+            sent = similarity.turn_lines(other, self._outlines)
+            related = similarity.contains(sent, lines) or similarity.contains(lines, sent)
+            familiar = other.has_reply or other.head_key == entry.head_key
+            if _may_be_one(entry, other) and (
+                (related and familiar) or other.verdict.trail.rewritten
+            ):
+                return other
+        return None
+
+    def _same_message(self, entry: Entry) -> Entry | None:
+        """The call that this one continues by adding lines to a transcript in one message."""
+        if entry.has_reply:
+            return None
+        lines = similarity.turn_lines(entry, self._outlines)
+        hashes, best, most = {line.hash for line in lines}, None, _DISTINCTIVE_BYTES
+        for other in self._sharing(entry, lines):
+            sent = similarity.turn_lines(other, self._outlines)
+            grew = len(sent) < len(lines) and all(line.hash in hashes for line in sent)
+            if grew and similarity.size_of(sent) > most and _may_be_one(entry, other):
+                best, most = other, similarity.size_of(sent)
+        if best and similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
+            return best
+        return None
+
+    def _sharing(self, entry: Entry, lines: list[Line]) -> list[Entry]:
+        """Calls without a reply whose text has one of these lines, newest first."""
+        shapes = {line.shape for line in [*landmarks(lines), *lines[-_SEARCHED_SEGMENTS:]]}
+        found = {
+            other.call.id: other
+            for shape in shapes
+            for other in self._index.recent(entry, "line", shape, count=2)
+        }
+        return sorted(found.values(), key=lambda e: (_started(e), e.call.id), reverse=True)[:16]
+
+    def _compacted(self, entry: Entry, found: Entry | None) -> Entry | None:
+        """The end of a conversation that starts over with only its id or its first message."""
+        conversation = entry.call.conversation
+        if not (conversation or found) and len(entry.hashes) > entry.head + 1:
+            root = self._ending_at(entry, entry.head + 1)
+            summary_follows = entry.kinds[entry.head + 1] not in REPLY_KINDS
+            if root and summary_follows and _is_distinctive(root):
+                conversation = root.verdict.conversation
+        if found or not conversation:
+            return None
+        for other in self._index.recent(entry, "conversation", conversation):
+            if similarity.head_likeness(other, entry, self._outlines) >= _ALIKE:
+                return other if _is_much_shorter(entry, other) else None
+        return None
+
+
+def _started(entry: Entry) -> float:
+    return entry.call.started or 0
+
+
+def _is_distinctive(entry: Entry) -> bool:
+    return entry.has_reply or entry.bytes_between(entry.head) >= _DISTINCTIVE_BYTES
+
+
+def _is_much_shorter(entry: Entry, other: Entry) -> bool:
+    return other.has_reply and entry.bytes_between(entry.head) < 0.8 * other.bytes_between(
+        other.head
+    )
+
+
+def _may_be_one(entry: Entry, other: Entry) -> bool:
+    """They are not declared to be different conversations."""
+    ours, theirs = entry.call.conversation, other.call.conversation
+    return not (ours and theirs) or ours == theirs

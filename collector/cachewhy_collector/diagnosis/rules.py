@@ -1,0 +1,78 @@
+"""How each provider's cache behaves. The facts are data, in `rules.toml` and the user's file."""
+
+import tomllib
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cachewhy.call import Call
+
+Positive = Annotated[int, Meta(gt=0)]
+# The first part of the prompt that a change to a setting spoils.
+Level = Literal["all", "system", "history"]
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    """None means unknown."""
+
+    source: str = ""
+    hosts: tuple[str, ...] = ("*",)
+    models: tuple[str, ...] = ("*",)
+    style: Literal["prefix", "marker", "checkpoint"] | None = None
+    implicit_marker: bool = False
+    minimum_tokens: int = 0
+    block_tokens: Positive | None = None
+    # A prompt's last few tokens are never reusable.
+    slack_tokens: int = 32
+    ttl_seconds: Positive | None = None
+    long_ttl_seconds: Positive | None = None
+    lookback_segments: Positive | None = None
+    max_markers: Positive | None = None
+    write_factor: float = 1.0
+    long_write_factor: float = 1.0
+    settings: dict[str, Level] = {}
+    # Dollars for a million tokens, in place of the list prices.
+    input_price: Annotated[float, Meta(ge=0)] | None = None
+    read_price: Annotated[float, Meta(ge=0)] | None = None
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    rule: list[Rule] = []
+
+
+class Rules:
+    """The built-in rules, overridden by `overrides`, the text of a TOML file.
+
+    Raises ValueError, naming the field, if that text is not valid.
+    """
+
+    def __init__(self, overrides: str = "") -> None:
+        built_in = (files(__package__) / "rules.toml").read_text()
+        self._tables = [*_tables(built_in), *_tables(overrides)]
+        self.find = lru_cache(maxsize=1024)(self._merge)
+
+    def of(self, call: Call) -> Rule:
+        return self.find(call.host, call.served_model)
+
+    def _merge(self, host: str, model: str) -> Rule:
+        merged: dict[str, Any] = {}
+        for table in self._tables:
+            if _matches(host, table.get("hosts")) and _matches(model, table.get("models")):
+                merged |= table
+        return msgspec.convert(merged, Rule)
+
+
+def _tables(text: str) -> list[dict[str, Any]]:
+    document = tomllib.loads(text)
+    msgspec.convert(document, _File)
+    return list(document.get("rule", []))
+
+
+def _matches(name: str, patterns: list[str] | None) -> bool:
+    # Providers write one version as both 4.5 and 4-5.
+    name = name.lower().replace(".", "-")
+    return any(fnmatchcase(name, p.lower().replace(".", "-")) for p in patterns or ["*"])

@@ -1,0 +1,45 @@
+"""How alike two pieces of prompt are, from their outlines."""
+
+from collections.abc import Sequence
+
+from cachewhy.call import HEAD_KINDS, Kind
+from cachewhy.outline import Line
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+
+SYSTEM_KINDS = Kind.SYSTEM + Kind.DEVELOPER
+
+
+def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
+    """The size of the `lines` that `other` has too, their values aside."""
+    shapes = {line.shape for line in other}
+    return sum(line.size for line in lines if line.shape in shapes)
+
+
+def size_of(lines: Sequence[Line]) -> int:
+    return sum(line.size for line in lines)
+
+
+def likeness(a: Sequence[Line], b: Sequence[Line]) -> float:
+    """From 0 to 1: the share of the larger text that both have."""
+    return shared_bytes(a, b) / max(size_of(a), size_of(b), 1)
+
+
+def contains(outer: Sequence[Line], inner: Sequence[Line]) -> bool:
+    return bool(inner) and {line.shape for line in inner} <= {line.shape for line in outer}
+
+
+def head_likeness(a: Entry, b: Entry, outlines: OutlineSource) -> float:
+    if a.head_key == b.head_key:
+        return 1.0
+    old, new = (e.lines(e.positions(HEAD_KINDS, 0, e.head), outlines) for e in (a, b))
+    # Short of 1, which is kept for a head that is the same to the byte.
+    return min(likeness(old, new), 0.999)
+
+
+def system_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
+    return entry.lines(entry.positions(SYSTEM_KINDS, 0, entry.head), outlines)
+
+
+def turn_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
+    """The lines of the user's text since the newest reply."""
+    return entry.lines(entry.positions(Kind.USER, entry.last_turn), outlines)

@@ -1,0 +1,78 @@
+"""The longer sentences of evidence."""
+
+from collections.abc import Sequence
+
+from cachewhy.call import Call, Kind
+from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.verdict import Blame, How
+
+_VALUES = {
+    "clock": "a clock",
+    "age": "an age",
+    "id": "an id",
+    "counter": "a number",
+    "whitespace": "the spacing",
+}
+_VERBS = {
+    How.EDITED: "was edited",
+    How.ADDED: "gained content",
+    How.REMOVED: "lost content",
+    How.MOVED: "moved to another place",
+    How.REORDERED: "came in another order",
+}
+
+
+def change(blame: Blame) -> str:
+    if blame.values:
+        return f"{listed([_VALUES[value] for value in blame.values])} changed in “{blame.label}”"
+    return f"“{blame.label}” {_VERBS[blame.how or How.EDITED]}"
+
+
+def drift(changes: Sequence[Blame]) -> str:
+    first, hidden = change(changes[0]), [f"“{blame.label}”" for blame in changes[1:]]
+    if len(hidden) > 4:
+        hidden[3:] = [f"{len(hidden) - 3} more"]
+    behind = f", and behind it {listed(hidden)} changed too" if hidden else ""
+    return f"{first[0].upper()}{first[1:]}{behind}."
+
+
+def unexplained(entry: Entry, earlier: Entry, rule: Rule, changed: bool) -> str:
+    ruled_out = ["a change at that point" if changed else "drift", "settings", "route"]
+    if rule.style == "marker":
+        ruled_out.append("markers")
+    if entry.idle_since(earlier) is not None:
+        ruled_out += ["concurrency", "expiry"] if rule.ttl_seconds else ["concurrency"]
+    tail = entry.kinds[len(earlier.kinds) :]
+    suspicion = ""
+    if Kind.SYSTEM in tail or Kind.DEVELOPER in tail:
+        suspicion = "; a gateway may have merged the new system message into the head"
+    elif Kind.THINKING in earlier.kinds and entry.opens_user_turn:
+        suspicion = "; the model may drop earlier reasoning at each new user turn"
+    elif "context_management" in entry.call.caching.settings:
+        suspicion = "; the server may have trimmed the context itself"
+    return f"The cache did not serve the prefix, with {listed(ruled_out)} ruled out{suspicion}."
+
+
+def unreported(call: Call) -> tuple[str, str]:
+    """What is missing, and how to get it."""
+    if call.usage.prompt_tokens is not None:
+        return "cached tokens", (
+            "The server reports no cached tokens: start vLLM with --enable-prompt-tokens-details "
+            "or SGLang with --enable-cache-report, or have the gateway pass the counts on."
+        )
+    if call.streamed and call.format == "openai-chat":
+        return "stream usage", (
+            'The stream carried no usage: send stream_options={"include_usage": True}.'
+        )
+    return "usage", "The response carried no usage: check that no gateway removes it."
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.3g} min" if seconds < 7200 else f"{seconds / 3600:.3g} h"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

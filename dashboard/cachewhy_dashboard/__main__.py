@@ -1,0 +1,19 @@
+"""The `cachewhy` command. It is installed with the SDK too, so it imports the server lazily."""
+
+import sys
+
+
+def main() -> None:
+    try:
+        from cachewhy_dashboard.cli import app
+
+        app(prog_name="cachewhy")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"The cachewhy command needs the server extra ({error.name} is missing): "
+            "install cachewhy[server]."
+        )
+
+
+if __name__ == "__main__":
+    main()
