@@ -59,6 +59,7 @@ def process(tmp_path, monkeypatch):
         ('x = f"""{g(\n1)}\nCurrent time: {now:{width}}"""', 3),
         ('x = ("é\\n" +\n"Current time: " + now)', 2),
         ("x = f'''\n{g(f\"Current time: {now}\")}'''", 2),
+        ('x = dedent(\n"""\nCurrent time: {now}""")', 3),
         ('x = 1\r\ny = "\\x43urrent\\N{SPACE}time: {}"', 2),
     ],
 )

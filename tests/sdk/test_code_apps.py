@@ -1,5 +1,8 @@
 import pytest
 
+from cachewhy.outline import Outlines
+from cachewhy_collector.diagnosis.diagnoser import Diagnoser
+from cachewhy_collector.diagnosis.rules import Rules
 from tests.apps import survey
 
 
@@ -11,6 +14,18 @@ def observed(tmp_path_factory):
 def names(observed):
     _, call, outlines = observed[-1]
     return [section.name for section in outlines[call.prompt.hashes[0]]]
+
+
+def findings(observed):
+    """The locations blamed for each source."""
+    known, found = Outlines(), {}
+    diagnoser = Diagnoser(known, Rules())
+    for _, call, outlines in observed:
+        for segment, outline in outlines.items():
+            known.add(segment, outline)
+        for blame in diagnoser.diagnose(call).blames():
+            found.setdefault((blame.source, blame.name), set()).update(map(str, blame.locations))
+    return found
 
 
 @pytest.mark.parametrize("app", survey.APPS)
@@ -32,3 +47,12 @@ def test_sections_are_named_from_code(observed):
 def test_headings_from_data_are_not_named(observed):
     assert names(observed["markdown"]) == [None, "Progress", "Scores", None]
     assert names(observed["database"]) == [None] * 4
+
+
+def test_a_finding_carries_the_line_that_wrote_its_source(observed):
+    found = {name: places for (_, name), places in findings(observed["wheel"]).items()}
+    assert found["Staffing"] == {"helpdesk/data/agent.txt:4"}
+
+
+def test_a_prompt_from_a_database_gives_one_finding_for_each_drifting_section(observed):
+    assert list(findings(observed["database"]).values()) == [set(), set()]

@@ -82,14 +82,24 @@ def renderings(line: str) -> set[str]:
 def skim(source: str) -> set[str]:
     """The runs of fixed text in a module's literals, at a fraction of the cost of parsing it."""
     bodies = []
-    for token in set(_TOKEN.findall(source)):
-        if token[0] != "#":
-            bodies.append(body := _unquote(token))
+    for token in _TOKEN.finditer(source):
+        if token[0][0] != "#" and not _is_docstring(token):
+            bodies.append(body := _unquote(token[0]))
             if "{" in body:  # Perhaps an f-string, whose fields may hold more strings.
                 bodies += _FIELDS.split(body)
                 bodies += skim("\n".join(field[1:-1] for field in _FIELDS.findall(body)))
     text = _unescape("\n".join(bodies).replace("\\\n", "\n"))
     return set(PLACEHOLDER.sub("\n", text).split("\n"))
+
+
+def _is_docstring(token: re.Match[str]) -> bool:
+    """Triple quotes that open a line, where the line before is not waiting for a value."""
+    if not token[0].startswith('"""'):
+        return False
+    before = token.string[max(token.start() - 200, 0) : token.start()].rstrip(" r")
+    previous = before.rstrip().rpartition("\n")[2]
+    waiting = "#" in previous or previous.endswith(("(", "[", ",", "+", "\\", '"', "'", '":'))
+    return not before or (before.endswith("\n") and not waiting)
 
 
 def _unquote(token: str) -> str:
