@@ -280,6 +280,12 @@ def test_the_same_attachment_and_question_in_a_new_turn_is_sent_again(app):
     assert read(request).count("pdf") == 2
 
 
+def test_an_attachment_does_not_carry_over_to_a_repeated_question(app):
+    app.layout.attach("Skills", "pdf")
+    app.ask("Go on")
+    assert tail(app.ask("Go on")) == "Go on"
+
+
 def test_only_the_running_turns_attachment_outlasts_a_compaction(app):
     app.layout.attach("Old", "csv")
     app.ask("Start")

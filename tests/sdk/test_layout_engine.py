@@ -1,6 +1,8 @@
 """The vendors' own clients send a layout's requests to a real engine."""
 
+import re
 from itertools import pairwise
+from pathlib import Path
 
 import anthropic
 import openai
@@ -68,3 +70,13 @@ def test_each_request_reads_all_of_the_one_before(engine, api, call, options):
             app.history += answer
     assert all(cached >= prompt for (prompt, _), (_, cached) in pairwise(counts)), counts
     assert app.layout.epoch == 1
+
+
+def test_the_manuals_examples_run(engine, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", engine)
+    manual = (Path(__file__).parents[2] / "docs" / "layout.md").read_text()
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), names)
+    names["client"].close()
+    assert names["response"].usage.cache_read_input_tokens > 100
+    assert names["summary"].usage.cache_read_input_tokens > 100

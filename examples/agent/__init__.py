@@ -1,0 +1,1 @@
+"""A coding agent with five drifting sources in one system prompt."""

@@ -1,0 +1,1 @@
+"""A chat server whose context moves, and whose summary has two renderings."""
