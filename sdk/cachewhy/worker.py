@@ -157,6 +157,9 @@ class Worker:
             failed = count - pipeline.export(self._take(count))
             with self._lock:
                 self._dropped += failed
+            if remaining:
+                # An exit may cut a backlog short, so send what is ready.
+                pipeline.sink.deliver(now=False)
         delivered = pipeline.sink.deliver(now=now)
         # While exports fail, the line that says so is enough.
         if delivered:

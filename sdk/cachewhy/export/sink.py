@@ -27,7 +27,7 @@ class Sink(Protocol):
     lost: int
 
     def add(self, drafts: Sequence[Draft]) -> None:
-        """Take these spans, and send them if this is a good time."""
+        """Take these spans. They may wait for `deliver`."""
 
     def deliver(self, *, now: bool) -> bool:
         """Send what waits, `now` or when it is due, and tell whether the way is clear."""
