@@ -141,12 +141,12 @@ def old_results_are_pruned(scene):
 @scenario(*EVERY)
 def summary_moves_into_the_system_prompt(scene):
     chat, summary = scene.begin(steps=6), scene.writer.lines(300)
-    chat.history = [Part("user", "\n".join(summary)), *chat.ask().history[-2:]]
-    # The kept reply was never in a request, so nothing proves that the conversation goes on.
+    chat.history = [Part("user", "\n".join(summary)), chat.ask().history[-1]]
+    # No message is kept, so nothing proves that the conversation goes on.
     scene.send(chat, "compaction cold hit")
     scene.proceed(chat, 2)
     chat.show("Earlier conversation", summary, at=3)
-    chat.history = chat.history[2:]
+    del chat.history[0]
     scene.send(chat.ask(), "drift")
     scene.proceed(chat, 2)
     scene.expect("drift", "pin")

@@ -33,25 +33,32 @@ def play_changes(scene, change, values, causes, chat=None):
         scene.proceed(chat, 2)
 
 
+def expect_model_switch(scene):
+    """Return the accepted causes. On Azure another model is also another deployment."""
+    if scene.target is AZURE:
+        scene.expect("parameter route", "hold_parameter hold_route")
+        return "parameter route"
+    scene.expect("parameter", "hold_parameter")
+    return "parameter"
+
+
 @scenario(*CLAUDE, *PREFIX, grows=True)
 def model_is_switched(scene):
     def switch(chat, model):
         chat.target = replace(chat.target, model=model)
 
-    play_changes(scene, switch, [scene.target.other_model], "parameter")
-    scene.expect("parameter", "hold_parameter")
+    play_changes(scene, switch, [scene.target.other_model], expect_model_switch(scene))
 
 
 @scenario(*CLAUDE, *PREFIX)
 def model_fails_over_and_returns(scene):
     """Back on the first model, the call reads all that this model ever saw."""
-    chat = scene.begin(steps=3)
+    chat, causes = scene.begin(steps=3), expect_model_switch(scene)
     chat.target = replace(scene.target, model=scene.target.other_model)
-    scene.send(chat.step(), "parameter")
+    scene.send(chat.step(), causes)
     chat.target = scene.target
-    scene.send(chat.step(), "hit parameter")
+    scene.send(chat.step(), f"hit {causes}")
     scene.proceed(chat, 2)
-    scene.expect("parameter", "hold_parameter")
 
 
 @scenario(ANTHROPIC, AUTOMATIC, BEDROCK, RESPONSES, IMPLICIT, grows=True)
