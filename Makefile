@@ -1,13 +1,16 @@
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test lint examples
 
 demo: $(READY)
 	$(BIN)/cachewhy demo
 
 test: $(READY)
 	$(BIN)/pytest
+
+examples: $(READY)
+	$(BIN)/python -m examples
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cachewhy.layout import Layout
+from cachewhy import Layout
 from examples.agent.instructions import INSTRUCTIONS, TOOLS
 from examples.agent.session import Session
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cachewhy.layout import Layout
+from cachewhy import Layout
 from examples.chat.instructions import INSTRUCTIONS
 from examples.chat.store import Conversation
 

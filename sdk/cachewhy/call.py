@@ -58,6 +58,8 @@ class Caching(Struct, frozen=True, omit_defaults=True, gc=False):
     ttl_seconds: Count | None = None
     settings: dict[str, int] = {}
     route: dict[str, int] = {}
+    # The provider that a gateway says it chose. Two of them may or may not share a cache.
+    upstream: int | None = None
     # The conversation whose history the server holds, if the request names one.
     thread: int | None = None
 

@@ -126,7 +126,8 @@ class Fingerprinter:
             explicit_only=request.explicit_only,
             ttl_seconds=request.ttl_seconds,
             settings=self._hashed(request.settings),
-            route=self._hashed({**request.route, **served_by, "upstream": reply.upstream}),
+            route=self._hashed(request.route | served_by),
+            upstream=self._hasher.short(str(reply.upstream)) if reply.upstream else None,
             thread=self._hasher.long(str(request.thread)) if request.thread else None,
         )
 

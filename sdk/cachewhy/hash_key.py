@@ -16,7 +16,7 @@ def load(settings: Settings) -> bytes:
 
 def _local_secret(settings: Settings) -> str:
     try:
-        secret = _kept_secret(_state_folder() / "cachewhy" / "hash-key")
+        secret = _kept_secret(state_folder() / "hash-key")
     except (OSError, RuntimeError, ValueError) as error:
         log.warning(
             "cachewhy cannot keep a hash key (%s), so this process's calls will not be compared "
@@ -33,9 +33,9 @@ def _local_secret(settings: Settings) -> str:
     return secret
 
 
-def _state_folder() -> Path:
+def state_folder() -> Path:
     folder = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(folder) if folder else Path.home() / ".local" / "state"
+    return (Path(folder) if folder else Path.home() / ".local" / "state") / "cachewhy"
 
 
 def _kept_secret(path: Path) -> str:

@@ -5,7 +5,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from cachewhy.layout import Layout
+from cachewhy import Layout
 
 APIS = ["anthropic", "bedrock", "openai-chat", "openai-responses", "openrouter"]
 MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")

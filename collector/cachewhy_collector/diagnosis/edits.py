@@ -83,7 +83,7 @@ class Edit(Struct, kw_only=True):
 
 
 def compare(old: Sequence[Placed], new: Sequence[Placed], part: str, end: int) -> list[Edit]:
-    """The edits from `old` to `new`, in order. `part` names the text, and `end` is where it ends."""
+    """The edits from `old` to `new`, in order. `part` names the text, which stops at `end`."""
     old_hashes, new_hashes = ([p.section.hash for p in side] for side in (old, new))
     lasting = {p.section.key for p in old} & {p.section.key for p in new}
     unchanged = set(old_hashes) & set(new_hashes)

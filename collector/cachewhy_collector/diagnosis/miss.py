@@ -167,6 +167,12 @@ class Inquiry(Struct, kw_only=True):
     def _provider(self) -> Miss | None:
         if self.rule.style == "checkpoint" and self.expected.estimated:
             return None  # Such a cache stores a shared opening only after it has missed on it.
+        if self.entry.call.caching.upstream != self.earlier.call.caching.upstream:
+            evidence = (
+                "Nothing in the request explains the miss, "
+                "but the gateway chose another upstream than for the earlier call."
+            )
+            return self._blame(Cause.PROVIDER, "gateway's upstream", Fix.HOLD_ROUTE, evidence)
         evidence = wording.unexplained(self.entry, self.earlier, self.rule, bool(self.changes))
         return self._blame(Cause.PROVIDER, "unexplained", Fix.NONE, evidence)
 

@@ -61,7 +61,7 @@ class Relation(StrEnum):
 
 
 class Blame(Struct, kw_only=True, omit_defaults=True):
-    """One thing that a call's loss is charged to. Blames with one cause and source are a finding."""
+    """What a call's loss is charged to. Blames with one cause and source are a finding."""
 
     # Stable across calls, whatever the source's position or content.
     source: str

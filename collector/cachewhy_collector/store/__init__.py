@@ -1,0 +1,1 @@
+"""The database: its tables, what is written to them and what is asked of them."""

@@ -1,0 +1,73 @@
+"""Sums calls by the minute, for pages and alerts. A minute is replaced whole, never added to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, delete
+
+from cachewhy.call import Call
+from cachewhy_collector import prices
+from cachewhy_collector.diagnosis.findings import Tally, tallies
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
+from cachewhy_collector.store.calls import minute_of
+from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.tables import LOSS, TRAFFIC
+
+_PLACE = ("service", "minute", "environment", "model", "release")
+_SUMS = ("calls", "prompt_tokens", "read_tokens", "write_tokens", "lost_tokens", "unpriced_tokens")
+
+
+class Rollup:
+    """The sums of some whole minutes of one service."""
+
+    def __init__(self, judged: Sequence[tuple[Call, Verdict]], rules: Rules) -> None:
+        self._traffic: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
+        self._costs: dict[tuple[Any, ...], float] = defaultdict(float)
+        self._losses: dict[tuple[Any, ...], Tally] = {}
+        for call, verdict in judged:
+            self._add(call, verdict, rules)
+
+    def replace(self, connection: Connection, service: str, first: int, last: int) -> None:
+        for table in (TRAFFIC, LOSS):
+            minutes = table.c.minute.between(first, last)
+            connection.execute(delete(table).where(table.c.service == service, minutes))
+        traffic = [
+            dict(zip((*_PLACE, "cause", "continues"), key, strict=True))
+            | {name: sums[name] for name in _SUMS}
+            | {"cost": self._costs[key]}
+            for key, sums in self._traffic.items()
+        ]
+        losses = [
+            dict(zip(_PLACE, key, strict=False))
+            | msgspec.structs.asdict(tally)
+            | {
+                "estimated": int(tally.estimated),
+                "latest": msgspec.json.encode(tally.latest).decode(),
+            }
+            for key, tally in self._losses.items()
+        ]
+        insert_new(connection, TRAFFIC, traffic)
+        insert_new(connection, LOSS, losses)
+
+    def _add(self, call: Call, verdict: Verdict, rules: Rules) -> None:
+        usage, lost = call.usage, verdict.lost_tokens
+        place = call.service, minute_of(call.id), call.environment, call.served_model, call.release
+        key = *place, verdict.cause, verdict.relation is Relation.PARENT
+        token_cost = prices.cost_of_lost_token(call, lost, rules.of(call))
+        sums = self._traffic[key]
+        sums["calls"] += 1
+        if verdict.cause not in (Cause.FAILED, Cause.UNREPORTED):
+            sums["prompt_tokens"] += usage.prompt_tokens or 0
+            sums["read_tokens"] += usage.cache_read_tokens or 0
+            sums["write_tokens"] += usage.cache_write_tokens or 0
+            sums["lost_tokens"] += lost
+            sums["unpriced_tokens"] += lost if token_cost is None else 0
+            self._costs[key] += lost * (token_cost or 0)
+        for tally in tallies(call, verdict, token_cost):
+            if (
+                kept := self._losses.setdefault((*place, tally.finding, tally.vote), tally)
+            ) is not tally:
+                kept.absorb(tally)

@@ -1,0 +1,144 @@
+"""Every table. Each large one leads its key with the service, so that it can be sharded.
+
+Calls and pieces are what arrived. Verdicts and rollups are derived, and can be made again.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, Table
+from sqlmodel import Field, SQLModel
+
+_CLUSTERED = {"sqlite_with_rowid": False}
+
+
+def _key(**options: Any) -> Any:
+    return Field(primary_key=True, **options)
+
+
+def _big() -> Any:
+    return Field(sa_type=BigInteger)
+
+
+def _real() -> Any:
+    return Field(sa_type=Double)
+
+
+class CallRow(SQLModel, table=True):
+    __tablename__ = "call"
+    __table_args__ = (
+        Index("call_by_trace", "trace_id"),
+        Index("call_by_response", "response_id"),
+        _CLUSTERED,
+    )
+
+    service: str = _key()
+    # Begins with the start time, so ids sort as calls started.
+    id: str = _key()
+    trace_id: str | None
+    response_id: str | None
+    body: bytes
+
+
+class PieceRow(SQLModel, table=True):
+    """What calls share, kept once: a run of segments, a segment's outline, or a section."""
+
+    __tablename__ = "piece"
+
+    service: str = _key()
+    hash: int = _key(sa_type=BigInteger)
+    body: bytes
+
+
+class DirtyRow(SQLModel, table=True):
+    """A minute whose calls need a diagnosis, and the last minute that they can affect."""
+
+    __tablename__ = "dirty"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int | None = _key(default=None)
+    service: str
+    minute: int
+    until: int
+
+
+class AwaitedRow(SQLModel, table=True):
+    """A piece that had not arrived when the calls of a minute needed it."""
+
+    __tablename__ = "awaited"
+
+    service: str = _key()
+    hash: int = _key(sa_type=BigInteger)
+    minute: int = _key()
+
+
+class VerdictRow(SQLModel, table=True):
+    __tablename__ = "verdict"
+    __table_args__ = (Index("verdict_by_conversation", "service", "conversation"), _CLUSTERED)
+
+    service: str = _key()
+    call_id: str = _key()
+    conversation: str
+    body: bytes
+
+
+class TrafficRow(SQLModel, table=True):
+    """One minute's calls of one cause."""
+
+    __tablename__ = "traffic"
+    __table_args__ = (_CLUSTERED,)
+
+    service: str = _key()
+    minute: int = _key()
+    environment: str = _key()
+    model: str = _key()
+    release: str = _key()
+    cause: str = _key()
+    # The calls continue a conversation, as against opening one.
+    continues: bool = _key()
+    calls: int
+    # These three count only the calls that reported both their prompt and their reads.
+    prompt_tokens: int = _big()
+    read_tokens: int = _big()
+    write_tokens: int = _big()
+    lost_tokens: int = _big()
+    unpriced_tokens: int = _big()
+    cost: float = _real()
+
+
+class LossRow(SQLModel, table=True):
+    """One minute's occurrences of one finding that point to the same fix."""
+
+    __tablename__ = "loss"
+    __table_args__ = (Index("loss_by_finding", "finding", "minute"),)
+
+    service: str = _key()
+    minute: int = _key()
+    environment: str = _key()
+    model: str = _key()
+    release: str = _key()
+    finding: str = _key()
+    vote: str = _key()
+    cause: str
+    calls: int
+    lost_tokens: int = _big()
+    unpriced_tokens: int = _big()
+    cost: float = _real()
+    estimated: int
+    detail: str
+    first_seen: float = _real()
+    last_seen: float = _real()
+    # JSON that begins with a call's id, so the greatest is the latest.
+    latest: str
+
+
+def table(row: type[SQLModel]) -> Table:
+    return SQLModel.metadata.tables[str(row.__tablename__)]
+
+
+CALL = table(CallRow)
+PIECE = table(PieceRow)
+DIRTY = table(DirtyRow)
+AWAITED = table(AwaitedRow)
+VERDICT = table(VerdictRow)
+TRAFFIC = table(TrafficRow)
+LOSS = table(LossRow)

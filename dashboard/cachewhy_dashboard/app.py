@@ -1,0 +1,25 @@
+"""Wires the collector and the dashboard into one web application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.ingest import endpoint
+from cachewhy_collector.store.database import Database
+from cachewhy_collector.worker import Worker
+
+
+def create_app(database: Database, rules: Rules) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        worker = Worker(database, rules)
+        worker.start()
+        yield
+        worker.stop()
+
+    # FastAPI's own documentation pages load scripts from other hosts.
+    app = FastAPI(title="cachewhy", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.include_router(endpoint.router(database))
+    return app

@@ -1,0 +1,14 @@
+"""The commands, one module each. They import the server when they run, so that all start fast."""
+
+import typer
+
+from cachewhy_dashboard.cli import analyze, serve
+
+app = typer.Typer(
+    help="Explains LLM prompt-cache misses.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(analyze.analyze)

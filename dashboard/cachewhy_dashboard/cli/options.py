@@ -1,0 +1,28 @@
+"""What several commands share."""
+
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from cachewhy_collector.diagnosis.rules import Rules
+
+Port = Annotated[
+    int, typer.Option(envvar="CACHEWHY_PORT", min=0, max=65535, help="0 picks a free one.")
+]
+RulesFile = Annotated[
+    Path | None,
+    typer.Option("--rules", envvar="CACHEWHY_RULES", help="A TOML file of your own cache rules."),
+]
+
+
+def load_rules(path: Path | None) -> Rules:
+    try:
+        return Rules(path.read_text(encoding="utf-8-sig") if path else "")
+    except (OSError, ValueError) as error:
+        fail(f"Cannot use the cache rules in {path}: {getattr(error, 'strerror', None) or error}.")
+
+
+def fail(message: str) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(2)

@@ -1,0 +1,125 @@
+"""A real collector, in this process or in its own, and spans to send to it."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from sqlalchemy import func, select
+
+from cachewhy import span as codec
+from cachewhy.export.ledger import Ledger
+from cachewhy.fingerprint import Fingerprinter
+from cachewhy.outline import Capture
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.ingest import endpoint, recording
+from cachewhy_collector.store import calls, queries
+from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.tables import CALL, DIRTY
+from cachewhy_collector.worker import Worker
+
+_VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
+
+
+def spans_of(records, service="shop", capture=Capture.NAMES):
+    """The spans that one process would export for these records, each outline sent once."""
+    fingerprinter, ledger, spans = Fingerprinter(b"test key", capture), Ledger(), []
+    for record in (recording.parse(msgspec.json.encode(record)) for record in records):
+        call, outlines = fingerprinter.call(record.exchange())
+        ledger.note(unsent := ledger.unsent(outlines))
+        attributes = codec.resource(service, "", record.release) | codec.attributes(call, unsent)
+        spans.append(span_of(attributes, call.started, call.duration_seconds or 0))
+    return spans
+
+
+def span_of(attributes, started, duration=1):
+    return Span(
+        trace_id=os.urandom(16),
+        span_id=os.urandom(8),
+        start_time_unix_nano=round(started * 1e6) * 1000,
+        end_time_unix_nano=round((started + duration) * 1e6) * 1000,
+        attributes=[
+            KeyValue(key=key, value=AnyValue(**{_VALUE_FIELDS[type(value)]: value}))
+            for key, value in attributes.items()
+        ],
+    )
+
+
+def export_request(spans):
+    return ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": spans}]}])
+
+
+class Collector:
+    """Ingest and diagnosis on a real database. The worker runs only when `settle` is called."""
+
+    def __init__(self, path):
+        self.path = path
+        self._open()
+
+    def _open(self):
+        self.database = Database(self.path)
+        self.worker = Worker(self.database, Rules())
+        app = FastAPI()
+        app.include_router(endpoint.router(self.database))
+        self.client = TestClient(app)
+
+    def restart(self):
+        self.database.close()
+        self._open()
+
+    def post(self, body, content_type="application/x-protobuf", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers["content-type"] = content_type
+        return self.client.post("/v1/traces", content=body, headers=headers)
+
+    def send(self, spans):
+        response = self.post(export_request(spans).SerializeToString())
+        assert (response.status_code, response.content) == (200, b"")
+
+    def settle(self):
+        self.worker.settle()
+        return self
+
+    def calls(self, service="shop"):
+        return stored_calls(self.database, service)
+
+    def findings(self):
+        with self.database.read() as connection:
+            return queries.findings_in(connection, queries.Scope())
+
+
+def stored_calls(database, service):
+    with database.read() as connection:
+        return calls.load(Pieces(connection, service), calls.query(service).order_by(CALL.c.id))
+
+
+def wait_until_diagnosed(database, seconds=60):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with database.read() as connection:
+            if not connection.scalar(select(func.count()).select_from(DIRTY)):
+                return
+        time.sleep(0.05)
+    raise TimeoutError("The collector did not finish its diagnosis.")
+
+
+@contextmanager
+def collector_process(path, *options):
+    """Runs `cachewhy serve` on a free port, and yields its URL."""
+    command = [sys.executable, "-m", "cachewhy_dashboard", "serve", "--port", "0"]
+    with subprocess.Popen(
+        [*command, "--database", path, *options], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
