@@ -2,7 +2,7 @@
 
 import typer
 
-from cachewhy_dashboard.cli import analyze, serve
+from cachewhy_dashboard.cli import analyze, demo, serve
 
 app = typer.Typer(
     help="Explains LLM prompt-cache misses.",
@@ -10,5 +10,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(analyze.analyze)

@@ -1,0 +1,1 @@
+"""`cachewhy demo`: example agents, a simulated provider, and what runs them."""

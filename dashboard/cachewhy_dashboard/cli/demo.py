@@ -1,0 +1,43 @@
+"""`cachewhy demo`."""
+
+import signal
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import typer
+
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_dashboard.cli.options import Port, fail
+
+_INTRODUCTION = """\
+Playing a week of three example services. The SDK and the collector are real.
+The provider, the users and the clock are simulated, and nothing leaves this machine."""
+
+
+def demo(port: Port = 4318) -> None:
+    """Show the dashboard on a simulated week of traffic. Needs no key and no network."""
+    # However the demo is ended, its database should go.
+    for ending in signal.Signals:
+        if ending.name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), TemporaryDirectory(prefix="cachewhy-demo-") as folder:
+        _run(port, Path(folder, "demo.db"))
+
+
+def _run(port: int, path: Path) -> None:
+    from cachewhy_collector.store.database import Database
+    from cachewhy_dashboard import server
+    from cachewhy_dashboard.app import create_app
+    from cachewhy_dashboard.demo import week
+
+    with closing(Database(path)) as database:
+        try:
+            listener = server.listen("127.0.0.1", port)
+            typer.echo(_INTRODUCTION)
+            week.fill(database, Rules())
+        except (server.CannotListen, week.AgentsFailed) as error:
+            fail(str(error))
+        application = create_app(database, Rules())
+        typer.echo(f"Dashboard: {server.address(listener)}  (Ctrl-C stops it and deletes the data)")
+        server.create(application).run([listener])

@@ -1,0 +1,129 @@
+"""`cachewhy demo`, as a user runs it. One run serves the tests that only look."""
+
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import httpx2
+import pytest
+
+import cachewhy_dashboard.demo
+from cachewhy_collector.store import queries
+from cachewhy_collector.store.database import Database
+from tests.support.collector import stored_calls
+from tests.support.demo import COMMAND, demo_process, press_ctrl_c, running_demo
+from tests.support.otlp_sink import OtlpSink, wait_until
+
+SERVICES = ("coding-agent", "help-desk", "shop-assistant")
+DAY = 86_400
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Run by a user whose own settings would send spans elsewhere, and without names."""
+    folder = tmp_path_factory.mktemp("demo")
+    with OtlpSink() as own_collector:
+        settings = {
+            "CACHEWHY_ENDPOINT": own_collector.url,
+            "CACHEWHY_CAPTURE": "hashes",
+            "CACHEWHY_DATABASE": str(folder / "own.db"),
+            "XDG_STATE_HOME": str(folder / "state"),
+            "PYTHONSAFEPATH": "1",
+        }
+        with running_demo(folder, **settings) as demo:
+            demo.folder, demo.own_collector = folder, own_collector
+            database = Database(demo.database)
+            with database.read() as connection:
+                demo.findings = queries.findings_in(connection, queries.Scope())
+            demo.stored = {service: stored_calls(database, service) for service in SERVICES}
+            database.close()
+            yield demo
+
+
+def drifts(demo, service):
+    return {f.source: f for f in demo.findings if (f.service, f.cause) == (service, "drift")}
+
+
+def test_every_call_is_diagnosed_before_the_address_is_printed(demo):
+    assert all(calls and all(c.verdict for c in calls) for calls in demo.stored.values())
+
+
+def test_it_says_that_it_is_simulated(demo):
+    assert "simulated" in demo.printed
+    environments = {c.call.environment for calls in demo.stored.values() for c in calls}
+    assert environments == {"simulated"}
+
+
+def test_the_traffic_covers_a_week_and_ends_now(demo):
+    ages = [time.time() - c.call.started for c in demo.stored["shop-assistant"]]
+    assert {age // DAY for age in ages} >= set(range(7))
+    assert min(ages) < 600
+
+
+def test_the_healthy_service_has_no_finding(demo):
+    assert [f for f in demo.findings if f.service == "help-desk"] == []
+
+
+def test_each_of_the_five_sources_gets_its_fix(demo):
+    assert {source: f.fix for source, f in drifts(demo, "coding-agent").items()} == {
+        "Branch": "coarsen",
+        "Memory index": "freeze",
+        "Task list": "freeze",
+        "Teammates online": "append",
+        "Active skill": "attach",
+    }
+
+
+def test_the_agent_compacts_and_idles(demo):
+    assert {"compaction", "expired"} <= {c.verdict.cause for c in demo.stored["coding-agent"]}
+
+
+def test_a_finding_points_at_the_line_that_wrote_it(demo):
+    place = drifts(demo, "coding-agent")["Task list"].locations[0]
+    file, _, rest = place.partition(":")
+    line, _, function = rest.partition(" in ")
+    code = Path(cachewhy_dashboard.demo.__file__).parent / file
+    assert function == "render_tasks"
+    assert "{status}" in code.read_text().splitlines()[int(line) - 1]
+
+
+def test_the_clock_costs_money_from_one_release_on(demo):
+    clock = drifts(demo, "shop-assistant")["Current time"]
+    drifted = [c.call for c in demo.stored["shop-assistant"] if c.verdict.cause == "drift"]
+    assert (clock.fix, clock.unpriced_tokens) == ("coarsen", 0)
+    assert clock.cost > 1
+    assert {call.release for call in drifted if call.started >= clock.first_seen} == {"2.4.0"}
+
+
+def test_it_leaves_the_users_collector_and_state_alone(demo):
+    assert demo.own_collector.requests == []
+    assert list(demo.folder.iterdir()) == [demo.database.parent]
+
+
+def test_a_taken_port_gets_one_sentence():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = subprocess.run([*COMMAND, "demo", f"--port={port}"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f"Port {port} is taken")
+    assert done.stderr.count("\n") == 1
+
+
+def test_ctrl_c_while_it_serves_ends_it_quietly_and_deletes_the_data(tmp_path):
+    with running_demo(tmp_path) as demo:
+        assert httpx2.get(f"{demo.url}/openapi.json").status_code == 200
+        press_ctrl_c(demo.process)
+        assert demo.process.communicate() == ("", "")
+    assert (demo.process.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize("end", [press_ctrl_c, subprocess.Popen.terminate])
+def test_it_can_be_ended_while_the_week_plays(tmp_path, end):
+    with demo_process(tmp_path) as process:
+        wait_until(lambda: any(log.stat().st_size > 400_000 for log in tmp_path.glob("*/*-wal")))
+        end(process)
+        # The agents share these pipes, so this also waits for their end.
+        printed, logged = process.communicate()
+    assert ("http://" in printed, logged) == (False, "")
+    assert (process.returncode, list(tmp_path.iterdir())) == (0, [])
