@@ -1,8 +1,12 @@
 """Spots changes to the system prompt that only repeat what a tool exchange told the model."""
 
-from cachewhy.values import WORD
+import re
 
 MAX_ECHOES = 32
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+# Lone letters are ticks and bullets. In scripts without spaces, each character counts as a word.
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}|\d")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
 def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
@@ -12,7 +16,7 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
     `T-4 docs: open` becoming `T-4 docs: done`, only `done`.
     """
     old, new = set(before.split("\n")), set(after.split("\n"))
-    heard = _words(exchange.replace("\\n", " "))
+    heard = _words(_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange))
     echoes = []
     for changed, other_side in ((new - old, old - new), (old - new, new - old)):
         others = [_words(line) for line in other_side] if len(other_side) <= MAX_ECHOES else []
@@ -26,5 +30,4 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
 
 
 def _words(text: str) -> set[str]:
-    # Lone letters are ticks and bullets, which a tool call does not spell out.
-    return {word for word in WORD.findall(text.lower()) if len(word) > 1 or word.isdigit()}
+    return set(_WORD.findall(text.lower()))

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from cachewhy.call import Call
 from cachewhy_collector.diagnosis import expectation, rounding, wording
-from cachewhy_collector.diagnosis.alignment import OLDEST_TURNS, Alignment
+from cachewhy_collector.diagnosis.alignment import Alignment
+from cachewhy_collector.diagnosis.history import OLDEST_TURNS
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.index import Index
 from cachewhy_collector.diagnosis.lineage import Lineage, Parent
@@ -23,6 +24,8 @@ from cachewhy_collector.diagnosis.verdict import (
 )
 
 _ROUNDING_SAMPLES = 32
+# A closing line or two, such as "Assistant:".
+_FOOTER_BYTES = 96
 # A cut that follows another within this many calls is a sliding window.
 _CALLS_BETWEEN_COMPACTIONS = 3
 # This many new heads in a row are a habit, even if each is then reused by its own conversation.
@@ -90,6 +93,8 @@ class Diagnoser:
         alignment = Alignment(earlier, entry, self._outlines)
         changes = alignment.of_parent()
         expected = expectation.of_parent(earlier, entry, rule)
+        if not expectation.uses_markers(earlier, rule):
+            changes = _without_tail(changes, earlier, expected)
         if alignment.dropped_bytes:  # What is gone could not have been read.
             kept = entry.tokens_in(entry.bytes_between(0, entry.last_reply or None))
             expected.reusable, expected.stored = (
@@ -117,6 +122,9 @@ class Diagnoser:
         earlier = sibling.entry
         alignment = Alignment(earlier, entry, self._outlines)
         changes = alignment.of_sibling() if sibling.differs else []
+        # Each call's own question differs, and is no fault if nothing that they share follows it.
+        while changes and changes[-1].segment >= earlier.head and _ends(changes[-1], earlier):
+            changes.pop()
         novel = earlier.verdict.trail.novel_heads + 1 if changes else 0
         verdict.trail = Trail(novel_heads=novel)
         # Two agents may well share most of a prompt. A changing value or a habit is a fault.
@@ -169,6 +177,26 @@ class Diagnoser:
         samples = self._index.recent(entry, *server, count=_ROUNDING_SAMPLES)
         rounded_off = [n for e in samples if (n := e.verdict.trail.rounded_off) is not None]
         return rounding.infer([e.read for e in (entry, *samples)], rounded_off, rule.slack_tokens)
+
+
+def _ends(change: Blame, earlier: Entry) -> bool:
+    """Nothing worth reusing follows the change in the earlier prompt."""
+    return earlier.size - change.offset - change.removed_bytes <= _FOOTER_BYTES
+
+
+def _without_tail(
+    changes: list[Blame], parent: Entry, expected: expectation.Expectation
+) -> list[Blame]:
+    """A prefix cache loses nothing by a tail that is thrown away or continued."""
+    last = changes[-1] if changes else None
+    in_last_turn = last and last.segment >= parent.last_turn and last.fix is Fix.PIN
+    if not (last and in_last_turn and last.how in (How.ADDED, How.REMOVED) and _ends(last, parent)):
+        return changes
+    expected.reusable = expected.stored = expected.stored - parent.tokens_in(
+        parent.size - last.offset
+    )
+    expected.estimated = True
+    return changes[:-1]
 
 
 def _is_compaction(entry: Entry, parent: Entry, dropped_bytes: int) -> bool:

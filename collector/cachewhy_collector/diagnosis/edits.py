@@ -30,7 +30,8 @@ class Edit(Struct, kw_only=True):
     offset: int
     before: list[Line] = []
     after: list[Line] = []
-    moved: bool = False
+    # The name of the subsection that came or went, where the source is the section around it.
+    inner: str | None = None
 
     @property
     def removed(self) -> list[Line]:
@@ -43,12 +44,10 @@ class Edit(Struct, kw_only=True):
     @property
     def how(self) -> How:
         removed, added = self.removed, self.added
-        if removed and added:
-            same_words = sorted(line.bag for line in removed) == sorted(line.bag for line in added)
-            return How.REORDERED if same_words and self.values != (WHITESPACE,) else How.EDITED
-        if removed or added:
-            return How.REMOVED if removed else How.ADDED
-        return How.MOVED if self.moved else How.REORDERED
+        same_words = sorted(line.bag for line in removed) == sorted(line.bag for line in added)
+        if same_words and self.values != (WHITESPACE,):
+            return How.REORDERED
+        return How.of(removed=bool(removed), added=bool(added))
 
     @property
     def values(self) -> tuple[str, ...]:
@@ -73,7 +72,7 @@ class Edit(Struct, kw_only=True):
     @property
     def detail(self) -> str | None:
         names = {line.name for line in self.changed}
-        return names.pop() if len(names) == 1 else None
+        return self.inner or (names.pop() if len(names) == 1 else None)
 
     @property
     def locations(self) -> tuple[Location, ...]:
@@ -110,6 +109,8 @@ def compare(old: Sequence[Placed], new: Sequence[Placed], part: str, end: int) -
             ):
                 shifted.append(edit)
                 continue
+            if section.opener == "subheading" and source != source_of(section.key):
+                edit.inner = section.name
             edit = edits.setdefault(source, edit)
             lines = [line for line in section.lines if line.hash not in relabelled]
             (edit.before if side is old else edit.after).extend(lines)

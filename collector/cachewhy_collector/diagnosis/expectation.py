@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from cachewhy.call import Marker
+from cachewhy.call import Kind, Marker
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame
@@ -88,9 +88,10 @@ def _tokens(parent: Entry, entry: Entry) -> tuple[int, bool]:
     reported, scaled = parent.call.usage.prompt_tokens, entry.tokens_in(parent.size)
     if entry.history_is_held:
         return reported or 0, False
-    grew = entry.size >= parent.size
-    inflated = grew and reported and reported > (entry.call.usage.prompt_tokens or 0) * 1.1
-    if reported is None or inflated or (reported > _INFLATED * scaled and not grew):
+    # Some templates leave out earlier reasoning, and then a longer request has fewer tokens.
+    inflated = Kind.THINKING not in parent.kinds and (reported or 0) > _INFLATED * scaled
+    shrank = entry.size >= parent.size and (reported or 0) > 1.1 * scaled * entry.size / parent.size
+    if reported is None or inflated or (shrank and Kind.THINKING not in parent.kinds):
         return scaled, True
     return reported, False
 

@@ -59,7 +59,7 @@ class Index:
         yield "history", entry.history_key
         yield "whole", entry.head_key, entry.history_key
         yield "opening", entry.hashes[: entry.head + 1]
-        turn = entry.hashes[entry.last_turn :]
+        turn = entry.hashes[max(entry.last_reply, entry.last_turn - 1) :]
         yield from (("turn", segment) for segment in {*turn[:3], *turn[-3:]})
         if entry.has_reply:
             yield "stem", entry.history_up_to(entry.last_turn)

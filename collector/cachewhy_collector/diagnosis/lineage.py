@@ -144,6 +144,8 @@ class Lineage:
         for other in candidates if replies else ():
             sent = similarity.turn_lines(other, self._outlines)
             related = similarity.contains(sent, lines) or similarity.contains(lines, sent)
+            # Nobody edits a tool's result by hand.
+            related |= Kind.TOOL_RESULT in other.kinds[other.last_turn :]
             familiar = other.has_reply or other.head_key == entry.head_key
             if _may_be_one(entry, other) and (
                 (related and familiar) or other.verdict.trail.rewritten
@@ -156,12 +158,12 @@ class Lineage:
         if entry.has_reply:
             return None
         lines = similarity.turn_lines(entry, self._outlines)
-        hashes, best, most = {line.hash for line in lines}, None, _DISTINCTIVE_BYTES
+        best, most = None, _DISTINCTIVE_BYTES
         for other in self._sharing(entry, lines):
             sent = similarity.turn_lines(other, self._outlines)
-            grew = len(sent) < len(lines) and all(line.hash in hashes for line in sent)
-            if grew and similarity.size_of(sent) > most and _may_be_one(entry, other):
-                best, most = other, similarity.size_of(sent)
+            kept = similarity.shared_bytes(sent, lines)
+            if kept > most and _continues(sent, lines) and _may_be_one(entry, other):
+                best, most = other, kept
         if best and similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
             return best
         return None
@@ -190,6 +192,23 @@ class Lineage:
             if similarity.head_likeness(other, entry, self._outlines) >= _ALIKE:
                 return other if _is_much_shorter(entry, other) else None
         return None
+
+
+def _continues(sent: list[Line], lines: list[Line]) -> bool:
+    """`lines` has all that was sent and more, but perhaps for its oldest stretch."""
+    was, now = [line.shape for line in sent], [line.shape for line in lines]
+    if set(was) <= set(now):
+        return len(was) < len(now)
+    start = common_prefix(was, now)
+    if start == len(now) or now[start] not in was[start + 1 :]:
+        return False
+    # The last line may be a cue such as "Assistant:", which the reply has since completed.
+    rest = was[was.index(now[start], start + 1) : -1]
+    return (
+        len(rest) > 1
+        and now[start : start + len(rest)] == rest
+        and len(now) > start + len(rest) + 1
+    )
 
 
 def _started(entry: Entry) -> float:

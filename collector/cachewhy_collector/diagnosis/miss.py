@@ -40,19 +40,13 @@ class Inquiry(Struct, kw_only=True):
         if self.changes and not self.certain and self._read_past(self.changes[0]):
             return None
         drift = self._drift()
-        # Without a change to point at, only a gap too wide for rounding or scaling is a miss.
-        vague = self.expected.estimated and 2 * self.entry.read >= self.expected.reusable
-        if not drift and (vague or not self._lost(self.rounding.most)):
+        # Without a change to point at, only a gap too wide for an estimate's error is a miss.
+        if not drift and self.expected.estimated and 2 * self.entry.read >= self.expected.reusable:
             return None
-        return (
-            self._expired()
-            or self._route()
-            or self._parameter(drift)
-            or drift
-            or self._concurrent()
-            or self._marker()
-            or self._provider()
-        )
+        found = self._expired() or self._route() or self._parameter(drift) or drift
+        if found or not self._lost(self.rounding.most):
+            return found
+        return self._concurrent() or self._marker() or self._provider()
 
     def _lost(self, block: int, reusable: int | None = None) -> int:
         reusable = self.expected.reusable if reusable is None else reusable

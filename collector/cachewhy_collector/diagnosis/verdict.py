@@ -52,6 +52,12 @@ class How(StrEnum):
     MOVED = "moved"
     REORDERED = "reordered"
 
+    @classmethod
+    def of(cls, *, removed: bool, added: bool) -> "How":
+        if removed and added:
+            return cls.EDITED
+        return cls.REMOVED if removed else cls.ADDED if added else cls.REORDERED
+
 
 class Relation(StrEnum):
     """How a call stands to the earlier call that it is compared with."""
@@ -78,7 +84,10 @@ class Blame(Struct, kw_only=True, omit_defaults=True):
     # Where the change is in the earlier call's prompt: the segment, and bytes from the start.
     segment: int = 0
     offset: int = 0
+    removed_bytes: int = 0
     added_bytes: int = 0
+    # The size of the whole source after the change.
+    size: int = 0
     locations: tuple[Location, ...] = ()
     fix_class: FixClass | None = None
     removed_text: tuple[str, ...] = ()

@@ -1,0 +1,99 @@
+"""Turns the differences between two calls' segments into blames."""
+
+from collections.abc import Sequence
+
+from cachewhy.outline import Line
+from cachewhy.values import Value
+from cachewhy_collector.diagnosis import edits
+from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Placed
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.similarity import shared_bytes, size_of
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
+
+_SHOWN_LINES = 12
+# Less than this, replaced whole, is more likely a state than a turn's own material.
+_REPLACED_BYTES = 160
+
+
+class Comparison:
+    def __init__(self, old: Entry, new: Entry, outlines: OutlineSource) -> None:
+        self.old, self.new, self.outlines = old, new, outlines
+        # An outline that a change needed has not arrived, so the changes cannot be trusted.
+        self.incomplete = False
+
+    def placed(self, entry: Entry, positions: Sequence[int]) -> list[Placed]:
+        placed = []
+        for position in positions:
+            outline = self.outlines.get(entry.hashes[position])
+            self.incomplete |= outline is None
+            offset = entry.bytes_between(0, position)
+            for section in outline or ():
+                placed.append(Placed(section, position, offset))
+                offset += section.size
+        return placed
+
+    def edits(self, before: Sequence[int], after: Sequence[int], part: str) -> list[Edit]:
+        """The edits that turn the old call's segments `before` into the new call's `after`."""
+        old, new = self.old, self.new
+        if [old.hashes[i] for i in before] == [new.hashes[i] for i in after]:
+            return []
+        was, now = self.placed(old, before), self.placed(new, after)
+        end = old.bytes_between(0, before[-1] + 1 if before else old.head)
+        if (found := edits.compare(was, now, part, end)) or not was:
+            return found
+        # Every line is the same, so blank lines or the split into blocks changed.
+        at = next((p for p in was if old.hashes[p.segment] not in new.hashes), was[0])
+        spacing = Edit(
+            source=part, name=part, section=at.section, segment=at.segment, offset=at.offset
+        )
+        spacing.before, spacing.after = ([Line(hash=n, size=0, shape=0, bag=0)] for n in (0, 1))
+        return [spacing]
+
+    def whole(self, segment: int, source: str, how: How, fix: Fix) -> Blame:
+        """A change that begins where one of the old call's segments does."""
+        offset = self.old.bytes_between(0, segment)
+        return Blame(source=source, name=source, how=how, fix=fix, segment=segment, offset=offset)
+
+    def blame(self, edit: Edit) -> Blame:
+        removed, added = edit.removed, edit.added
+        return Blame(
+            source=edit.source,
+            name=edit.name,
+            detail=edit.detail,
+            fix=self._fix(edit),
+            how=edit.how,
+            values=edit.values,
+            segment=edit.segment,
+            offset=edit.offset,
+            removed_bytes=size_of(removed),
+            added_bytes=size_of(added),
+            size=size_of(edit.after),
+            locations=edit.locations,
+            fix_class=edit.section.fix_class,
+            removed_text=tuple(line.text for line in removed[:_SHOWN_LINES] if line.text),
+            added_text=tuple(line.text for line in added[:_SHOWN_LINES] if line.text),
+        )
+
+    def _fix(self, edit: Edit) -> Fix:
+        """The shape of the change decides first, then the evidence for class A, B or C."""
+        values = set(edit.values)
+        if edit.how is How.REORDERED:
+            return Fix.SORT
+        if values == {WHITESPACE}:
+            return Fix.PIN
+        if values and values <= {Value.CLOCK, Value.AGE}:
+            return Fix.COARSEN
+        if all(line.hash in self.new.call.echoes for line in edit.added or edit.removed):
+            return Fix.FREEZE
+        if Value.ID in values and Value.COUNTER not in values:
+            return Fix.ATTACH
+        return Fix.ATTACH if self._lasted_one_turn(edit) else Fix.APPEND
+
+    def _lasted_one_turn(self, edit: Edit) -> bool:
+        trail = self.old.verdict.trail
+        if edit.how is How.REMOVED:
+            # A section that the first turn already had arrived with that turn.
+            return edit.source in trail.grown or (trail.user_turn == 0 and not edit.after)
+        body = edit.before[1:]
+        replaced = len(edit.removed) > 1 and 2 * shared_bytes(body, edit.after) < size_of(body)
+        return replaced and size_of(body) >= _REPLACED_BYTES and self.new.opens_user_turn
