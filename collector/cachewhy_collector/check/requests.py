@@ -1,0 +1,104 @@
+"""A test's requests, each with the earlier one that it should extend."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cachewhy import formats
+from cachewhy.call import Usage
+from cachewhy.code import CodeIndex
+from cachewhy.exchange import Exchange
+from cachewhy.fingerprint import Fingerprinter
+from cachewhy.formats.wire import Block
+from cachewhy.outline import Capture, Location, Outline
+from cachewhy_collector.diagnosis.diagnoser import Diagnoser
+from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.rules import Rule, Rules
+from cachewhy_collector.diagnosis.verdict import Relation
+
+# Reading the application's code is the slow part, so a test run does it once.
+_code_index = cache(CodeIndex)
+_rules = cache(Rules)
+
+
+class Request(Struct, kw_only=True):
+    number: int
+    exchange: Exchange
+    sender: Location | None
+    entry: Entry
+    outlines: dict[int, Outline]
+    rule: Rule
+    parent: "Request | None" = None
+
+    @property
+    def body(self) -> Any:
+        return msgspec.json.decode(self.exchange.request_body)
+
+    def blocks(self) -> list[Block]:
+        """Each segment, with its text."""
+        format = formats.recognise(self.exchange.url)
+        parts = format.read_request(self.exchange).parts if format else []
+        read = (block for reader, raw in parts for block in reader(msgspec.json.decode(raw)))
+        return [block for block in read if isinstance(block, Block)]
+
+
+def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
+    code, rules = _code_index(), _rules()
+    outlines: dict[int, Outline] = {}
+    fingerprinter, diagnoser = Fingerprinter(b"", Capture.TEXT, code), Diagnoser(outlines, rules)
+    requests: list[Request] = []
+    for index, (exchange, sender) in enumerate(sent):
+        code.refresh()
+        call, new_outlines = fingerprinter.call(exchange, id=str(index))
+        outlines |= new_outlines
+        # A mock's counts and errors mean nothing, and neither does a test's clock.
+        call = replace(call, usage=Usage(), error=None, started=float(index))
+        entry = Entry(replace(call, first_byte_seconds=None, duration_seconds=None))
+        entry.verdict = diagnoser.diagnose(entry.call)
+        requests.append(
+            Request(
+                number=index + 1,
+                exchange=exchange,
+                sender=sender,
+                entry=entry,
+                outlines=outlines,
+                rule=rules.of(call),
+                parent=_parent(entry, requests),
+            )
+        )
+    return requests
+
+
+def _parent(entry: Entry, earlier: Sequence[Request]) -> Request | None:
+    """The diagnosis takes a doubtful call for a new conversation. A check must not pass on that."""
+    verdict, named = entry.verdict, entry.call.conversation
+    peers = [r for r in earlier if r.entry.hashes and r.entry.call.conversation == named]
+    if verdict.relation is Relation.PARENT and verdict.earlier_call:
+        found = earlier[int(verdict.earlier_call)]
+        if found.entry.call.conversation in (None, named) or named is None:
+            return _latest_after(found, peers) if _is_distant(found.entry, entry) else found
+    if not entry.has_reply or not peers:
+        return None
+    # One-shot calls behind the same worked examples have replies, but no past.
+    examples = entry.history_up_to(entry.last_turn)
+    if any(r.entry.history_up_to(r.entry.last_turn) == examples for r in peers):
+        return None
+    return next((r for r in peers[::-1] if r.entry.head_key == entry.head_key), peers[-1])
+
+
+def _is_distant(ancestor: Entry, entry: Entry) -> bool:
+    """Its whole history opens this one's, but more than a reply and a turn came since."""
+    end = entry.head + len(ancestor.hashes) - ancestor.head
+    return end < entry.last_reply and entry.history_up_to(end) == ancestor.history_key
+
+
+def _latest_after(ancestor: Request, peers: Sequence[Request]) -> Request:
+    latest = ancestor
+    for request in peers:
+        if request.parent is latest:
+            latest = request
+    return latest

@@ -1,0 +1,97 @@
+"""The fixture as another project's test run meets it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+MANUAL = Path(__file__).parents[2] / "docs" / "ci-check.md"
+APPLICATION = """
+import anthropic, httpx2
+
+def instructions(turn):
+    return f"## Rules\\nBe brief.\\n\\n## Budget\\nTurns left for this user: {9 - turn}"
+
+def converse():
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json={}))
+    client = anthropic.Anthropic(api_key="dummy", http_client=httpx2.Client(transport=transport))
+    history = []
+    for turn in range(2):
+        history.append({"role": "user", "content": "Go on."})
+        client.messages.create(model="m", max_tokens=9, system=instructions(turn), messages=history)
+        history.append({"role": "assistant", "content": "Done."})
+"""
+WITHOUT_SERVER = """
+import sys
+for name in "alembic fastapi genai_prices jinja2 plotly rich sqlalchemy sqlmodel typer".split():
+    sys.modules[name] = None
+"""
+
+
+@pytest.fixture
+def project(pytester):
+    pytester.makeconftest(WITHOUT_SERVER)
+    return pytester
+
+
+def test_without_the_server_extra_drift_fails_and_the_manuals_example_passes(project):
+    project.makepyfile(
+        shop=APPLICATION,
+        test_manual=re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1],
+        test_drift="""
+            def test_drift(prompt_cache):
+                import shop  # The HTTP client is first imported with the hook in place.
+                shop.converse()
+
+            def test_unchecked():
+                import shop
+                shop.converse()
+        """,
+    )
+
+    result = project.runpytest_subprocess()
+
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "Request 2 does not extend request 1: a number changed in “Budget*",
+            "  written at shop.py:4 in instructions",
+            "  sent from shop.py:12 in converse",
+            "    - Turns left for this user: 9",
+            "    + Turns left for this user: 8",
+        ]
+    )
+
+
+def test_a_test_that_sends_nothing_fails_however_it_got_the_fixture(pytester):
+    pytester.makepyfile("""
+        def test_argument(prompt_cache): pass
+        def test_lookup(request): request.getfixturevalue("prompt_cache")
+    """)
+    result = pytester.runpytest()
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["*the test sent no LLM request*"])
+
+
+def test_a_tests_own_failure_or_skip_is_all_that_is_reported(pytester):
+    pytester.makepyfile("""
+        import pytest
+        def test_fails(prompt_cache): raise KeyError
+        def test_skips(prompt_cache): pytest.skip()
+    """)
+    result = pytester.runpytest()
+    result.assert_outcomes(failed=1, skipped=1)
+    result.stdout.no_fnmatch_line("*no LLM request*")
+
+
+def test_an_unused_plugin_imports_nothing_but_itself(pytester):
+    pytester.makepyfile("""
+        import sys
+        def test_modules():
+            ours = {name for name in sys.modules if name.startswith(("cachewhy", "msgspec"))}
+            package = "cachewhy_collector"
+            assert ours == {package, f"{package}.check", f"{package}.check.plugin"}
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
