@@ -1,9 +1,13 @@
 BIN := .venv/bin
+SERVER := .venv/.server
 READY := .venv/.ready
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(NEW_ENOUGH) 2>/dev/null && break; done; echo $$name)
 
 .PHONY: demo test lint examples
 
-demo: $(READY)
+demo: $(SERVER)
 	$(BIN)/cachewhy demo
 
 test: $(READY)
@@ -19,9 +23,16 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 $(BIN)/uv:
-	python3 -m venv .venv
-	$(BIN)/pip install --quiet uv
+	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { echo "cachewhy needs Python 3.11 or newer." \
+		"Install it, or name yours: make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+# The demo does not wait for the development tools, and --inexact keeps them if they are there.
+$(SERVER): pyproject.toml uv.lock | $(BIN)/uv
+	$(BIN)/uv sync --frozen --quiet --compile-bytecode --no-dev --extra server --inexact
+	@touch $@
 
 $(READY): pyproject.toml uv.lock | $(BIN)/uv
 	$(BIN)/uv sync --frozen --quiet
-	touch $@
+	@touch $@
