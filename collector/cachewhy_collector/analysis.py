@@ -1,6 +1,7 @@
 """Diagnoses recordings in one pass, with no collector and no database."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from cachewhy.fingerprint import Fingerprinter
 from cachewhy.outline import Capture, Outline
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
-from cachewhy_collector.diagnosis.findings import Finding, Tally, findings, tallies
+from cachewhy_collector.diagnosis.findings import Finding, findings
+from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, Plan, plan
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.tally import Tally, tallies
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 from cachewhy_collector.ingest import recording
 from cachewhy_collector.ingest.recording import UnusableInput
@@ -43,6 +46,8 @@ class Report(Struct):
     hit_rate: float | None
     calls: list[CallReport]
     findings: list[Finding]
+    # One for each service.
+    plans: list[Plan]
     skipped: list[Skipped]
 
 
@@ -68,21 +73,42 @@ def analyze(
             "Found no LLM call. Each line should be a JSON object with url, request_body and "
             f"response_body, in UTF-8.{first}"
         )
-    diagnosers = {
-        service: Diagnoser(outlines, rules) for service in {r.call.service for r in recorded}
-    }
-    verdicts: dict[str, Verdict] = {}
-    found: list[Tally] = []
-    for call in (record.call for record in sorted(recorded, key=lambda record: record.order)):
-        verdicts[call.id] = verdict = diagnosers[call.service].diagnose(call)
-        cost = prices.cost_of_lost_token(call, verdict.lost_tokens, rules.of(call))
-        found += tallies(call, verdict, cost)
+    calls = [record.call for record in sorted(recorded, key=lambda record: record.order)]
+    diagnosers = {service: Diagnoser(outlines, rules) for service in {c.service for c in calls}}
+    verdicts = {call.id: diagnosers[call.service].diagnose(call) for call in calls}
+    found = _findings(calls, verdicts, rules)
+    plans = (_plan(service, calls, verdicts, found, rules) for service in sorted(diagnosers))
     return Report(
-        hit_rate=_hit_rate([record.call for record in recorded]),
+        hit_rate=_hit_rate(calls),
         calls=[_call_report(record, verdicts[record.call.id]) for record in recorded],
-        findings=findings(found),
+        findings=found,
+        plans=[made for made in plans if made and made.steps],
         skipped=skipped,
     )
+
+
+def _findings(calls: list[Call], verdicts: dict[str, Verdict], rules: Rules) -> list[Finding]:
+    found: list[Tally] = []
+    written: Counter[tuple[str, str]] = Counter()
+    for call in calls:
+        verdict = verdicts[call.id]
+        cost = prices.cost_of_lost_token(call, verdict.lost_tokens, rules.of(call))
+        found += tallies(call, verdict, cost)
+        written[call.service, call.served_model] += call.usage.cache_write_tokens or 0
+    return findings(found, rules, written)
+
+
+def _plan(
+    service: str,
+    calls: list[Call],
+    verdicts: dict[str, Verdict],
+    found: list[Finding],
+    rules: Rules,
+) -> Plan | None:
+    own = [call for call in calls if call.service == service]
+    latest = {verdicts[call.id].conversation for call in own[-SAMPLE_CALLS // 2 :]}
+    whole = [call for call in own if verdicts[call.id].conversation in latest][-SAMPLE_CALLS:]
+    return plan([prices.sampled(call, verdicts[call.id], rules) for call in whole], found)
 
 
 def _read(

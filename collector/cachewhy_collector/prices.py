@@ -6,23 +6,16 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from genai_prices import Usage, calc_price
-from msgspec import Struct
 
 from cachewhy.call import Call
-from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.replay import Rates, Sampled
+from cachewhy_collector.diagnosis.rules import Rule, Rules
+from cachewhy_collector.diagnosis.verdict import Verdict
 
 # Price tiers begin at multiples of this, and prices that vary by time of day change on half hours.
 _TIER_TOKENS = 4000
 _PERIOD_SECONDS = 1800
 _MILLION = 1_000_000
-
-
-class Rates(Struct, frozen=True):
-    """Dollars for one prompt token."""
-
-    input: float
-    read: float
-    write: float
 
 
 def rates(call: Call, rule: Rule) -> Rates | None:
@@ -46,6 +39,11 @@ def cost_of_lost_token(call: Call, lost_tokens: int, rule: Rule) -> float | None
         return None
     written = min(1, (call.usage.cache_write_tokens or 0) / lost_tokens)
     return written * rate.write + (1 - written) * rate.input - rate.read
+
+
+def sampled(call: Call, verdict: Verdict, rules: Rules) -> Sampled:
+    rule = rules.of(call)
+    return Sampled(call, verdict, rule, rates(call, rule))
 
 
 @lru_cache(maxsize=4096)

@@ -16,7 +16,8 @@ from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.index import MAX_CALLS
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
-from cachewhy_collector.store import calls
+from cachewhy_collector.review import review
+from cachewhy_collector.store import calls, reviews
 from cachewhy_collector.store.calls import HORIZON_MINUTES, Diagnosed, first_id, minute_of
 from cachewhy_collector.store.database import Database, insert_new
 from cachewhy_collector.store.pieces import Pieces
@@ -30,6 +31,8 @@ _PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5.0
 # Further back than this, a diagnoser may have forgotten calls that a replay needs.
 _REWIND_MINUTES = 60
+# A review waits this many times as long as the last one took.
+_REVIEW_REST = 30
 
 
 class Worker:
@@ -37,6 +40,7 @@ class Worker:
         self._database = database
         self._rules = rules
         self._replays: dict[str, _Replay] = {}
+        self._review_due: dict[str, float] = {}
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="diagnosis", daemon=True)
 
@@ -48,9 +52,10 @@ class Worker:
         self._thread.join()
 
     def settle(self) -> None:
-        """Diagnose until no minute is dirty."""
+        """Diagnose until no minute is dirty, and bring the plans up to date."""
         while self.step():
             pass
+        self._review(due_only=False)
 
     def step(self) -> bool:
         """Diagnose a page of each dirty service's calls, and tell whether some are behind."""
@@ -64,13 +69,32 @@ class Worker:
             began = monotonic()
             try:
                 behind = self.step()
+                busy_seconds = monotonic() - began
+                if not behind:
+                    self._review(due_only=True)
             except Exception:
                 log.exception("The diagnosis failed, and will try again.")
                 pause = _LONGEST_PAUSE_SECONDS
                 continue
             # Each step replays the current minute, so resting in proportion keeps that cheap.
-            rest = min(max(_PAUSE_SECONDS, 4 * (monotonic() - began)), _LONGEST_PAUSE_SECONDS)
+            rest = min(max(_PAUSE_SECONDS, 4 * busy_seconds), _LONGEST_PAUSE_SECONDS)
             pause = 0 if behind else rest
+
+    def _review(self, *, due_only: bool) -> None:
+        with self._database.read() as connection:
+            services = reviews.stale_services(connection)
+        for service in services:
+            if due_only and monotonic() < self._review_due.get(service, 0):
+                continue
+            began = monotonic()
+            # Cleared first, so that what changes meanwhile marks it again.
+            with self._database.write() as connection:
+                reviews.set_stale(connection, [service], stale=False)
+            with self._database.read() as connection:
+                made = review(connection, service, self._rules)
+            with self._database.write() as connection:
+                reviews.save(connection, service, made)
+            self._review_due[service] = began + _REVIEW_REST * (monotonic() - began)
 
     def _page(self, service: str) -> bool:
         # Taken out, so that a page that fails leaves no half-advanced diagnoser behind.
@@ -104,6 +128,7 @@ class Worker:
                     connection, DIRTY, [{"service": service, "minute": following, "until": until}]
                 )
             insert_new(connection, AWAITED, replay.awaited)
+            reviews.set_stale(connection, [service])
             arrived = _mark_arrivals(connection, service)
         self._replays[service] = replay
         return goes_on or arrived or len(done) < len(marks)

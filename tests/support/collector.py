@@ -94,7 +94,7 @@ class Collector:
 
     def findings(self):
         with self.database.read() as connection:
-            return queries.findings_in(connection, queries.Scope())
+            return queries.findings_in(connection, queries.Scope(), Rules())
 
 
 def stored_calls(database, service):

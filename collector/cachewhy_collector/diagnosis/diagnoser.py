@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from cachewhy.call import Call
 from cachewhy_collector.diagnosis import expectation, rounding, wording
 from cachewhy_collector.diagnosis.alignment import Alignment
-from cachewhy_collector.diagnosis.history import OLDEST_TURNS
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.history import OLDEST_TURNS
 from cachewhy_collector.diagnosis.index import Index
 from cachewhy_collector.diagnosis.lineage import Lineage, Parent
 from cachewhy_collector.diagnosis.miss import Inquiry

@@ -35,6 +35,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     write_factor: float = 1.0
     long_write_factor: float = 1.0
     settings: dict[str, Level] = {}
+    # What else this provider offers, by the name of a fix.
+    notes: dict[str, str] = {}
     # Dollars for a million tokens, in place of the list prices.
     input_price: Annotated[float, Meta(ge=0)] | None = None
     read_price: Annotated[float, Meta(ge=0)] | None = None

@@ -6,9 +6,11 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Table, case, func, select
 
-from cachewhy_collector.diagnosis.findings import Example, Finding, Tally, findings
+from cachewhy_collector.diagnosis.findings import Finding, findings
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.tally import Example, Tally
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
-from cachewhy_collector.store.tables import LOSS
+from cachewhy_collector.store.tables import LOSS, MARK, TRAFFIC
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -31,7 +33,9 @@ class Scope(Struct, frozen=True, kw_only=True):
         ]
 
 
-def findings_in(connection: Connection, scope: Scope, id: str | None = None) -> list[Finding]:
+def findings_in(
+    connection: Connection, scope: Scope, rules: Rules, id: str | None = None
+) -> list[Finding]:
     """The scope's findings, dearest first, or only the one with this id."""
     group, c = [LOSS.c.finding, LOSS.c.service, LOSS.c.cause, LOSS.c.vote], LOSS.c
     sums = [func.sum(c[n]).label(n) for n in ("calls", "lost_tokens", "cost", "unpriced_tokens")]
@@ -43,7 +47,17 @@ def findings_in(connection: Connection, scope: Scope, id: str | None = None) -> 
         .where(*scope.conditions(LOSS), *([c.finding == id] if id else []))
         .group_by(*group)
     )
-    return findings(_tally(dict(row)) for row in connection.execute(statement).mappings())
+    tallies = [_tally(dict(row)) for row in connection.execute(statement).mappings()]
+    classes = select(MARK.c.finding, MARK.c.fix_class).where(MARK.c.fix_class.is_not(None))
+    # Only the advice on a longer lifetime needs the writes.
+    written = _written(connection, scope) if any(t.vote is Fix.EXTEND_TTL for t in tallies) else {}
+    return findings(tallies, rules, written, dict(connection.execute(classes).all()))
+
+
+def _written(connection: Connection, scope: Scope) -> dict[tuple[str, str], int]:
+    group = TRAFFIC.c.service, TRAFFIC.c.model
+    sums = select(*group, func.sum(TRAFFIC.c.write_tokens)).where(*scope.conditions(TRAFFIC))
+    return {(s, model): int(n) for s, model, n in connection.execute(sums.group_by(*group))}
 
 
 def _tally(row: dict[Any, Any]) -> Tally:

@@ -9,8 +9,8 @@ from sqlalchemy import Connection, delete
 
 from cachewhy.call import Call
 from cachewhy_collector import prices
-from cachewhy_collector.diagnosis.findings import Tally, tallies
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.tally import Tally, tallies
 from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
 from cachewhy_collector.store.calls import minute_of
 from cachewhy_collector.store.database import insert_new

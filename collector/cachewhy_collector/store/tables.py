@@ -127,8 +127,29 @@ class LossRow(SQLModel, table=True):
     detail: str
     first_seen: float = _real()
     last_seen: float = _real()
-    # JSON that begins with a call's id, so the greatest is the latest.
+    # JSON whose first field is a call's id, so the greatest is the latest.
     latest: str
+
+
+class MarkRow(SQLModel, table=True):
+    """What the user said about a finding."""
+
+    __tablename__ = "mark"
+
+    finding: str = _key()
+    service: str
+    ignored: bool
+    fix_class: str | None
+
+
+class ReviewRow(SQLModel, table=True):
+    """A service's plan and the states of its findings, as last worked out."""
+
+    __tablename__ = "review"
+
+    service: str = _key()
+    stale: bool
+    body: bytes
 
 
 def table(row: type[SQLModel]) -> Table:
@@ -142,3 +163,5 @@ AWAITED = table(AwaitedRow)
 VERDICT = table(VerdictRow)
 TRAFFIC = table(TrafficRow)
 LOSS = table(LossRow)
+MARK = table(MarkRow)
+REVIEW = table(ReviewRow)

@@ -61,11 +61,26 @@ def upgrade() -> None:
     )
     op.create_index("loss_by_finding", "loss", ["finding", "minute"], unique=False)
     op.create_table(
+        "mark",
+        sa.Column("finding", sa.String(), nullable=False),
+        sa.Column("service", sa.String(), nullable=False),
+        sa.Column("ignored", sa.Boolean(), nullable=False),
+        sa.Column("fix_class", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("finding"),
+    )
+    op.create_table(
         "piece",
         sa.Column("service", sa.String(), nullable=False),
         sa.Column("hash", sa.BigInteger(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("service", "hash"),
+    )
+    op.create_table(
+        "review",
+        sa.Column("service", sa.String(), nullable=False),
+        sa.Column("stale", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("service"),
     )
     op.create_table(
         "traffic",

@@ -1,0 +1,82 @@
+"""Picks one fix for a finding from all its occurrences, and says how sure that is."""
+
+from collections import Counter
+from enum import StrEnum
+
+from msgspec import Struct
+
+from cachewhy.outline import FixClass
+from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Fix
+
+# What a read costs beside a plain input token, on the caches that charge for writes.
+_READ_FACTOR = 0.1
+_ENOUGH_OCCURRENCES = 3
+_SIGNS = {
+    Fix.FREEZE: "repeated what a tool call or result had just told the model",
+    Fix.APPEND: "were not seen to reach the model any other way",
+    Fix.ATTACH: "were content for one turn or one request",
+    Fix.COARSEN: "touched only clocks or ages",
+    Fix.PIN: "moved, dropped or rewrote something already sent",
+    Fix.SORT: "had the same items in another order",
+    Fix.HOLD_TOOLS: "added, removed or redefined a tool",
+    Fix.BATCH_TRIM: "cut old history",
+    Fix.INHERIT: "sent a conversation's history under another head",
+}
+
+
+class Confidence(StrEnum):
+    SURE = "sure"
+    LIKELY = "likely"
+    CONFIRM_FIRST = "confirm first"
+
+
+class Recommendation(Struct):
+    fix: Fix
+    confidence: Confidence
+    # Empty where the evidence of one occurrence says it all.
+    why: str = ""
+
+
+def recommend(
+    votes: Counter[Fix], losses: Counter[Fix], written: int, rule: Rule, declared: FixClass | None
+) -> Recommendation:
+    """`votes` and `losses` have the occurrences and lost tokens that pointed to each fix."""
+    if declared:
+        why = f"You declared this source to be class {declared}."
+        return Recommendation(FIX_OF_CLASS[declared], Confidence.SURE, why)
+    if votes[Fix.EXTEND_TTL]:
+        return _lifetime(losses[Fix.EXTEND_TTL], written, rule)
+    weighed = _weighed(votes)
+    fix = max(sorted(weighed), key=weighed.__getitem__)
+    agreed, total = weighed[fix], votes.total()
+    sure = agreed >= _ENOUGH_OCCURRENCES and agreed >= 0.8 * total
+    confidence = Confidence.SURE if sure else Confidence.LIKELY
+    if fix is Fix.APPEND:  # Echoes are counted in, but are no evidence for it.
+        agreed = max(1, agreed - votes[Fix.FREEZE])
+    why = f"{agreed:,} of {total:,} changes {_SIGNS[fix]}." if fix in _SIGNS else ""
+    return Recommendation(fix, Confidence.CONFIRM_FIRST if fix is Fix.FREEZE else confidence, why)
+
+
+def _weighed(votes: Counter[Fix]) -> Counter[Fix]:
+    weighed = votes.copy()
+    # Content for one turn arrives looking like state, and shows what it is only when it leaves.
+    arrivals = min(votes[Fix.ATTACH], votes[Fix.APPEND])
+    weighed.update({Fix.ATTACH: arrivals, Fix.APPEND: -arrivals})
+    # A wrong freeze leaves the model with stale state, so every real change must be an echo.
+    if votes[Fix.APPEND] or votes[Fix.ATTACH]:
+        weighed[Fix.APPEND] += weighed.pop(Fix.FREEZE, 0)
+    return weighed
+
+
+def _lifetime(recoverable: int, written: int, rule: Rule) -> Recommendation:
+    """A longer lifetime makes every write dearer, so the gaps have to repay it."""
+    saved = recoverable * (rule.write_factor - _READ_FACTOR)
+    added = max(0, written - recoverable) * (rule.long_write_factor - rule.write_factor)
+    why = (
+        f"A longer lifetime would have saved the price of {saved:,.0f} input tokens, "
+        f"and added that of {added:,.0f} in dearer writes."
+    )
+    clear = abs(saved - added) > max(saved, added) / 2
+    fix = Fix.EXTEND_TTL if saved > added else Fix.NONE
+    return Recommendation(fix, Confidence.SURE if clear else Confidence.LIKELY, why)

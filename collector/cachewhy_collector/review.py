@@ -1,0 +1,127 @@
+"""Works out a service's plan and its findings' states. It is too slow for a page, so it is kept."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select
+
+from cachewhy_collector import prices
+from cachewhy_collector.diagnosis import resolution
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, outcome, plan
+from cachewhy_collector.diagnosis.replay import Replay, Sampled
+from cachewhy_collector.diagnosis.resolution import State
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Fix
+from cachewhy_collector.store import calls, reviews
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.queries import Scope, findings_in
+from cachewhy_collector.store.reviews import Result, Review, Standing
+from cachewhy_collector.store.tables import CALL, LOSS, TRAFFIC, VERDICT
+
+_RESULTS = 5
+
+
+def review(connection: Connection, service: str, rules: Rules) -> Review:
+    scope = Scope(service=service)
+    found = findings_in(connection, scope, rules)
+    standings = _standings(connection, scope, found)
+    resolved = [f for f in found if standings[f.id].state is State.RESOLVED]
+    for release, cohort in _cohorts(connection, scope, resolved):
+        result = _result(connection, service, release, cohort, rules)
+        for finding in cohort:
+            standings[finding.id].result = result
+    ignored = reviews.ignored(connection)
+    to_fix = [f for f in found if f not in resolved and f.id not in ignored]
+    # Traffic from before the last fix would be credited with losses that are gone.
+    since = max(
+        (int(f.last_seen or 0) // 60 + 1 for f in resolved if f.fix is not Fix.NONE), default=0
+    )
+    sample = _sample(connection, Scope(service=service, first_minute=since), rules)
+    return Review(plan(sample, to_fix), standings)
+
+
+def _standings(connection: Connection, scope: Scope, found: list[Finding]) -> dict[str, Standing]:
+    """Each finding is measured against the traffic of the models and environments it was in."""
+    traffic: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    group = TRAFFIC.c.environment, TRAFFIC.c.model, TRAFFIC.c.minute
+    sums = select(*group, func.sum(TRAFFIC.c.calls)).where(*scope.conditions(TRAFFIC))
+    for environment, model, minute, count in connection.execute(sums.group_by(*group)):
+        traffic[environment, model][minute] = count
+    losses: dict[str, Counter[int]] = defaultdict(Counter)
+    places: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    releases: dict[str, str] = {}
+    columns = LOSS.c.finding, LOSS.c.environment, LOSS.c.model, LOSS.c.release, LOSS.c.minute
+    rows = select(*columns, LOSS.c.calls).where(*scope.conditions(LOSS)).order_by(LOSS.c.minute)
+    for finding, environment, model, release, minute, count in connection.execute(rows):
+        losses[finding][minute] += count
+        places[finding].add((environment, model))
+        releases.setdefault(finding, release)
+    standings = {}
+    for f in found:
+        counts = sum((traffic[place] for place in places[f.id]), Counter[int]())
+        state = resolution.state((counts[m], losses[f.id][m]) for m in sorted(counts))
+        standings[f.id] = Standing(
+            state=state, first_release=releases[f.id] or None, last_seen=f.last_seen
+        )
+    return standings
+
+
+def _cohorts(
+    connection: Connection, scope: Scope, resolved: list[Finding]
+) -> list[tuple[str | None, list[Finding]]]:
+    """The latest groups of findings that one release ended. Without releases they are one group."""
+    start = func.min(TRAFFIC.c.minute)
+    starts = select(TRAFFIC.c.release, start).where(*scope.conditions(TRAFFIC))
+    releases = connection.execute(starts.group_by(TRAFFIC.c.release).order_by(start)).all()[1:]
+    cohorts: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in sorted(resolved, key=lambda f: f.last_seen or 0):
+        if finding.fix is not Fix.NONE:
+            # Old and new instances overlap for a while in a rolling deploy.
+            ended = (finding.last_seen or 0) // 60 - 15
+            began = (finding.first_seen or 0) // 60
+            later = (name for name, minute in releases if minute >= ended and minute > began)
+            cohorts[next(later, None)].append(finding)
+    return list(cohorts.items())[-_RESULTS:]
+
+
+def _result(
+    connection: Connection,
+    service: str,
+    release: str | None,
+    cohort: Sequence[Finding],
+    rules: Rules,
+) -> Result | None:
+    fixed_at = cohort[-1].last_seen or 0
+    minute = int(fixed_at // 60)
+    replay = Replay(_sample(connection, Scope(service=service, last_minute=minute), rules))
+    after = Scope(service=service, first_minute=minute + 1, release=release)
+    sums = select(func.sum(TRAFFIC.c.read_tokens), func.sum(TRAFFIC.c.prompt_tokens))
+    read, prompt = connection.execute(sums.where(*after.conditions(TRAFFIC))).one()
+    if not prompt or not replay.observed.prompt_tokens:
+        return None
+    return Result(
+        fixed_at=fixed_at,
+        release=release,
+        sources=[finding.source for finding in cohort],
+        before=replay.observed.hit_rate,
+        predicted=outcome(replay, cohort),
+        observed=int(read) / int(prompt),
+    )
+
+
+def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]:
+    """The scope's latest conversations, whole as far as the bound allows."""
+    service = scope.service or ""
+    within = VERDICT.c.call_id.between(
+        calls.first_id(scope.first_minute), calls.first_id(min(scope.last_minute, 2**27) + 1)
+    )
+    latest = select(VERDICT.c.conversation).where(VERDICT.c.service == service, within)
+    names = set(
+        connection.scalars(latest.order_by(VERDICT.c.call_id.desc()).limit(SAMPLE_CALLS // 2))
+    )
+    whole = calls.query(service, VERDICT.c.conversation.in_(names), within)
+    found = calls.load(
+        Pieces(connection, service), whole.order_by(CALL.c.id.desc()).limit(SAMPLE_CALLS)
+    )
+    return [prices.sampled(d.call, d.verdict, rules) for d in reversed(found) if d.verdict]
