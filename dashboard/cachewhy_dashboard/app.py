@@ -5,21 +5,30 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
+from cachewhy_collector import metrics
+from cachewhy_collector.alerts.alerter import Alerter
+from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import endpoint
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.worker import Worker
 
 
-def create_app(database: Database, rules: Rules) -> FastAPI:
+def create_app(database: Database, rules: Rules, alerts: Settings | None = None) -> FastAPI:
+    alerter = Alerter(database, alerts)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         worker = Worker(database, rules)
         worker.start()
+        alerter.start()
         yield
+        alerter.stop()
         worker.stop()
 
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(title="cachewhy", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.alerter = alerter
     app.include_router(endpoint.router(database))
+    app.include_router(metrics.router(database))
     return app

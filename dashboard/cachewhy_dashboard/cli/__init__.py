@@ -2,7 +2,7 @@
 
 import typer
 
-from cachewhy_dashboard.cli import analyze, demo, serve
+from cachewhy_dashboard.cli import analyze, demo, serve, test_alert
 
 app = typer.Typer(
     help="Explains LLM prompt-cache misses.",
@@ -13,3 +13,4 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(analyze.analyze)
+app.command()(test_alert.test_alert)

@@ -21,6 +21,7 @@ def serve(
     rules: RulesFile = None,
 ) -> None:
     """Collect spans and serve the dashboard."""
+    from cachewhy_collector.alerts.settings import BadSetting, Settings
     from cachewhy_collector.store.database import Database, UnusableDatabase
     from cachewhy_dashboard import server
     from cachewhy_dashboard.app import create_app
@@ -28,8 +29,9 @@ def serve(
     path, cache_rules = database or state_folder() / "cachewhy.db", load_rules(rules)
     try:
         listener = server.listen(host, port)
-        application = create_app(Database(path), cache_rules)
-    except (server.CannotListen, UnusableDatabase) as error:
+        alerts = Settings.from_environment().served_at(server.address(listener))
+        application = create_app(Database(path), cache_rules, alerts)
+    except (server.CannotListen, BadSetting, UnusableDatabase) as error:
         fail(str(error))
     typer.echo(f"Dashboard and OTLP endpoint: {server.address(listener)}\nDatabase: {path}")
     server.create(application).run([listener])

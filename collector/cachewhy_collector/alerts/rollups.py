@@ -1,0 +1,82 @@
+"""Reads the rollups as the rules want them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+from sqlalchemy import Connection, Table, func, select
+
+from cachewhy_collector.alerts.history import Loss, Minute, Span
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.store.tables import DIRTY, LOSS, TRAFFIC
+
+# A span leaves when its call ends, and then waits for its batch.
+GRACE_SECONDS = 60
+
+_decode_example = msgspec.json.Decoder(Example).decode
+
+# Calls, lost tokens and blames.
+Digest = tuple[int, int, int]
+
+
+def services(connection: Connection) -> Iterator[str]:
+    """One seek for each, where DISTINCT would read every row."""
+    least = select(func.min(TRAFFIC.c.service))
+    service = connection.scalar(least)
+    while service is not None:
+        yield service
+        service = connection.scalar(least.where(TRAFFIC.c.service > service))
+
+
+def last_settled(connection: Connection, service: str, now: float) -> int:
+    ended = int(now - GRACE_SECONDS) // 60 - 1
+    dirty = connection.scalar(select(func.min(DIRTY.c.minute)).where(DIRTY.c.service == service))
+    return ended if dirty is None else min(ended, int(dirty) - 1)
+
+
+def digests(connection: Connection, service: str, span: Span) -> dict[int, Digest]:
+    """By hour, sums that change when calls arrive late or are diagnosed anew."""
+
+    def hourly(table: Table, *names: str) -> dict[int, list[int]]:
+        c = table.c
+        statement = select((c.minute // 60).label("hour"), *(func.sum(c[name]) for name in names))
+        rows = statement.where(c.service == service, c.minute.between(*span)).group_by("hour")
+        return {hour: [int(n) for n in sums] for hour, *sums in connection.execute(rows)}
+
+    blames = hourly(LOSS, "calls")
+    return {
+        hour: (calls, lost, blames.get(hour, [0])[0])
+        for hour, (calls, lost) in hourly(TRAFFIC, "calls", "lost_tokens").items()
+    }
+
+
+def minutes(connection: Connection, service: str, span: Span) -> dict[str, list[Minute]]:
+    """Each model's minutes, in order."""
+    found: dict[str, dict[int, Minute]] = defaultdict(dict)
+    traffic = select(TRAFFIC).where(
+        TRAFFIC.c.service == service, TRAFFIC.c.minute.between(*span), TRAFFIC.c.prompt_tokens > 0
+    )
+    for row in connection.execute(traffic.order_by(TRAFFIC.c.minute)):
+        minute = found[row.model].setdefault(row.minute, Minute(minute=row.minute))
+        minute.calls += row.calls
+        minute.prompt_tokens += row.prompt_tokens
+        minute.read_tokens += row.read_tokens
+        minute.releases.add(row.release)
+    losses = select(LOSS).where(
+        LOSS.c.service == service, LOSS.c.minute.between(*span), LOSS.c.lost_tokens > 0
+    )
+    for row in connection.execute(losses):
+        loss = Loss(
+            finding=row.finding,
+            cause=Cause(row.cause),
+            fix=Fix(row.vote),
+            name=_decode_example(row.latest).blame.name,
+            detail=row.detail,
+            release=row.release,
+            calls=row.calls,
+            tokens=row.lost_tokens,
+            cost=row.cost,
+        )
+        found[row.model][row.minute].losses.append(loss)
+    return {model: list(own.values()) for model, own in found.items()}
