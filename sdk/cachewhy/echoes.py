@@ -4,8 +4,8 @@ import re
 
 MAX_ECHOES = 32
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-# Lone letters are ticks and bullets. In scripts without spaces, each character counts as a word.
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{2,}}|\d")
+# Lone letters are ticks and bullets. In scripts without spaces, each pair of characters is a word.
+_WORD = re.compile(rf"([^\W{_UNSPACED}]{{2,}}|\d)|(?=([{_UNSPACED}]{{2}}))")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
@@ -30,4 +30,4 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
+    return {word or pair for word, pair in _WORD.findall(text.lower())}

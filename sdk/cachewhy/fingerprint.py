@@ -97,12 +97,14 @@ class Fingerprinter:
         key = (reader, xxh3_64_intdigest(memoryview(raw)))
         if known := self._parts.get(key):
             return known
-        part = _Part()
+        part, deferrals = _Part(), self._outliner.deferrals
         for block in reader(msgspec.json.decode(raw)):
             if isinstance(block, Mark):
                 part.markers.append(Marker(len(part.hashes), block.ttl_seconds))
             else:
                 self._add(part, block)
+        if deferrals != self._outliner.deferrals:
+            return part
         # Outlines take several times the memory of their text, and other parts next to none.
         return self._parts.put(key, part, 500 + (3 * len(raw) if part.outlines else 0))
 

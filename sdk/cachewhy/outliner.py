@@ -28,6 +28,11 @@ class Outliner:
         self._code = None if capture is Capture.HASHES else code
         self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
 
+    @property
+    def deferrals(self) -> int:
+        """Rises whenever an outline lacks a name or location that a later one may have."""
+        return self._code.deferrals if self._code else 0
+
     def outline(self, block: Block) -> Outline:
         if block.kind in (Kind.TOOL, Kind.TOOL_CALL):
             lines = [line for line in block.text.split("\n") if line.strip()]
@@ -41,10 +46,11 @@ class Outliner:
 
     def _section(self, passage: Passage, block: Block) -> Section:
         text = "\n".join(passage.lines)
-        identity = f"{block.name}{passage.titles}{passage.declaration}\n{text}"
+        identity = f"{block.name}{passage.titles}{passage.declaration}{passage.opening}\n{text}"
         seen_as = xxh3_64_intdigest(identity.encode(errors="replace"))
         if known := self._sections.get(seen_as):
             return known
+        deferrals = self.deferrals
         key, name = self._identify(passage, block)
         parent_key, parent_name = self._title(passage.titles[:-1])
         section = Section(
@@ -59,6 +65,8 @@ class Outliner:
             parent_name=None if passage.declaration else parent_name,
             fix_class=passage.declaration.fix_class if passage.declaration else None,
         )
+        if deferrals != self.deferrals:
+            return section
         return self._sections.put(seen_as, section, len(section.lines) + 1)
 
     def _identify(self, passage: Passage, block: Block) -> tuple[int, str | None]:
@@ -67,7 +75,7 @@ class Outliner:
             return self._hasher.long(f"named {given}"), shown
         key, name = self._title(passage.titles)
         if key is None:
-            opening, _ = values.mask("".join(passage.lines[:1])[:200])
+            opening, _ = values.mask(passage.opening)
             key = self._hasher.long(f"opening {opening[:_OPENING_CHARACTERS]}")
         return key, name
 

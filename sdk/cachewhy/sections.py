@@ -38,6 +38,8 @@ class Passage(Struct):
     titles: tuple[Title, ...]
     declaration: Declaration | None
     lines: list[str]
+    # What an untitled passage is known by: its first line, or for a list, the text before it.
+    opening: str = ""
 
     @property
     def opener(self) -> Literal["declared", "heading", "subheading", "paragraph"]:
@@ -63,7 +65,9 @@ def split(text: str, lines: Sequence[str], declared: Mapping[int, Declaration]) 
         last = passages[-1] if passages else None
         same_source = last and last.declaration == declaration
         if not (last and same_source and (declaration or (last.titles == titles and not opens))):
-            passages.append(Passage(titles, declaration, []))
+            listed = last and _BULLET.match(lines[number].lstrip())
+            opening = f"list {last.opening}" if last and listed else lines[number]
+            passages.append(Passage(titles, declaration, [], opening[:_MAX_HEADING_CHARACTERS]))
         passages[-1].lines.append(lines[number])
     return passages
 
@@ -71,14 +75,18 @@ def split(text: str, lines: Sequence[str], declared: Mapping[int, Declaration]) 
 def _walk(text: str, lines: Sequence[str]) -> Iterator[tuple[int, tuple[Title, ...], bool]]:
     """For each line that is not blank: its number, its titles, and whether it opens a section."""
     titles: tuple[Title, ...] = ()
-    after_blank, fenced, previous = True, False, ""
+    after_blank, fenced, previous, bullets = True, False, "", 0
     for number, raw in enumerate(lines):
         if not (line := raw.strip()):
             after_blank = not fenced
             continue
         fenced ^= line.startswith("```") and line.count("```") == 1
-        # A label or key reaches to the end of its paragraph, and a list continues what is above.
-        new_paragraph = after_blank and not _BULLET.match(line) and previous[-1:] not in ":："
+        # A label or key reaches to the end of its paragraph. A list belongs to the text that
+        # introduces it, and its items may stand apart, but a second list is a new paragraph.
+        bullet = _BULLET.match(line)
+        in_list = bullet and bullets < 2 and not (titles and titles[-1].rank == _KEY_RANK)
+        new_paragraph = after_blank and not in_list and previous[-1:] not in ":："
+        bullets = (0 if after_blank else bullets) + 1 if bullet else 0
         if new_paragraph:
             titles = tuple(title for title in titles if title.rank < _LABEL_RANK)
         underlined = number + 1 < len(lines) and bool(_UNDERLINE.fullmatch(lines[number + 1]))

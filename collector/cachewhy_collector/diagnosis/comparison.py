@@ -94,6 +94,8 @@ class Comparison:
         if edit.how is How.REMOVED:
             # A section that the first turn already had arrived with that turn.
             return edit.source in trail.grown or (trail.user_turn == 0 and not edit.after)
-        body = edit.before[1:]
-        replaced = len(edit.removed) > 1 and 2 * shared_bytes(body, edit.after) < size_of(body)
-        return replaced and size_of(body) >= _REPLACED_BYTES and self.new.opens_user_turn
+        removed, added = size_of(edit.removed), size_of(edit.added)
+        # One line that only ever gets longer is a list that grows.
+        anew = len(edit.removed) > 1 or added <= removed
+        mostly = 2 * shared_bytes(edit.before[1:], edit.after) < removed
+        return anew and mostly and removed >= _REPLACED_BYTES and self.new.opens_user_turn

@@ -3,33 +3,19 @@
 from msgspec.structs import replace
 
 from cachewhy.call import Call
-from cachewhy_collector.diagnosis import expectation, rounding, wording
-from cachewhy_collector.diagnosis.alignment import Alignment
+from cachewhy_collector.diagnosis import baseline, expectation, rounding, wording
+from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.history import OLDEST_TURNS
 from cachewhy_collector.diagnosis.index import Index
-from cachewhy_collector.diagnosis.lineage import Lineage, Parent
-from cachewhy_collector.diagnosis.miss import Inquiry
+from cachewhy_collector.diagnosis.lineage import Lineage
+from cachewhy_collector.diagnosis.miss import Inquiry, Outcome, shares
 from cachewhy_collector.diagnosis.rounding import Rounding
 from cachewhy_collector.diagnosis.rules import Rule, Rules
-from cachewhy_collector.diagnosis.siblings import Sibling, Siblings
-from cachewhy_collector.diagnosis.verdict import (
-    Blame,
-    Cause,
-    Fix,
-    How,
-    Relation,
-    Trail,
-    Verdict,
-)
+from cachewhy_collector.diagnosis.siblings import Siblings
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
 
 _ROUNDING_SAMPLES = 32
-# A closing line or two, such as "Assistant:".
-_FOOTER_BYTES = 96
-# A cut that follows another within this many calls is a sliding window.
-_CALLS_BETWEEN_COMPACTIONS = 3
-# This many new heads in a row are a habit, even if each is then reused by its own conversation.
-_HABITUAL_NOVEL_HEADS = 5
 
 
 class Diagnoser:
@@ -65,112 +51,48 @@ class Diagnoser:
             self._index.add(entry)
 
     def _judge(self, entry: Entry, rule: Rule) -> Verdict:
-        call = entry.call
-        verdict = Verdict(cause=Cause.HIT, evidence="", conversation=call.conversation or call.id)
-        inquiry = None
-        if entry.hashes and (parent := self._lineage.parent(entry)):
-            inquiry = self._follow(entry, parent, rule, verdict)
-        elif entry.hashes and (sibling := self._siblings.sibling(entry, rule)):
-            inquiry = self._resemble(entry, sibling, rule, verdict)
-        if not (inquiry and inquiry.certain) and self._lineage.same_stem(entry):
+        call, base = entry.call, self._baseline(entry, rule)
+        outcome = _unknowable(call) or self._loss(entry, base, rule) or _no_loss(entry, base, rule)
+        verdict = Verdict(
+            cause=outcome.cause,
+            evidence=outcome.evidence,
+            conversation=call.conversation or call.id,
+            lost_tokens=outcome.lost_tokens,
+            blame=outcome.blame,
+        )
+        if base:
+            verdict.earlier_call, verdict.relation = base.earlier.call.id, base.relation
+            verdict.idle_seconds, verdict.trail = entry.idle_since(base.earlier), base.trail
+            verdict.estimated = base.expected.estimated and outcome.lost_tokens > 0
+            verdict.changes = base.changes if base.attributed else []
+            if base.relation is Relation.PARENT:
+                verdict.conversation = call.conversation or base.earlier.verdict.conversation
+        if not (base and base.certain) and self._lineage.same_stem(entry):
             verdict.trail = replace(verdict.trail, rewritten=True)
-        if _unknowable(call, verdict) or verdict.cause is Cause.COMPACTION:
-            return verdict
-        if inquiry and (miss := inquiry.miss()):
-            verdict.cause, verdict.evidence, verdict.blame = miss.cause, miss.evidence, miss.blame
-            verdict.lost_tokens, verdict.estimated = miss.lost_tokens, inquiry.expected.estimated
-            if miss.cause is Cause.DRIFT:
-                _settle_drift(verdict, inquiry)
-            else:
-                for change in verdict.changes:
-                    change.lost_tokens = 0
-        else:
-            _no_loss(entry, rule, verdict)
         return verdict
 
-    def _follow(self, entry: Entry, parent: Parent, rule: Rule, verdict: Verdict) -> Inquiry:
-        earlier, past = parent.entry, parent.entry.verdict.trail
-        alignment = Alignment(earlier, entry, self._outlines)
-        changes = alignment.of_parent()
-        expected = expectation.of_parent(earlier, entry, rule)
-        if not expectation.uses_markers(earlier, rule):
-            changes = _without_tail(changes, earlier, expected)
-        if alignment.dropped_bytes:  # What is gone could not have been read.
-            kept = entry.tokens_in(entry.bytes_between(0, entry.last_reply or None))
-            expected.reusable, expected.stored = (
-                min(n, kept) for n in (expected.reusable, expected.stored)
+    def _baseline(self, entry: Entry, rule: Rule) -> Baseline | None:
+        if entry.hashes and (parent := self._lineage.parent(entry)):
+            return baseline.of_parent(entry, parent, rule, self._outlines)
+        if entry.hashes and (sibling := self._siblings.sibling(entry, rule)):
+            return baseline.of_sibling(entry, sibling, rule, self._outlines)
+        return None
+
+    def _loss(self, entry: Entry, base: Baseline | None, rule: Rule) -> Outcome | None:
+        if base is None:
+            return None
+        if base.compacted:
+            return Outcome(
+                Cause.COMPACTION, "Much of the history was replaced, which costs one miss."
             )
-            expected.estimated = True
-        clean = not changes and parent.certain and not expected.estimated
-        grown = () if entry.opens_user_turn else past.grown
-        verdict.conversation = entry.call.conversation or earlier.verdict.conversation
-        verdict.trail = Trail(
-            depth=past.depth + 1,
-            user_turn=past.user_turn + entry.opens_user_turn,
-            cut_at=past.depth + 1 if alignment.dropped_bytes else past.cut_at,
-            grown=tuple(sorted({*grown, *(c.source for c in changes if c.how is How.ADDED)})),
-            rounded_off=expected.stored - entry.read if clean and entry.read else None,
-        )
-        if _is_compaction(entry, earlier, alignment.dropped_bytes):
-            verdict.cause = Cause.COMPACTION
-            verdict.evidence = "Most of the history was replaced at once, which costs one miss."
-        inquiry = self._inquiry(entry, earlier, rule, expected, alignment, changes, verdict)
-        verdict.relation, inquiry.certain = Relation.PARENT, parent.certain
-        return inquiry
+        miss = Inquiry(entry, base, rule, self._rounding(entry, base, rule)).miss()
+        return _attributed(miss, entry, base) if miss and miss.cause is Cause.DRIFT else miss
 
-    def _resemble(self, entry: Entry, sibling: Sibling, rule: Rule, verdict: Verdict) -> Inquiry:
-        earlier = sibling.entry
-        alignment = Alignment(earlier, entry, self._outlines)
-        changes = alignment.of_sibling() if sibling.differs else []
-        # Each call's own question differs, and is no fault if nothing that they share follows it.
-        while changes and changes[-1].segment >= earlier.head and _ends(changes[-1], earlier):
-            changes.pop()
-        novel = earlier.verdict.trail.novel_heads + 1 if changes else 0
-        verdict.trail = Trail(novel_heads=novel)
-        # Two agents may well share most of a prompt. A changing value or a habit is a fault.
-        mechanical = any(change.values or change.how is How.REORDERED for change in changes)
-        mechanical &= all(change.values or change.how is How.REORDERED for change in changes[:1])
-        habitual = novel >= (2 if sibling.unreused else _HABITUAL_NOVEL_HEADS)
-        if not (mechanical or habitual) or entry.has_reply != earlier.has_reply:
-            changes = []
-        for change in changes:  # Between unrelated calls, what differs belongs to one of them.
-            if change.fix in (Fix.FREEZE, Fix.APPEND):
-                change.fix = Fix.ATTACH
-        expected = expectation.of_sibling(earlier, entry, rule, changes)
-        verdict.relation = Relation.SIBLING
-        return self._inquiry(entry, earlier, rule, expected, alignment, changes, verdict)
-
-    def _inquiry(
-        self,
-        entry: Entry,
-        earlier: Entry,
-        rule: Rule,
-        expected: expectation.Expectation,
-        alignment: Alignment,
-        changes: list[Blame],
-        verdict: Verdict,
-    ) -> Inquiry:
-        verdict.earlier_call, verdict.idle_seconds = earlier.call.id, entry.idle_since(earlier)
-        if alignment.incomplete:
-            segment = entry.shared_prefix(earlier)
-            offset = entry.bytes_between(0, segment)
-            changes = [Blame(source="", name="", fix=Fix.NONE, segment=segment, offset=offset)]
-        else:
-            verdict.changes = changes
-        return Inquiry(
-            entry=entry,
-            earlier=earlier,
-            rule=rule,
-            rounding=self._rounding(entry, earlier, rule, expected.reusable),
-            expected=expected,
-            changes=changes,
-            certain=False,
-        )
-
-    def _rounding(self, entry: Entry, earlier: Entry, rule: Rule, reusable: int) -> Rounding:
+    def _rounding(self, entry: Entry, base: Baseline, rule: Rule) -> Rounding:
         if rule.block_tokens:
             return Rounding(rule.block_tokens, rule.block_tokens)
-        if expectation.uses_markers(earlier, rule) or reusable - entry.read <= rule.slack_tokens:
+        short = base.expected.reusable - entry.read
+        if short <= rule.slack_tokens or expectation.uses_markers(base.earlier, rule):
             return Rounding(1, 1)
         call = entry.call
         server = ("server", call.host, call.port, call.served_model)
@@ -179,81 +101,57 @@ class Diagnoser:
         return rounding.infer([e.read for e in (entry, *samples)], rounded_off, rule.slack_tokens)
 
 
-def _ends(change: Blame, earlier: Entry) -> bool:
-    """Nothing worth reusing follows the change in the earlier prompt."""
-    return earlier.size - change.offset - change.removed_bytes <= _FOOTER_BYTES
-
-
-def _without_tail(
-    changes: list[Blame], parent: Entry, expected: expectation.Expectation
-) -> list[Blame]:
-    """A prefix cache loses nothing by a tail that is thrown away or continued."""
-    last = changes[-1] if changes else None
-    in_last_turn = last and last.segment >= parent.last_turn and last.fix is Fix.PIN
-    if not (last and in_last_turn and last.how in (How.ADDED, How.REMOVED) and _ends(last, parent)):
-        return changes
-    expected.reusable = expected.stored = expected.stored - parent.tokens_in(
-        parent.size - last.offset
-    )
-    expected.estimated = True
-    return changes[:-1]
-
-
-def _is_compaction(entry: Entry, parent: Entry, dropped_bytes: int) -> bool:
-    before, past = parent.bytes_between(parent.head), parent.verdict.trail
-    rare = past.cut_at is None or past.depth + 1 - past.cut_at >= _CALLS_BETWEEN_COMPACTIONS
-    return rare and 3 * dropped_bytes >= before and entry.bytes_between(entry.head) < 0.8 * before
-
-
-def _unknowable(call: Call, verdict: Verdict) -> bool:
-    """Gives the verdict on a call whose usage cannot say whether it hit."""
+def _unknowable(call: Call) -> Outcome | None:
+    """The outcome of a call whose usage cannot say whether it hit."""
     prompt, read = call.usage.prompt_tokens, call.usage.cache_read_tokens
-    if prompt is not None and read is not None and read <= prompt:
-        return False
-    verdict.cause = Cause.UNREPORTED
+    if prompt is not None and read is not None:
+        impossible = "The server reported more cached tokens than the prompt has."
+        return Outcome(Cause.UNREPORTED, impossible) if read > prompt else None
     if call.error and prompt is None:
-        verdict.cause, verdict.evidence = Cause.FAILED, f"The request failed ({call.error})."
-    elif call.abandoned and prompt is None:
-        verdict.evidence = "The application closed the stream before its usage arrived."
-    elif prompt is not None and read is not None:
-        verdict.evidence = "The server reported more cached tokens than the prompt has."
-    else:
-        source, verdict.evidence = wording.unreported(call)
-        verdict.blame = Blame(source=source, name=source, fix=Fix.NONE)
-    return True
+        return Outcome(Cause.FAILED, f"The request failed ({call.error}).")
+    if call.abandoned and prompt is None:
+        return Outcome(Cause.UNREPORTED, "The application closed the stream before its usage came.")
+    source, evidence = wording.unreported(call)
+    return Outcome(
+        Cause.UNREPORTED, evidence, blame=Blame(source=source, name=source, fix=Fix.NONE)
+    )
 
 
-def _settle_drift(verdict: Verdict, inquiry: Inquiry) -> None:
-    was, now = inquiry.earlier.call.release, inquiry.entry.call.release
-    if not verdict.changes:
-        verdict.evidence = "The prompt changed, but the loss is not yet attributed to a source."
-    elif was and now and was != now and verdict.changes[0].source != OLDEST_TURNS:
+def _attributed(drift: Outcome, entry: Entry, base: Baseline) -> Outcome:
+    """Shares the loss among the sources, each by how much it alone would have spoiled."""
+    if not base.attributed:
+        return replace(drift, evidence="The prompt changed, but the loss is not yet attributed.")
+    stored = base.earlier.bytes_between(0, base.expected.reach)
+    changes = [change for change in base.changes if change.offset <= stored]
+    weights = [stored - change.offset + 1 for change in changes]
+    for change, share in zip(changes, shares(drift.lost_tokens, weights), strict=True):
+        change.lost_tokens = share
+    drift.evidence = wording.drift(changes)
+    was, now = base.earlier.call.release, entry.call.release
+    if was and now and was != now and changes[0].source != OLDEST_TURNS:
         # A deploy changes every conversation once. That is no fault of the section it edited.
-        verdict.evidence = f"Release {now} changed the prompt. {verdict.evidence}"
-        verdict.blame = Blame(
-            source="new release", name="new release", fix=Fix.NONE, lost_tokens=verdict.lost_tokens
-        )
+        drift.evidence = f"Release {now} changed the prompt. {drift.evidence}"
+        source = "new release"
+        drift.blame = Blame(source=source, name=source, fix=Fix.NONE, lost_tokens=drift.lost_tokens)
+    return drift
 
 
-def _no_loss(entry: Entry, rule: Rule, verdict: Verdict) -> None:
-    call, read = entry.call, entry.read
-    ends = [marker.end for marker in call.caching.markers if rule.style == "marker"]
-    marked = ends and not rule.implicit_marker
-    cacheable = entry.tokens_in(entry.bytes_between(0, max(ends))) / 1.25 if marked else None
-    short = min(call.usage.prompt_tokens or 0, cacheable or rule.minimum_tokens)
-    if read > rule.slack_tokens or (read and verdict.relation is Relation.PARENT):
-        verdict.evidence = (
-            "It read what could be expected."
-            if verdict.earlier_call
-            else "It read from a cache that was warm before we looked."
-        )
-    elif short < rule.minimum_tokens and not call.usage.cache_write_tokens:
-        verdict.cause = Cause.TOO_SHORT
-        part = "marked prefix" if marked else "prompt"
-        verdict.evidence = (
-            f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."
-        )
-        if ends:
-            verdict.blame = Blame(source="short prompt", name="short prompt", fix=Fix.NONE)
-    else:
-        verdict.cause, verdict.evidence = Cause.COLD, "No earlier call left anything to reuse."
+def _no_loss(entry: Entry, base: Baseline | None, rule: Rule) -> Outcome:
+    if entry.read > rule.slack_tokens and not base:
+        return Outcome(Cause.HIT, "It read from a cache that was warm before we looked.")
+    if base and entry.read > (0 if base.relation is Relation.PARENT else rule.slack_tokens):
+        return Outcome(Cause.HIT, "It read what could be expected.")
+    return _too_short(entry, rule) or Outcome(Cause.COLD, "No earlier call left anything to reuse.")
+
+
+def _too_short(entry: Entry, rule: Rule) -> Outcome | None:
+    usage = entry.call.usage
+    ends = [marker.end for marker in entry.call.caching.markers if rule.style == "marker"]
+    part, tokens = "prompt", usage.prompt_tokens or 0
+    if ends and not rule.implicit_marker and tokens >= rule.minimum_tokens:
+        part, tokens = "marked prefix", entry.tokens_in(entry.bytes_between(0, max(ends))) * 4 // 5
+    if tokens >= rule.minimum_tokens or usage.cache_write_tokens:
+        return None
+    evidence = f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."
+    blame = Blame(source="short prompt", name="short prompt", fix=Fix.NONE)
+    return Outcome(Cause.TOO_SHORT, evidence, blame=blame if ends else None)

@@ -22,6 +22,10 @@ class Expectation(Struct):
     reach: int
     estimated: bool = False
 
+    def cap(self, estimate: int) -> None:
+        self.reusable, self.stored = min(self.reusable, estimate), min(self.stored, estimate)
+        self.estimated = True
+
 
 def uses_markers(earlier: Entry, rule: Rule) -> bool:
     """A server that no rule describes needs markers if it got some and reported a write."""

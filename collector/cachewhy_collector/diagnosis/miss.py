@@ -6,38 +6,31 @@ from msgspec import Struct
 
 from cachewhy.call import Kind
 from cachewhy_collector.diagnosis import expectation, wording
+from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.expectation import Expectation
 from cachewhy_collector.diagnosis.rounding import Rounding
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
 
-class Miss(Struct):
+class Outcome(Struct):
     cause: Cause
     evidence: str
-    lost_tokens: int
+    lost_tokens: int = 0
     blame: Blame | None = None
 
 
-class Inquiry(Struct, kw_only=True):
-    """A call, the earlier one it should have reused, and what is known of their cache."""
+class Inquiry:
+    def __init__(self, entry: Entry, base: Baseline, rule: Rule, rounding: Rounding) -> None:
+        self.entry, self.base, self.rule, self.rounding = entry, base, rule, rounding
+        self.earlier, self.expected, self.changes = base.earlier, base.expected, base.changes
 
-    entry: Entry
-    earlier: Entry
-    rule: Rule
-    rounding: Rounding
-    expected: Expectation
-    changes: Sequence[Blame]
-    # False if an entry that we never saw could have served the call.
-    certain: bool
-
-    def miss(self) -> Miss | None:
+    def miss(self) -> Outcome | None:
         """None if the call lost nothing, or nothing that rounding could not explain."""
         least = self.rule.minimum_tokens * (1.25 if self.expected.estimated else 1)
         if not self._lost(self.rounding.least) or (self.expected.reusable < least):
             return None
-        if self.changes and not self.certain and self._read_past(self.changes[0]):
+        if self.changes and not self.base.certain and self._read_past(self.changes[0]):
             return None
         drift = self._drift()
         # Without a change to point at, only a gap too wide for an estimate's error is a miss.
@@ -53,9 +46,9 @@ class Inquiry(Struct, kw_only=True):
         short = min(reusable, self.entry.call.usage.prompt_tokens or 0) - self.entry.read
         return short // block * block if short >= block + self.rule.slack_tokens else 0
 
-    def _blame(self, cause: Cause, source: str, fix: Fix, evidence: str) -> Miss:
+    def _blame(self, cause: Cause, source: str, fix: Fix, evidence: str) -> Outcome:
         lost = self._lost(self.rounding.least)
-        return Miss(
+        return Outcome(
             cause, evidence, lost, Blame(source=source, name=source, fix=fix, lost_tokens=lost)
         )
 
@@ -64,11 +57,9 @@ class Inquiry(Struct, kw_only=True):
         unread = (self.entry.call.usage.prompt_tokens or 0) - self.entry.read
         return unread < 0.6 * self.entry.tokens_in(self.entry.size - change.offset)
 
-    def _drift(self) -> Miss | None:
+    def _drift(self) -> Outcome | None:
         expected, entry, earlier = self.expected, self.entry, self.earlier
-        stored_bytes = earlier.bytes_between(0, expected.reach)
-        changes = [change for change in self.changes if change.offset <= stored_bytes]
-        lost = self._lost(self.rounding.least, expected.stored)
+        changes, lost = self.changes, self._lost(self.rounding.least, expected.stored)
         if not changes or not lost or changes[0].segment >= max(expected.reach, 1):
             return None
         exact_prefix = self.rule.style != "checkpoint" and not expectation.uses_markers(
@@ -83,12 +74,9 @@ class Inquiry(Struct, kw_only=True):
                 return None
             if expected.estimated and behind < self.rounding.least + self.rule.slack_tokens:
                 return None
-        weights = [stored_bytes - change.offset + 1 for change in changes]
-        for change, share in zip(changes, shares(lost, weights), strict=True):
-            change.lost_tokens = share
-        return Miss(Cause.DRIFT, wording.drift(changes), lost)
+        return Outcome(Cause.DRIFT, "", lost)
 
-    def _expired(self) -> Miss | None:
+    def _expired(self) -> Outcome | None:
         idle, rule = self.entry.idle_since(self.earlier), self.rule
         marked = [m for m in self.earlier.call.caching.markers if m.end == self.expected.reach]
         asked = marked[-1].ttl_seconds if marked else None
@@ -102,7 +90,7 @@ class Inquiry(Struct, kw_only=True):
         )
         return self._blame(Cause.EXPIRED, "idle gaps", fix, evidence)
 
-    def _route(self) -> Miss | None:
+    def _route(self) -> Outcome | None:
         was, now = (
             {"host": (entry.call.host, entry.call.port), **entry.call.caching.route}
             for entry in (self.earlier, self.entry)
@@ -112,7 +100,7 @@ class Inquiry(Struct, kw_only=True):
         evidence = f"The call went to another cache: its {changed[0]} is not the earlier call's."
         return self._blame(Cause.ROUTE, changed[0], Fix.HOLD_ROUTE, evidence)
 
-    def _parameter(self, drift: Miss | None) -> Miss | None:
+    def _parameter(self, drift: Outcome | None) -> Outcome | None:
         old, new = self.earlier, self.entry
         starts = {"all": 0, "system": old.kinds.count(Kind.TOOL), "history": old.head}
         spoiled_from = {
@@ -131,13 +119,13 @@ class Inquiry(Struct, kw_only=True):
         evidence = f"The request's {name} changed, and it is part of the cache key."
         return self._blame(Cause.PARAMETER, name, Fix.HOLD_PARAMETER, evidence)
 
-    def _concurrent(self) -> Miss | None:
+    def _concurrent(self) -> Outcome | None:
         if not self.entry.overlaps(self.earlier) or not self.expected.stored:
             return None
         evidence = "The call that was writing this prefix had not answered when this one started."
         return self._blame(Cause.CONCURRENT, "parallel calls", Fix.WARM_FIRST, evidence)
 
-    def _marker(self) -> Miss | None:
+    def _marker(self) -> Outcome | None:
         entry, expected, lookback = self.entry, self.expected, self.rule.lookback_segments
         if not expectation.uses_markers(self.earlier, self.rule):
             return None
@@ -158,7 +146,7 @@ class Inquiry(Struct, kw_only=True):
             return None
         return self._blame(Cause.MARKER, "cache marker", Fix.PLACE_MARKER, evidence)
 
-    def _provider(self) -> Miss | None:
+    def _provider(self) -> Outcome | None:
         if self.rule.style == "checkpoint" and self.expected.estimated:
             return None  # Such a cache stores a shared opening only after it has missed on it.
         if self.entry.call.caching.upstream != self.earlier.call.caching.upstream:

@@ -16,6 +16,8 @@ class CodeIndex:
 
     def __init__(self) -> None:
         self._catalog = Catalog()
+        # How often an answer was left out because the batch's time for reading code had run out.
+        self.deferrals = 0
 
     def refresh(self) -> None:
         """Take in the modules imported since the last refresh."""
@@ -32,6 +34,7 @@ class CodeIndex:
                 return title
             names = [p.fixed_text(line, title) for p in self._catalog.matching(line) if p.nameable]
         except Unread:
+            self.deferrals += 1
             return None
         if title in names:
             return title
@@ -39,10 +42,11 @@ class CodeIndex:
 
     def locate(self, lines: Sequence[str]) -> list[tuple[Location, ...]]:
         """For each line of one section, the places that may have written it, likeliest first."""
-        if self._catalog.covers_application:
-            with suppress(Unread):
+        with suppress(Unread):
+            if self._catalog.covers_application:
                 found = Locator(self._catalog).locate([line.strip() for line in lines])
                 return [_locations(patterns) if patterns else () for patterns in found]
+        self.deferrals += 1
         return [() for _ in lines]
 
 

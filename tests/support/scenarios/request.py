@@ -252,6 +252,7 @@ def three_causes_in_one_conversation(scene):
         scene.proceed(chat, 1)
         scene.recorder.evict()
         scene.send(chat.step(), "provider")
-    scene.expect("expired", "extend_ttl")
+    # The other misses write so much that a longer lifetime would cost more than it saves.
+    scene.expect("expired", "none")
     scene.expect("drift", "hold_tools", "tools")
     scene.expect("provider", "none hold_route")
