@@ -12,6 +12,7 @@ from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import endpoint
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.worker import Worker
+from cachewhy_dashboard.web import site
 
 
 def create_app(database: Database, rules: Rules, alerts: Settings | None = None) -> FastAPI:
@@ -31,4 +32,5 @@ def create_app(database: Database, rules: Rules, alerts: Settings | None = None)
     app.state.alerter = alerter
     app.include_router(endpoint.router(database))
     app.include_router(metrics.router(database))
+    site.install(app, database, rules)
     return app

@@ -1,0 +1,107 @@
+"""Finds a few calls among many, always through an index."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from sqlalchemy import Connection, func, select
+
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.store import calls
+from cachewhy_collector.store.calls import Diagnosed, first_id, minute_of
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.tables import CALL, LOSS, TRAFFIC, VERDICT
+
+
+def services(connection: Connection) -> list[str]:
+    """Hops from one name to the next, where DISTINCT would read every call."""
+    names = select(func.min(CALL.c.service).label("name")).cte(recursive=True)
+    following = select(func.min(CALL.c.service)).where(CALL.c.service > names.c.name)
+    names = names.union_all(select(following.scalar_subquery()).where(names.c.name.is_not(None)))
+    return list(connection.scalars(select(names.c.name).where(names.c.name.is_not(None))))
+
+
+def extent(connection: Connection) -> tuple[int, int] | None:
+    """The minutes of the first call and the last, or None if there is no call."""
+    ends = [
+        minute_of(connection.execute(select(end).where(CALL.c.service == service)).scalar_one())
+        for service in services(connection)
+        for end in (func.min(CALL.c.id), func.max(CALL.c.id))
+    ]
+    return (min(ends), max(ends)) if ends else None
+
+
+def by_ids(connection: Connection, keys: Iterable[tuple[str, str]]) -> list[Diagnosed]:
+    """The calls with these services and ids, in the order they started."""
+    wanted, found = defaultdict(list), []
+    for service, id in keys:
+        wanted[service].append(id)
+    for service, ids in wanted.items():
+        found += calls.load(Pieces(connection, service), calls.query(service, CALL.c.id.in_(ids)))
+    return sorted(found, key=lambda stored: stored.call.id)
+
+
+def call(connection: Connection, id: str) -> Diagnosed | None:
+    keys = select(CALL.c.service, CALL.c.id).where(
+        CALL.c.service.in_(services(connection)), CALL.c.id == id
+    )
+    return next(iter(by_ids(connection, connection.execute(keys).all())), None)
+
+
+def conversation_ids(connection: Connection, service: str, conversation: str) -> list[str]:
+    c = VERDICT.c
+    ids = select(c.call_id).where(c.service == service, c.conversation == conversation)
+    # Sorted here: asked for this order, SQLite walks all of the service's verdicts.
+    return sorted(connection.scalars(ids))
+
+
+def matching(connection: Connection, text: str, limit: int) -> list[Diagnosed]:
+    """Calls whose own id, or the id of whose trace, response or conversation, is `text`."""
+    names, own = services(connection), select(CALL.c.service, CALL.c.id)
+    searches = (
+        own.where(CALL.c.service.in_(names), CALL.c.id == text),
+        own.where(CALL.c.trace_id == text.lower()),
+        own.where(CALL.c.response_id == text),
+        select(VERDICT.c.service, VERDICT.c.call_id).where(
+            VERDICT.c.service.in_(names), VERDICT.c.conversation == text
+        ),
+    )
+    keys = {(s, id) for search in searches for s, id in connection.execute(search.limit(limit))}
+    return by_ids(connection, keys)[:limit]
+
+
+def latest(connection: Connection, scope: Scope, limit: int) -> list[Diagnosed]:
+    """The scope's last calls, in the order they started."""
+    names = services(connection) if scope.service is None else [scope.service]
+    minutes = [pair for name in names for pair in _last_minutes(connection, scope, name, limit)]
+    keys: list[tuple[str, str]] = []
+    for minute, service in sorted(minutes, reverse=True):
+        within = CALL.c.id >= first_id(minute), CALL.c.id < first_id(minute + 1)
+        ids = select(CALL.c.service, CALL.c.id).where(CALL.c.service == service, *within)
+        keys += connection.execute(ids.order_by(CALL.c.id.desc()).limit(limit - len(keys))).all()
+        if len(keys) == limit:
+            break
+    return [
+        stored
+        for stored in by_ids(connection, keys)
+        if scope.environment in (None, stored.call.environment)
+        and scope.model in (None, stored.call.served_model)
+        and scope.release in (None, stored.call.release)
+    ]
+
+
+def examples(connection: Connection, scope: Scope, finding: str, limit: int) -> list[Example]:
+    """A finding's last occurrence in each of its last minutes, newest first."""
+    latest = select(LOSS.c.latest).where(LOSS.c.finding == finding, *scope.conditions(LOSS))
+    rows = connection.scalars(latest.order_by(LOSS.c.minute.desc()).limit(limit))
+    return [msgspec.json.decode(row, type=Example) for row in rows]
+
+
+def _last_minutes(
+    connection: Connection, scope: Scope, service: str, limit: int
+) -> Iterator[tuple[int, str]]:
+    c = TRAFFIC.c
+    minutes = select(c.minute).distinct().where(c.service == service, *scope.conditions(TRAFFIC))
+    for minute in connection.scalars(minutes.order_by(c.minute.desc()).limit(limit)):
+        yield minute, service

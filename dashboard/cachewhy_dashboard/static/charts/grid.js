@@ -1,0 +1,64 @@
+// A plot whose rows stand beside a list of HTML labels. Its y axis counts pixels from the top.
+
+import { axis, colour, HOVER_AXIS } from "./style.js";
+
+export class Grid {
+  #cells = new Map();
+
+  constructor(element) {
+    const list = element.previousElementSibling;
+    const outer = list.getBoundingClientRect();
+    const bands = [...list.children].map((label) => {
+      const { top, height } = label.getBoundingClientRect();
+      return { top: top - outer.top, height };
+    });
+    [this.tokens, ...this.rows] = bands;
+    this.top = this.tokens.top;
+    this.bottom = bands.at(-1).top + bands.at(-1).height;
+    this.margin = { l: 0, r: 0, t: this.top, b: outer.height - this.bottom };
+    this.pixels = element.clientWidth;
+  }
+
+  // `paint` names a colour of the theme, or is "hollow".
+  add(paint, x, width, top, height, opacity = 1) {
+    if (height <= 0) return;
+    if (!this.#cells.has(paint)) this.#cells.set(paint, []);
+    this.#cells.get(paint).push({ x, width, top, height, opacity });
+  }
+
+  // A stack of read, lost and new tokens, on a scale that ends at `most`.
+  addTokens(x, width, [prompt, read, lost], most) {
+    const scale = this.tokens.height / most;
+    let floor = this.tokens.top + this.tokens.height;
+    const parts = read === null ? { hollow: prompt } : { read, lost, new: prompt - read - lost };
+    for (const [paint, count] of Object.entries(parts)) {
+      floor -= count * scale;
+      this.add(paint, x, width, floor, count * scale);
+    }
+  }
+
+  traces() {
+    const hollow = { color: "transparent", line: { color: colour("quiet"), width: 0.5 } };
+    // A change is drawn last, so that nothing covers it.
+    const paints = [...this.#cells].sort(([a], [b]) => (a === "changed") - (b === "changed"));
+    return paints.map(([paint, cells]) => {
+      const column = (name) => cells.map((cell) => cell[name]);
+      const look = paint === "hollow" ? hollow : { color: colour(paint), line: { width: 0 } };
+      return {
+        type: "bar",
+        name: paint,
+        x: column("x"),
+        width: column("width"),
+        base: column("top"),
+        y: column("height"),
+        marker: { ...look, opacity: column("opacity") },
+        hoverinfo: "skip",
+      };
+    });
+  }
+
+  layout() {
+    const yaxis = axis({ range: [this.bottom, this.top], visible: false });
+    return { margin: this.margin, yaxis, ...HOVER_AXIS };
+  }
+}

@@ -1,0 +1,78 @@
+// A time axis in equal steps. It is numeric, because Plotly's own dates know no time zone.
+
+import { format } from "../times.js";
+import { axis, counted, exact, lines, marks, money, percent, plain } from "./style.js";
+
+const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
+const TICK_PIXELS = 90;
+
+export class Steps {
+  constructor({ start, seconds, count }, pixels) {
+    this.start = Date.parse(start);
+    this.width = 1000 * seconds;
+    this.pixels = pixels;
+    this.middles = Array.from({ length: count }, (_, n) => this.start + (n + 0.5) * this.width);
+    // A few steps stand at the right, at the width that many would have.
+    const end = this.start + count * this.width;
+    this.range = [Math.min(this.start, end - 20 * this.width), end];
+  }
+
+  axis(anchor) {
+    const tickvals = this.#ticks();
+    const ticktext = tickvals.map((time) => {
+      const [day, clock] = format(time).split(", ");
+      return clock === "00:00" ? day : clock;
+    });
+    const range = [...this.range];
+    return axis({ type: "linear", range, tickvals, ticktext, anchor, showgrid: false, fixedrange: false });
+  }
+
+  marks(releases) {
+    const found = releases.map(({ time, name }) => ({ x: Date.parse(time), text: plain(name, 16) }));
+    return marks(found, this.range, this.pixels);
+  }
+
+  // The hover text of step `n`: its time, then `details`, then the releases that began in it.
+  describe(n, releases, ...details) {
+    const from = this.start + n * this.width;
+    const began = releases.filter(({ time }) => Math.floor((Date.parse(time) - from) / this.width) === 0);
+    const named = began.map(({ name, service }) => `Release ${plain(name)} of ${plain(service)}`);
+    return lines(`${format(from)} to ${format(from + this.width)}`, ...details, ...named);
+  }
+
+  // Dragging chooses the range of the whole page.
+  handlers = {
+    plotly_relayout(change) {
+      const [from, to] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+      if (from === undefined || to === undefined) return;
+      const url = new URL(location);
+      const minute = (time) => `${new Date(time).toISOString().slice(0, 16)}Z`;
+      url.searchParams.delete("range");
+      url.searchParams.set("from", minute(from));
+      url.searchParams.set("to", minute(to + 60_000));
+      location.assign(url);
+    },
+  };
+
+  #ticks() {
+    const [first, last] = this.range;
+    const least = ((last - first) / 60_000) * (TICK_PIXELS / this.pixels);
+    const minutes = TICK_MINUTES.find((m) => m >= least) ?? Math.ceil(least / 1440) * 1440;
+    const [time, ticks] = [new Date(first), []];
+    for (time.setHours(0, 0, 0, 0); time <= last; ) {
+      if (time >= first) ticks.push(+time);
+      time.setMinutes(time.getMinutes() + minutes);
+    }
+    return ticks;
+  }
+}
+
+export function describeLoss({ lost_tokens, cost }) {
+  return lost_tokens > 0 && `${exact(lost_tokens)} tokens lost, ${cost === null ? "unpriced" : money(cost)}`;
+}
+
+export function describeTraffic(point) {
+  if (!point) return "No traffic";
+  const rate = point.hit_rate === null ? "not reported" : percent(point.hit_rate);
+  return lines(`Hit rate ${rate}, ${counted(point.calls, "call")}`, describeLoss(point));
+}

@@ -1,0 +1,80 @@
+"""One call beside the call that it should have reused."""
+
+from fastapi import HTTPException
+from msgspec import Struct
+
+from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.verdict import Relation
+from cachewhy_collector.store import lookups
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_dashboard.views.comparison import Pair, comparison
+from cachewhy_dashboard.views.conversation import totals_of
+from cachewhy_dashboard.views.prompt import Reading
+from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
+from cachewhy_dashboard.views.summary import CallSummary, Change, findings_of
+from cachewhy_dashboard.views.totals import Totals
+
+
+class CallDetail(Struct, kw_only=True):
+    call: CallSummary
+    totals: Totals
+    # What the provider itself said about the miss.
+    provider_diagnosis: str | None
+    # The finding that a loss other than drift belongs to.
+    finding: str | None
+    changes: list[Change]
+    earlier: CallSummary | None
+    relation: Relation | None
+    idle_seconds: float | None
+    next_call: str | None
+    comparison: list[Pair]
+    # The provider holds the history, so the request has only what is new.
+    history_is_held: bool
+    facts: dict[str, str]
+    simulated: bool
+
+
+def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
+    """A call beside its parent, aligned part by part"""
+    if (stored := lookups.call(connection, id)) is None:
+        raise HTTPException(404, "No stored call has this id.")
+    this, verdict, service = Entry(stored.call), stored.verdict, stored.call.service
+    earlier_id = verdict.earlier_call if verdict else None
+    earlier = lookups.call(connection, earlier_id) if earlier_id else None
+    before = Entry(earlier.call) if earlier else None
+    pieces = Pieces(connection, service)
+    pieces.fetch({h for entry in (this, before) if entry for h in entry.hashes[: entry.head]})
+    findings = findings_of(stored)
+    ids = lookups.conversation_ids(connection, service, verdict.conversation) if verdict else []
+    return CallDetail(
+        call=CallSummary.of(stored),
+        totals=totals_of([stored], rules),
+        provider_diagnosis=stored.call.provider_diagnosis,
+        finding=findings[verdict.blame.source] if verdict and verdict.blame else None,
+        changes=[Change.of(c, findings.get(c.source)) for c in verdict.changes] if verdict else [],
+        earlier=CallSummary.of(earlier) if earlier else None,
+        relation=verdict.relation if verdict else None,
+        idle_seconds=verdict.idle_seconds if verdict else None,
+        next_call=next((other for other in ids if other > id), None),
+        comparison=comparison(before, this, Reading.of(this, verdict), pieces),
+        history_is_held=this.history_is_held,
+        facts=_facts(this),
+        simulated=stored.call.environment == SIMULATED,
+    )
+
+
+def _facts(entry: Entry) -> dict[str, str]:
+    call = entry.call
+    facts = {
+        "Model": call.served_model,
+        "Host": call.host,
+        "Format": call.format + (", streamed" if call.streamed else ""),
+        "Environment": call.environment,
+        "Release": call.release,
+        "Duration": call.duration_seconds and f"{call.duration_seconds:.2f} s",
+        "Error": call.error,
+        "Trace id": call.trace_id,
+        "Response id": call.response_id,
+        "Call id": call.id,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,93 @@
+"""One conversation, call by call."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import HTTPException, Query
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from cachewhy_collector import prices
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store import lookups
+from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.series import Sums
+from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
+from cachewhy_dashboard.views.timeline import Timeline, timeline
+from cachewhy_dashboard.views.totals import Totals
+
+_PAGE_CALLS = 500
+
+
+class Conversation(Struct, kw_only=True):
+    """`totals` and `timeline` cover one page of the conversation's `calls`."""
+
+    service: str
+    id: str
+    calls: int
+    page: int
+    pages: int
+    simulated: bool
+    totals: Totals
+    timeline: Timeline
+
+
+def conversation(
+    connection: Snapshot,
+    rules: CacheRules,
+    service: str,
+    id: str,
+    page: Annotated[int, Query(ge=1)] = 1,
+) -> Conversation:
+    """A conversation's drift timeline"""
+    ids = lookups.conversation_ids(connection, service, id)
+    skipped = (page - 1) * _PAGE_CALLS
+    if not (calls := _load(connection, service, ids[skipped : skipped + _PAGE_CALLS])):
+        raise HTTPException(404, "This service has no such conversation, or it has no such page.")
+    return Conversation(
+        service=service,
+        id=id,
+        calls=len(ids),
+        page=page,
+        pages=-(-len(ids) // _PAGE_CALLS),
+        simulated=calls[0].call.environment == SIMULATED,
+        totals=totals_of(calls, rules),
+        timeline=timeline(calls, Pieces(connection, service), skipped + 1),
+    )
+
+
+def excerpt(connection: Connection, stored: Diagnosed, length: int) -> Timeline | None:
+    """The timeline of the calls around this one, if it is not alone in its conversation."""
+    service, verdict = stored.call.service, stored.verdict
+    ids = lookups.conversation_ids(connection, service, verdict.conversation) if verdict else []
+    if len(ids) < 2:
+        return None
+    skipped = max(min(ids.index(stored.call.id) - length // 2, len(ids) - length), 0)
+    calls = _load(connection, service, ids[skipped : skipped + length])
+    return timeline(calls, Pieces(connection, service), skipped + 1)
+
+
+def totals_of(calls: Sequence[Diagnosed], rules: Rules) -> Totals:
+    return Totals.of(Sums.of(_sums(stored, rules) for stored in calls))
+
+
+def _sums(stored: Diagnosed, rules: Rules) -> Sums:
+    call, verdict = stored.call, stored.verdict
+    if verdict is None or verdict.cause in (Cause.FAILED, Cause.UNREPORTED):
+        return Sums(calls=1)
+    lost = verdict.lost_tokens
+    token_cost = prices.cost_of_lost_token(call, lost, rules.of(call))
+    return Sums(
+        calls=1,
+        prompt_tokens=call.usage.prompt_tokens or 0,
+        read_tokens=call.usage.cache_read_tokens or 0,
+        lost_tokens=lost,
+        unpriced_tokens=lost if token_cost is None else 0,
+        cost=lost * (token_cost or 0),
+    )
+
+
+def _load(connection: Connection, service: str, ids: list[str]) -> list[Diagnosed]:
+    return lookups.by_ids(connection, ((service, id) for id in ids))

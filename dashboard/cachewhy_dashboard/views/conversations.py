@@ -1,0 +1,77 @@
+"""The conversations that were active last."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+
+from msgspec import Struct
+
+from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store import lookups
+from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_dashboard.views.conversation import totals_of
+from cachewhy_dashboard.views.prompt import Fate
+from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
+from cachewhy_dashboard.views.totals import Totals
+
+_LATEST_CALLS = 600
+_MOST_CONVERSATIONS = 50
+_STRIP_CALLS = 30
+
+
+class ConversationSummary(Struct, kw_only=True):
+    service: str
+    id: str
+    model: str
+    last_call: datetime
+    totals: Totals
+    # The source that lost the most.
+    blamed: str | None
+    # A letter for each of its last calls, as in the drift timeline.
+    strip: str
+
+
+class Conversations(Struct, kw_only=True):
+    """Only the range's last `calls` are counted."""
+
+    frame: Frame
+    calls: int
+    conversations: list[ConversationSummary]
+
+
+def conversations(selection: Selected) -> Conversations:
+    """The latest conversations"""
+    calls = lookups.latest(selection.connection, selection.scope, _LATEST_CALLS)
+    groups = defaultdict(list)
+    for stored in reversed(calls):
+        if stored.verdict:
+            groups[stored.call.service, stored.verdict.conversation].append(stored)
+    return Conversations(
+        frame=selection.frame,
+        calls=len(calls),
+        conversations=[
+            _summary(selection, id, group[::-1])
+            for (_, id), group in list(groups.items())[:_MOST_CONVERSATIONS]
+        ],
+    )
+
+
+def _summary(selection: Selection, id: str, calls: list[Diagnosed]) -> ConversationSummary:
+    verdicts, last = [stored.verdict for stored in calls if stored.verdict], calls[-1].call
+    lost = Counter[str]()
+    for blame in (blame for verdict in verdicts for blame in verdict.blames()):
+        lost[blame.name] += blame.lost_tokens
+    return ConversationSummary(
+        service=last.service,
+        id=id,
+        model=last.served_model,
+        last_call=moment(last.started),
+        totals=totals_of(calls, selection.rules),
+        blamed=max(+lost, key=lost.__getitem__, default=None),
+        strip="".join(_fate(v.cause, v.lost_tokens) for v in verdicts[-_STRIP_CALLS:]),
+    )
+
+
+def _fate(cause: Cause, lost_tokens: int) -> Fate:
+    if cause in (Cause.FAILED, Cause.UNREPORTED):
+        return Fate.UNKNOWN
+    return Fate.LOST if lost_tokens else Fate.READ if cause is Cause.HIT else Fate.NEW

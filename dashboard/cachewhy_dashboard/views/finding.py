@@ -1,0 +1,168 @@
+"""One finding: the verdict, its cost, the fix and the evidence."""
+
+from collections import Counter
+from datetime import datetime
+
+from fastapi import HTTPException
+from msgspec import Struct
+
+from cachewhy_collector.diagnosis.advice import Advice
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.plan import Step
+from cachewhy_collector.store import lookups, reviews, series
+from cachewhy_collector.store.reviews import Result
+from cachewhy_collector.store.series import Origin
+from cachewhy_dashboard.views.alerts import Alert, alerts_of
+from cachewhy_dashboard.views.conversation import excerpt
+from cachewhy_dashboard.views.events import Release, releases
+from cachewhy_dashboard.views.findings import FindingSummary, summaries
+from cachewhy_dashboard.views.selection import FILTERS, Frame, Selected, Selection, Steps, moment
+from cachewhy_dashboard.views.summary import CallSummary, Change
+from cachewhy_dashboard.views.timeline import Timeline
+from cachewhy_dashboard.views.totals import Totals
+
+_OCCURRENCES = 8
+_EXCERPT_CALLS = 40
+_LEADS = 4
+# A smaller difference between two shares points nowhere.
+_TELLING_DIFFERENCE = 0.1
+
+
+class Lead(Struct, kw_only=True):
+    """A value that is commoner among the finding's calls than among the service's others."""
+
+    field: str
+    value: str
+    calls: int
+    share: float
+    other_calls: int
+    other_share: float
+
+
+class Evidence(Struct, kw_only=True):
+    """The last occurrence."""
+
+    call: CallSummary
+    provider_diagnosis: str | None
+    change: Change | None
+    timeline: Timeline | None
+
+
+class Prediction(Struct, kw_only=True):
+    """This finding's step in the plan, which replays the service's latest `calls`."""
+
+    calls: int
+    hit_rate: float
+    step: Step
+    # Its place in the plan, from 1.
+    position: int
+    steps: int
+
+
+class FindingDetail(Struct, kw_only=True):
+    frame: Frame
+    # The finding had no call in the range that was asked for, so all time is shown.
+    widened: bool
+    finding: FindingSummary
+    first_seen: datetime
+    service_calls: int
+    advice: Advice
+    # The class was set by the user, in code or here.
+    declared: bool
+    prediction: Prediction | None
+    # Set once the finding is resolved.
+    result: Result | None
+    alerts: list[Alert]
+    steps: Steps
+    points: list[Totals | None]
+    releases: list[Release]
+    leads: list[Lead]
+    evidence: Evidence | None
+    occurrences: list[CallSummary]
+
+
+def finding(selection: Selected, id: str) -> FindingDetail:
+    """A finding, with its fix and its evidence"""
+    connection = selection.connection
+    if widened := not (found := selection.findings(id)):
+        selection.widen()
+        found = selection.findings(id)
+    if not found:
+        raise HTTPException(404, "No finding has this id.")
+    this = found[0]
+    selection.narrow(this.service)
+    scope, steps = selection.stepped()
+    lost = series.losses(connection, scope, steps.seconds // 60, [id])[id]
+    examples = lookups.examples(connection, scope, id, _OCCURRENCES)
+    occurrences = lookups.by_ids(connection, [(this.service, each.call) for each in examples])
+    return FindingDetail(
+        frame=selection.frame,
+        widened=widened,
+        finding=summaries(selection, found)[0],
+        first_seen=moment(this.first_seen),
+        service_calls=sum(origin.calls for origin in selection.origins),
+        advice=this.advice,
+        declared=this.declared,
+        prediction=_prediction(selection, this),
+        result=reviews.standings_of(connection, found)[id].result,
+        alerts=[alert for alert in alerts_of(selection) if alert.finding == id],
+        steps=steps,
+        points=[Totals.of(lost[n]) if n in lost else None for n in range(steps.count)],
+        releases=releases(selection),
+        leads=_leads(series.origins_of(connection, scope, id), selection.origins),
+        evidence=_evidence(selection, this),
+        occurrences=[CallSummary.of(stored) for stored in reversed(occurrences)],
+    )
+
+
+def _prediction(selection: Selection, this: Finding) -> Prediction | None:
+    if plan := reviews.plan_of(selection.connection, this.service):
+        for position, step in enumerate(plan.steps, 1):
+            if step.finding == this.id:
+                return Prediction(
+                    calls=plan.calls,
+                    hit_rate=plan.hit_rate,
+                    step=step,
+                    position=position,
+                    steps=len(plan.steps),
+                )
+    return None
+
+
+def _evidence(selection: Selection, this: Finding) -> Evidence | None:
+    if (stored := lookups.call(selection.connection, this.example.call)) is None:
+        return None
+    blame = this.example.blame
+    return Evidence(
+        call=CallSummary.of(stored),
+        provider_diagnosis=stored.call.provider_diagnosis,
+        change=Change.of(blame, this.id) if blame.how else None,
+        timeline=excerpt(selection.connection, stored, _EXCERPT_CALLS),
+    )
+
+
+def _leads(own: list[Origin], everything: list[Origin]) -> list[Lead]:
+    calls = sum(origin.calls for origin in own)
+    other_calls = sum(origin.calls for origin in everything) - calls
+    counts, other_counts = _counts(own), _counts(everything) - _counts(own)
+    leads = [
+        Lead(
+            field=field,
+            value=value,
+            calls=count,
+            share=count / calls,
+            other_calls=other_counts[field, value],
+            other_share=other_counts[field, value] / other_calls,
+        )
+        for (field, value), count in counts.items()
+        if value and other_calls
+    ]
+    leads.sort(key=lambda lead: lead.other_share - lead.share)
+    return [lead for lead in leads if lead.share - lead.other_share >= _TELLING_DIFFERENCE][:_LEADS]
+
+
+def _counts(origins: list[Origin]) -> Counter[tuple[str, str]]:
+    counts = Counter[tuple[str, str]]()
+    for origin in origins:
+        counts.update({(name, getattr(origin, name)): origin.calls for name in FILTERS})
+    return counts

@@ -1,0 +1,102 @@
+"""Findings by what they cost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Query
+from msgspec import Struct
+
+from cachewhy.outline import FixClass
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.resolution import State
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.store import reviews, series
+from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
+
+_PAGE_FINDINGS = 40
+_TREND_STEPS = 30
+
+
+class FindingSummary(Struct, kw_only=True):
+    id: str
+    service: str
+    cause: Cause
+    source: str
+    state: State
+    first_release: str | None
+    fix: Fix
+    fix_class: FixClass | None
+    calls: int
+    lost_tokens: int
+    unpriced_tokens: int
+    # In dollars. None if no lost token has a price.
+    cost: float | None
+    estimated: bool
+    locations: list[str]
+    last_seen: datetime
+    # Its calls in equal steps of the range.
+    trend: list[int]
+
+
+class Findings(Struct, kw_only=True):
+    frame: Frame
+    cause: Cause | None
+    state: State | None
+    counts: dict[State, int]
+    page: int
+    pages: int
+    findings: list[FindingSummary]
+
+
+def findings(
+    selection: Selected,
+    cause: Cause | None = None,
+    state: Annotated[State | None, Query(description="By default, all but ignored.")] = None,
+    page: Annotated[int, Query(ge=1)] = 1,
+) -> Findings:
+    """Findings, the dearest first"""
+    found = [finding for finding in selection.findings() if cause in (None, finding.cause)]
+    standings = reviews.standings_of(selection.connection, found)
+    counts = Counter(standing.state for standing in standings.values())
+    wanted = {state} if state else set(State) - {State.IGNORED}
+    found = [finding for finding in found if standings[finding.id].state in wanted]
+    pages = max(-(-len(found) // _PAGE_FINDINGS), 1)
+    page = min(page, pages)
+    return Findings(
+        frame=selection.frame,
+        cause=cause,
+        state=state,
+        counts={each: counts[each] for each in State},
+        page=page,
+        pages=pages,
+        findings=summaries(selection, found[(page - 1) * _PAGE_FINDINGS :][:_PAGE_FINDINGS]),
+    )
+
+
+def summaries(selection: Selection, found: Sequence[Finding]) -> list[FindingSummary]:
+    scope, steps = selection.stepped(_TREND_STEPS)
+    losses = series.losses(selection.connection, scope, steps.seconds // 60, [f.id for f in found])
+    standings = reviews.standings_of(selection.connection, found)
+    return [
+        FindingSummary(
+            id=f.id,
+            service=f.service,
+            cause=f.cause,
+            source=f.source,
+            state=standings[f.id].state,
+            first_release=standings[f.id].first_release,
+            fix=f.fix,
+            fix_class=f.fix_class,
+            calls=f.calls,
+            lost_tokens=f.lost_tokens,
+            unpriced_tokens=f.unpriced_tokens,
+            cost=f.cost,
+            estimated=f.estimated,
+            locations=f.locations,
+            last_seen=moment(f.last_seen),
+            trend=[losses[f.id][n].calls if n in losses[f.id] else 0 for n in range(steps.count)],
+        )
+        for f in found
+    ]

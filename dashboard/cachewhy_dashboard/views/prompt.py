@@ -1,0 +1,99 @@
+"""The parts of a call's prompt, and what became of each in the cache."""
+
+from enum import StrEnum
+from itertools import accumulate
+
+from msgspec import Struct
+
+from cachewhy.call import Kind
+from cachewhy.outline import Section
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
+
+# Scaling tokens to bytes can be this far off with a real tokenizer.
+_SCALING_ERROR = 0.15
+
+
+class Fate(StrEnum):
+    """One letter each, so that a row of the drift timeline is a string."""
+
+    CHANGED = "c"
+    LOST = "l"
+    NEW = "n"
+    READ = "r"
+    UNKNOWN = "?"
+    ABSENT = "."
+
+
+class Part(Struct, gc=False):
+    """A section of the head, or a whole segment."""
+
+    hash: int
+    kind: str
+    segment: int
+    offset: int
+    size: int
+    section: Section | None = None
+
+    @property
+    def middle(self) -> float:
+        return self.offset + self.size / 2
+
+
+class Reading(Struct, frozen=True):
+    """How far into a prompt the cache read, and how far it could have, in bytes.
+
+    Providers report only a count of tokens, so these are estimates.
+    """
+
+    read: float | None
+    reusable: float
+
+    @classmethod
+    def of(cls, entry: Entry, verdict: Verdict | None) -> "Reading":
+        if verdict is None or verdict.cause in (Cause.FAILED, Cause.UNREPORTED):
+            return cls(None, 0)
+        per_token = entry.size / (entry.call.usage.prompt_tokens or 1)
+        read = entry.read * per_token
+        reusable = read + verdict.lost_tokens * per_token
+        if verdict.relation is Relation.PARENT and entry.has_reply and not entry.history_is_held:
+            sent_before = entry.bytes_between(0, entry.last_reply)
+            read = _snapped(read, sent_before) if verdict.cause is Cause.HIT else read
+            reusable = _snapped(reusable, sent_before)
+        if verdict.cause is Cause.DRIFT and verdict.changes and not entry.history_is_held:
+            change = verdict.changes[0].offset
+            read = min(_snapped(read, change), change)
+        return cls(read, reusable if verdict.lost_tokens else read)
+
+    def fate(self, offset: float) -> Fate:
+        if self.read is None:
+            return Fate.UNKNOWN
+        return (
+            Fate.READ if offset < self.read else Fate.LOST if offset < self.reusable else Fate.NEW
+        )
+
+
+def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
+    """A segment of the head comes as its sections, if its outline has arrived."""
+    found, offset = [], entry.bytes_between(0, segments.start)
+    for index in segments:
+        kind, size = entry.kinds[index], entry.sizes[index]
+        outline = outlines.get(entry.hashes[index]) if index < entry.head else None
+        if not outline:
+            found.append(Part(entry.hashes[index], kind, index, offset, size))
+        else:
+            starts = accumulate((section.size for section in outline), initial=offset)
+            found += [
+                Part(section.hash, kind, index, start, section.size, section)
+                for section, start in zip(outline, starts, strict=False)
+            ]
+        offset += size
+    return found
+
+
+def tool_count(entry: Entry) -> int:
+    return len(entry.kinds) - len(entry.kinds.lstrip(Kind.TOOL))
+
+
+def _snapped(estimate: float, boundary: int) -> float:
+    return boundary if abs(estimate - boundary) <= _SCALING_ERROR * boundary else estimate

@@ -1,0 +1,91 @@
+"""The sources of a prompt's head, as rows that keep their identity from one call to the next."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from cachewhy_collector.diagnosis.alignment import TOOLS
+from cachewhy_collector.diagnosis.edits import name_of, source_of
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_dashboard.views.prompt import Part, parts, tool_count
+
+MOST_ROWS = 24
+
+
+class Span(Struct):
+    """Where a source stands in one prompt, in bytes."""
+
+    name: str
+    start: int
+    end: int
+
+
+class _Ranked(Protocol):
+    @property
+    def weight(self) -> tuple[int, int]: ...
+
+
+R = TypeVar("R", bound=_Ranked)
+
+
+def heads(
+    entries: Sequence[Entry], outlines: OutlineSource, blamed: Collection[str]
+) -> dict[int, dict[str, Span]]:
+    """Each distinct head's sources, under the names that the diagnosis blames them by."""
+    distinct = {entry.head_key: entry for entry in entries}
+    system = {
+        key: parts(entry, outlines, range(tool_count(entry), entry.head))
+        for key, entry in distinct.items()
+    }
+    seen = Counter(key for found in system.values() for key in _section_keys(found))
+    lasting = {
+        key: source_of(key)
+        for key, count in seen.items()
+        if 2 * count > len(distinct) or source_of(key) in blamed
+    }
+    return {key: _spans(distinct[key], found, lasting) for key, found in system.items()}
+
+
+def merged_order(orders: Iterable[Iterable[str]]) -> list[str]:
+    """One order for all: a source goes behind the one that it first followed."""
+    merged: list[str] = []
+    for order in dict.fromkeys(map(tuple, orders)):
+        known = set(merged)
+        for previous, source in zip((None, *order), order, strict=False):
+            if source not in known:
+                merged.insert(merged.index(previous) + 1 if previous else 0, source)
+    return merged
+
+
+def folded(rows: Sequence[R]) -> list[list[R]]:
+    """Groups of neighbours. When rows are too many, only the weightiest stand alone."""
+    if len(rows) <= MOST_ROWS:
+        return [[row] for row in rows]
+    ranked = sorted(rows, key=lambda row: row.weight, reverse=True)
+    alone = {id(row) for row in ranked[: MOST_ROWS // 2] if any(row.weight)}
+    runs = groupby(rows, key=lambda row: id(row) if id(row) in alone else None)
+    return [list(run) for _, run in runs]
+
+
+def _section_keys(found: list[Part]) -> set[int]:
+    return {part.section.key for part in found if part.section}
+
+
+def _spans(entry: Entry, system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
+    tools = entry.bytes_between(0, tool_count(entry))
+    spans, anchor = {TOOLS: Span(TOOLS, 0, tools)} if tools else {}, source_of(0)
+    for number, part in enumerate(system, 1):
+        section, name = part.section, f"system text {number}"
+        if section and section.key in lasting:
+            source = anchor = lasting[section.key]
+        elif section and section.opener == "subheading" and section.parent_key is not None:
+            source = source_of(section.parent_key)
+        else:
+            source = f"after {anchor}"
+        if source not in spans:
+            spans[source] = Span(name_of(section, name) if section else name, part.offset, 0)
+        spans[source].end = part.offset + part.size
+    return spans

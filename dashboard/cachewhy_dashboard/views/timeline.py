@@ -1,0 +1,152 @@
+"""The drift timeline: calls across, sources down, and what became of each in each call."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+
+from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation
+from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_dashboard.views import rows
+from cachewhy_dashboard.views.prompt import Fate, Reading, tool_count
+from cachewhy_dashboard.views.rows import Span
+from cachewhy_dashboard.views.summary import CallSummary, findings_of
+
+# The shortest lifetime that providers give an entry.
+_IDLE_SECONDS = 300
+
+
+class Row(Struct, kw_only=True):
+    """A source, or neighbours that are shown as one.
+
+    `cells` has a letter for each call: read, lost, new, changed, ? not reported, . absent.
+    """
+
+    name: str
+    cells: str
+    changes: int = 0
+    lost_tokens: int = 0
+    finding: str | None = None
+    locations: list[str] = []
+    # How many sources the row stands for.
+    sources: int = 1
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return self.lost_tokens, self.changes
+
+
+class History(Struct):
+    """Counts of segments behind the head: the first `read`, then those up to `reusable`."""
+
+    segments: int
+    read: int | None
+    reusable: int
+    changed: list[int]
+
+
+class Column(Struct, kw_only=True):
+    number: int
+    call: CallSummary
+    history: History
+    # Set if the call came after a gap in which an entry may expire.
+    idle_seconds: float | None
+
+
+class Timeline(Struct, kw_only=True):
+    rows: list[Row]
+    columns: list[Column]
+    system_prompts: int
+
+
+def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) -> Timeline:
+    entries = [Entry(stored.call) for stored in calls]
+    readings = [Reading.of(e, stored.verdict) for e, stored in zip(entries, calls, strict=True)]
+    systems = {entry.hashes[tool_count(entry) : entry.head] for entry in entries} - {()}
+    pieces.fetch({segment for system in systems for segment in system})
+    return Timeline(
+        rows=[_joined(group) for group in rows.folded(_rows(calls, entries, readings, pieces))],
+        columns=[
+            _column(number, *each)
+            for number, each in enumerate(zip(calls, entries, readings, strict=True), first_number)
+        ],
+        system_prompts=len(systems),
+    )
+
+
+def _rows(
+    calls: Sequence[Diagnosed], entries: list[Entry], readings: list[Reading], pieces: Pieces
+) -> list[Row]:
+    changes = [{c.source: c for c in s.verdict.changes} if s.verdict else {} for s in calls]
+    heads = rows.heads(entries, pieces, {source for each in changes for source in each})
+    spans = [heads[entry.head_key] for entry in entries]
+    order = rows.merged_order(map(_order, spans, changes))
+    cells = {source: [Fate.ABSENT] * len(calls) for source in order}
+    found = {source: Row(name="", cells="") for source in order}
+    for index, stored in enumerate(calls):
+        for source, span in spans[index].items():
+            cells[source][index] = readings[index].fate((span.start + span.end) / 2)
+            found[source].name = found[source].name or span.name
+        findings = findings_of(stored)
+        for source, change in changes[index].items():
+            cells[source][index] = Fate.CHANGED
+            _charge(found[source], change, findings.get(source))
+    for source, row in found.items():
+        row.cells = "".join(cells[source])
+    return list(found.values())
+
+
+def _order(spans: dict[str, Span], changes: dict[str, Blame]) -> list[str]:
+    """A change that is no section of the head, such as a trim, gets a row where it happened."""
+    starts = {source: change.offset for source, change in changes.items()}
+    starts |= {source: span.start for source, span in spans.items()}
+    return sorted(starts, key=starts.__getitem__)
+
+
+def _charge(row: Row, change: Blame, finding: str | None) -> None:
+    row.name, row.finding = change.name, finding or row.finding
+    row.changes += 1
+    row.lost_tokens += change.lost_tokens
+    row.locations = row.locations or [str(location) for location in change.locations]
+
+
+def _joined(group: list[Row]) -> Row:
+    if len(group) == 1:
+        return group[0]
+    columns = map(set, zip(*(row.cells for row in group), strict=True))
+    cells = "".join(next(fate for fate in Fate if fate in column) for column in columns)
+    return Row(
+        name=f"{len(group)} {'more' if Fate.CHANGED in cells else 'unchanged'} sources",
+        cells=cells,
+        changes=cells.count(Fate.CHANGED),
+        lost_tokens=sum(row.lost_tokens for row in group),
+        sources=len(group),
+    )
+
+
+def _column(number: int, stored: Diagnosed, entry: Entry, reading: Reading) -> Column:
+    verdict, head = stored.verdict, entry.head
+    ends = list(accumulate(entry.sizes[head:], initial=entry.bytes_between(0, head)))
+
+    def within(offset: float) -> int:
+        """How many segments of history lie ahead of the offset, to the nearest boundary."""
+        after = min(bisect_left(ends, offset), len(ends) - 1)
+        return after - (after > 0 and offset - ends[after - 1] < ends[after] - offset)
+
+    changes = verdict.changes if verdict and verdict.cause is not Cause.COMPACTION else []
+    changed = {bisect_right(ends, c.offset) - 1 for c in changes if c.segment >= head}
+    idle = verdict.idle_seconds if verdict and verdict.relation is Relation.PARENT else None
+    return Column(
+        number=number,
+        call=CallSummary.of(stored),
+        history=History(
+            segments=len(ends) - 1,
+            read=None if reading.read is None else within(reading.read),
+            reusable=within(reading.reusable),
+            changed=sorted({max(min(at, len(ends) - 2), 0) for at in changed}),
+        ),
+        idle_seconds=idle if idle and idle > _IDLE_SECONDS else None,
+    )

@@ -1,0 +1,57 @@
+"""Sums as pages show them: what is unknown is None, and never zero."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from cachewhy_collector.store.series import Slice, Sums
+
+K = TypeVar("K")
+
+
+class Totals(Struct, kw_only=True):
+    calls: int
+    # Tokens count only the calls that reported them.
+    prompt_tokens: int
+    read_tokens: int
+    lost_tokens: int
+    unpriced_tokens: int
+    # None if no call reported its tokens.
+    hit_rate: float | None
+    # In dollars. None if tokens were lost and none of them has a price.
+    cost: float | None
+
+    @classmethod
+    def of(cls, sums: Sums) -> "Totals":
+        return cls(
+            calls=sums.calls,
+            prompt_tokens=sums.prompt_tokens,
+            read_tokens=sums.read_tokens,
+            lost_tokens=sums.lost_tokens,
+            unpriced_tokens=sums.unpriced_tokens,
+            hit_rate=sums.read_tokens / sums.prompt_tokens if sums.prompt_tokens else None,
+            cost=None if 0 < sums.lost_tokens == sums.unpriced_tokens else sums.cost,
+        )
+
+
+def total(slices: Iterable[Slice]) -> Totals:
+    return Totals.of(Sums.of(part.sums for part in slices))
+
+
+def grouped(slices: Iterable[Slice], key: Callable[[Slice], K]) -> dict[K, list[Slice]]:
+    groups = defaultdict(list)
+    for part in slices:
+        groups[key(part)].append(part)
+    return groups
+
+
+def by_step(slices: Iterable[Slice], count: int) -> list[Totals | None]:
+    """None for a step with no traffic."""
+    steps = grouped(slices, lambda part: part.step)
+    return [total(steps[step]) if step in steps else None for step in range(count)]
+
+
+def dearest_first(totals: Totals) -> tuple[float, int, int]:
+    return -(totals.cost or 0), -totals.lost_tokens, -totals.calls

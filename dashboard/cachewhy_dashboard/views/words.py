@@ -1,0 +1,61 @@
+"""The names that pages give to causes, fixes and kinds of segment."""
+
+from cachewhy.call import Kind
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
+
+CAUSES = {
+    Cause.HIT: "Hit",
+    Cause.COLD: "Cold start",
+    Cause.COMPACTION: "Compaction",
+    Cause.FAILED: "Failed",
+    Cause.DRIFT: "Drift",
+    Cause.PARAMETER: "Changed setting",
+    Cause.MARKER: "Cache marker",
+    Cause.EXPIRED: "Expired",
+    Cause.CONCURRENT: "Parallel calls",
+    Cause.ROUTE: "Changed route",
+    Cause.TOO_SHORT: "Too short",
+    Cause.PROVIDER: "Unexplained",
+    Cause.UNREPORTED: "Not reported",
+}
+FIXES = {
+    Fix.FREEZE: "Freeze it",
+    Fix.APPEND: "Append changes",
+    Fix.ATTACH: "Attach to the turn",
+    Fix.COARSEN: "Coarsen it",
+    Fix.PIN: "Pin it in place",
+    Fix.SORT: "Sort it",
+    Fix.HOLD_TOOLS: "Hold the tools",
+    Fix.BATCH_TRIM: "Trim in batches",
+    Fix.INHERIT: "Inherit the prefix",
+    Fix.PLACE_MARKER: "Place a marker",
+    Fix.EXTEND_TTL: "Extend the lifetime",
+    Fix.WARM_FIRST: "Warm the cache first",
+    Fix.HOLD_PARAMETER: "Hold the setting",
+    Fix.HOLD_ROUTE: "Hold the route",
+    Fix.NONE: "No change to the prompt",
+}
+CLASSES = {
+    "A": "Its changes already reach the model another way",
+    "B": "Its changes must reach the model soon",
+    "C": "It is content for one turn",
+}
+KINDS: dict[str, str] = {
+    Kind.TOOL: "tool",
+    Kind.SYSTEM: "system text",
+    Kind.DEVELOPER: "system message",
+    Kind.USER: "user message",
+    Kind.MEDIA: "media",
+    Kind.TOOL_RESULT: "tool result",
+    Kind.ASSISTANT: "reply",
+    Kind.THINKING: "reasoning",
+    Kind.TOOL_CALL: "tool call",
+}
+RANGES = {
+    "1h": "Last hour",
+    "24h": "Last 24 hours",
+    "7d": "Last 7 days",
+    "30d": "Last 30 days",
+    "all": "All time",
+    "custom": "Chosen range",
+}

@@ -1,0 +1,28 @@
+"""The dashboard's own static files, and Plotly from its Python package."""
+
+import re
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+_PLOTLY = distribution("plotly")
+_PLOTLY_FILE = Path(str(_PLOTLY.locate_file("plotly/package_data/plotly.min.js")))
+PLOTLY_URL = f"/static/plotly-{_PLOTLY.version}.min.js"
+
+
+def serve(app: FastAPI) -> None:
+    @app.get(PLOTLY_URL, include_in_schema=False)
+    def plotly() -> FileResponse:
+        return FileResponse(_PLOTLY_FILE, headers={"cache-control": "max-age=31536000, immutable"})
+
+    app.mount("/static", StaticFiles(packages=[("cachewhy_dashboard", "static")]))
+
+
+@cache
+def plotly_style_ids() -> list[str]:
+    """Plotly adds inline styles for maps, which our policy refuses, unless these ids are taken."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', _PLOTLY_FILE.read_text("utf-8"))

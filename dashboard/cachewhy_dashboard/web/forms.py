@@ -1,0 +1,52 @@
+"""The few things that a browser may change."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Request
+from fastapi.responses import RedirectResponse
+
+from cachewhy.outline import FixClass
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.store import queries, reviews
+from cachewhy_dashboard.web.rendering import Links
+from cachewhy_dashboard.web.security import refuse_cross_site
+
+router = APIRouter(dependencies=[Depends(refuse_cross_site)], tags=["forms"])
+
+
+@router.post("/findings/{id}/ignore", status_code=303, summary="Ignore a finding, or stop doing so")
+def ignore(request: Request, id: str, ignored: Annotated[bool, Form()]) -> RedirectResponse:
+    finding = _finding(request, id)
+    with request.app.state.database.write() as connection:
+        reviews.set_ignored(connection, finding, ignored)
+    return _back(request, f"/findings/{id}")
+
+
+@router.post("/findings/{id}/class", status_code=303, summary="Correct a finding's class")
+def classify(
+    request: Request, id: str, fix_class: Annotated[Literal[FixClass, "inferred"], Form()]
+) -> RedirectResponse:
+    finding = _finding(request, id)
+    if finding.example.blame.how is None:
+        raise HTTPException(422, "Only a source that drifts has a class.")
+    with request.app.state.database.write() as connection:
+        reviews.set_class(connection, finding, None if fix_class == "inferred" else fix_class)
+    return _back(request, f"/findings/{id}")
+
+
+@router.post("/alerts/test", status_code=303, summary="Send a test message to every channel")
+def send_test(request: Request) -> RedirectResponse:
+    request.app.state.alerter.send_test()
+    return _back(request, "/alerts")
+
+
+def _finding(request: Request, id: str) -> Finding:
+    with request.app.state.database.read() as connection:
+        found = queries.findings_in(connection, queries.Scope(), request.app.state.rules, id)
+    if not found:
+        raise HTTPException(404, "No finding has this id.")
+    return found[0]
+
+
+def _back(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(Links(request).to(path), 303)

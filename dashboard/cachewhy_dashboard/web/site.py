@@ -1,0 +1,63 @@
+"""The dashboard's addresses."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler, request_validation_exception_handler
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.store.database import Database
+from cachewhy_dashboard.views.alerts import alerts
+from cachewhy_dashboard.views.call import call
+from cachewhy_dashboard.views.conversation import conversation
+from cachewhy_dashboard.views.conversations import conversations
+from cachewhy_dashboard.views.finding import finding
+from cachewhy_dashboard.views.findings import findings
+from cachewhy_dashboard.views.overview import overview
+from cachewhy_dashboard.views.plan import plan
+from cachewhy_dashboard.views.search import search
+from cachewhy_dashboard.views.sources import sources
+from cachewhy_dashboard.web import assets, forms
+from cachewhy_dashboard.web.rendering import render
+from cachewhy_dashboard.web.twins import Twins
+
+
+def install(app: FastAPI, database: Database, rules: Rules) -> None:
+    app.state.database, app.state.rules = database, rules
+    twins = Twins(app)
+    twins.add("/", overview)
+    twins.add("/findings", findings)
+    twins.add("/findings/{id}", finding)
+    twins.add("/plan", plan)
+    twins.add("/sources", sources)
+    twins.add("/conversations", conversations)
+    # Names and conversation ids may hold slashes, so they travel in the query.
+    twins.add("/conversation", conversation)
+    twins.add("/calls/{id}", call)
+    twins.add("/search", search)
+    twins.add("/alerts", alerts)
+    app.include_router(forms.router)
+    assets.serve(app)
+    app.exception_handler(HTTPException)(_refused)
+    app.exception_handler(RequestValidationError)(_invalid)
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    if not _wants_page(request):
+        return await http_exception_handler(request, error)
+    title = HTTPStatus(error.status_code).phrase
+    reasons = [] if error.detail == title else [error.detail]
+    return render(request, "error.html", error.status_code, title=title, reasons=reasons)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    if not _wants_page(request):
+        return await request_validation_exception_handler(request, error)
+    reasons = dict.fromkeys(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
+    return render(request, "error.html", 422, title="This address has a mistake", reasons=reasons)
+
+
+def _wants_page(request: Request) -> bool:
+    return not request.url.path.startswith(("/api/", "/v1/", "/static/"))

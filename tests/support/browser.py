@@ -1,0 +1,40 @@
+"""Chromium, kept to one loopback server, with everything that goes wrong in it noted."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support.programs import require_program
+
+_OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextmanager
+def chromium():
+    program = require_program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+
+
+@contextmanager
+def tab(browser, url, **options):
+    """A page for the server at `url`. Fails on a console error or a request to anywhere else."""
+    with browser.new_context(base_url=url, **options) as context:
+        page, faults = context.new_page(), []
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: sent.url.startswith(f"{url}/") or faults.append(sent.url))
+        yield page
+        assert faults == []
+
+
+def drawn(page):
+    """Waits until every chart of the page is drawn."""
+    page.wait_for_load_state()
+    page.locator("[data-chart]:not([data-drawn])").first.wait_for(state="detached")
+    return page
