@@ -3,24 +3,18 @@
 import re
 from pathlib import Path
 
-import pytest
-
 pytest_plugins = ["pytester"]
 
 MANUAL = Path(__file__).parents[2] / "docs" / "ci-check.md"
 APPLICATION = """
-import anthropic, httpx2
-
 def instructions(turn):
     return f"## Rules\\nBe brief.\\n\\n## Budget\\nTurns left for this user: {9 - turn}"
 
-def converse():
-    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json={}))
-    client = anthropic.Anthropic(api_key="dummy", http_client=httpx2.Client(transport=transport))
+def converse(send):
     history = []
     for turn in range(2):
         history.append({"role": "user", "content": "Go on."})
-        client.messages.create(model="m", max_tokens=9, system=instructions(turn), messages=history)
+        send(model="m", max_tokens=9, system=instructions(turn), messages=history)
         history.append({"role": "assistant", "content": "Done."})
 """
 WITHOUT_SERVER = """
@@ -30,39 +24,49 @@ for name in "alembic fastapi genai_prices jinja2 plotly rich sqlalchemy sqlmodel
 """
 
 
-@pytest.fixture
-def project(pytester):
+def test_without_the_server_extra_drift_fails_and_the_manuals_example_passes(pytester):
     pytester.makeconftest(WITHOUT_SERVER)
-    return pytester
-
-
-def test_without_the_server_extra_drift_fails_and_the_manuals_example_passes(project):
-    project.makepyfile(
+    pytester.makepyfile(
         shop=APPLICATION,
         test_manual=re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1],
         test_drift="""
-            def test_drift(prompt_cache):
-                import shop  # The HTTP client is first imported with the hook in place.
-                shop.converse()
+            import sys, shop
 
-            def test_unchecked():
-                import shop
-                shop.converse()
+            def test_drift(prompt_cache):
+                assert "httpx" not in sys.modules  # The hook has to wait for this import.
+                import httpx
+                client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200)))
+                shop.converse(lambda **body: client.post("http://127.0.0.1/v1/messages", json=body))
         """,
     )
 
-    result = project.runpytest_subprocess()
+    result = pytester.runpytest_subprocess()
 
-    result.assert_outcomes(passed=2, failed=1)
+    result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(
         [
             "Request 2 does not extend request 1: a number changed in “Budget*",
-            "  written at shop.py:4 in instructions",
-            "  sent from shop.py:12 in converse",
+            "  written at shop.py:2 in instructions",
             "    - Turns left for this user: 9",
             "    + Turns left for this user: 8",
         ]
     )
+
+
+def test_only_a_test_that_asks_for_the_fixture_is_checked(pytester, stub_provider, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", stub_provider.url)
+    pytester.makepyfile(
+        shop=APPLICATION,
+        test_shop="""
+            import anthropic, shop
+            client = anthropic.Anthropic()
+            def test_checked(prompt_cache): shop.converse(client.messages.create)
+            def test_unchecked(): shop.converse(client.messages.create)
+        """,
+    )
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*_ test_checked _*", "  sent from shop.py:8 in converse"])
 
 
 def test_a_test_that_sends_nothing_fails_however_it_got_the_fixture(pytester):

@@ -3,6 +3,7 @@
 import base64
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -38,13 +39,18 @@ class Record(Struct, kw_only=True):
     def exchange(self) -> Exchange:
         if formats.recognise(self.url) is None:
             raise ValueError(f"{urlsplit(self.url).path} is not an API that cachewhy reads")
+        request, response = _bytes(self.request_body), _bytes(self.response_body or "")
+        # A damaged body would otherwise pass for an empty prompt, or for a server without counts.
+        _require_json("request_body", request)
+        if response and (self.status or 200) < 300 and not _EVENT.search(response):
+            _require_json("response_body", response)
         binary, time = self.response_body_base64, self.time
         return Exchange(
             url=self.url,
-            request_body=_bytes(self.request_body),
+            request_body=request,
             request_headers=_lower(self.request_headers),
             status=self.status,
-            response_body=base64.b64decode(binary) if binary else _bytes(self.response_body or ""),
+            response_body=base64.b64decode(binary) if binary else response,
             response_headers=_lower(self.response_headers),
             started=time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None,
             duration_seconds=self.duration,
@@ -52,6 +58,7 @@ class Record(Struct, kw_only=True):
         )
 
 
+_EVENT = re.compile(rb"^(?:data|event)?:", re.MULTILINE)
 _decoder = msgspec.json.Decoder(Record, strict=False)
 
 
@@ -60,7 +67,7 @@ def lines(path: Path) -> Iterator[tuple[int, bytes]]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if not (line := line.removeprefix(codecs.BOM_UTF8)).isspace():
+                if line := line.removeprefix(codecs.BOM_UTF8).strip():
                     yield number, line
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
@@ -69,7 +76,21 @@ def lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 def parse(line: bytes) -> Record:
     """Raises ValueError, naming the field, if the line is not a record."""
-    return _decoder.decode(line)
+    if line.startswith(b"["):
+        raise ValueError("A JSON array begins here: make JSON Lines of it with jq -c '.[]'")
+    try:
+        return _decoder.decode(line)
+    except msgspec.ValidationError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"The line is not one whole JSON object in UTF-8 ({error})") from error
+
+
+def _require_json(field: str, body: bytes) -> None:
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"`{field}` is damaged ({error})") from error
 
 
 def _bytes(body: str | dict[str, Any]) -> bytes:

@@ -1,0 +1,1 @@
+"""An analysis as one document, which is then written for a terminal or as Markdown."""

@@ -1,0 +1,52 @@
+"""Amounts in words, so that an unknown or an estimate never reads as zero or as a fact."""
+
+from cachewhy_dashboard.reports.totals import Loss, Totals
+
+
+def dollars(amount: float) -> str:
+    """A recording is short and its sums are small, so they keep more digits than on a page."""
+    if 0 < amount < 0.00005:
+        return "under $0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def hit_rate(rate: float | None) -> str:
+    return "unknown" if rate is None else percent(rate)
+
+
+def tokens(count: int, estimated: bool) -> str:
+    return f"about {count:,}" if estimated and count else f"{count:,}"
+
+
+def lost(loss: Loss | None) -> str:
+    return "unknown" if loss is None else tokens(loss.tokens, loss.estimated)
+
+
+def cost(loss: Loss | None) -> str:
+    if loss is None:
+        return "unknown"
+    if loss.cost is None:
+        return "unpriced" if loss.tokens else "nothing"
+    amount = dollars(loss.cost)
+    about = "about " if loss.estimated and amount.startswith("$") else ""
+    rest = f" and {counted(loss.unpriced_tokens, 'unpriced token')}" if loss.unpriced_tokens else ""
+    return f"{about}{amount}{rest}"
+
+
+def left_out(totals: Totals) -> str:
+    """What the figures cannot speak for, if anything."""
+    gaps = [
+        (totals.unreported_calls, "call", "without usable cache counts"),
+        (totals.skipped_records, "record", "that could not be read"),
+    ]
+    return " and ".join(f"{counted(count, noun)} {why}" for count, noun, why in gaps if count)

@@ -1,0 +1,107 @@
+"""Two recordings side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from cachewhy_collector.analysis import Report
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_dashboard.reports import amounts
+from cachewhy_dashboard.reports.document import Block, Heading, Paragraph, Table
+from cachewhy_dashboard.reports.totals import Loss, Totals
+
+Status = Literal["new", "remains", "gone", "unknown"]
+
+
+class Change(Struct, kw_only=True):
+    service: str
+    cause: Cause
+    source: str
+    status: Status
+    before: Loss | None
+    after: Loss | None
+
+
+class Comparison(Struct):
+    before: Totals
+    after: Totals
+    findings: list[Change]
+
+
+def compare(before: Report, after: Report) -> Comparison:
+    was, now = _losses(before), _losses(after)
+    comparison = Comparison(Totals.of(before), Totals.of(after), [])
+    for key in sorted(now | was, key=lambda key: (key in was) + (key not in now)):
+        status: Status = "remains"
+        if key not in was:
+            status = "new" if comparison.before.judged_calls else "unknown"
+        elif key not in now:
+            status = "gone" if comparison.after.judged_calls else "unknown"
+        service, cause, source = key
+        comparison.findings.append(
+            Change(
+                service=service,
+                cause=cause,
+                source=source,
+                status=status,
+                before=was.get(key),
+                after=now.get(key),
+            )
+        )
+    return comparison
+
+
+def section(comparison: Comparison) -> Iterator[Block]:
+    before, after = sides = comparison.before, comparison.after
+    yield Heading("Before and after")
+    yield Paragraph(_movement(before.hit_rate, after.hit_rate))
+    rows = [
+        ["Calls", *(f"{side.calls:,}" for side in sides)],
+        ["Hit rate", *(amounts.hit_rate(side.hit_rate) for side in sides)],
+        ["Lost tokens", *(amounts.lost(side.loss) for side in sides)],
+        ["Lost per call", *map(_lost_per_call, sides)],
+        ["Cost of the loss", *(amounts.cost(side.loss) for side in sides)],
+    ]
+    yield Table(["", "Before", "After"], rows, numeric=(1, 2))
+    if gaps := amounts.left_out(before):
+        yield Paragraph(f"The earlier recording has {gaps}.", warning=True)
+    if comparison.findings:
+        columns = ["Finding", "Status", "Lost before", "Lost after"]
+        yield Table(columns, list(map(_row, comparison.findings)), numeric=(2, 3))
+
+
+def _losses(report: Report) -> dict[tuple[str, Cause, str], Loss]:
+    # Each analysis hashes under a key of its own, so findings are matched by name and not by id.
+    groups: dict[tuple[str, Cause, str], list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        groups[finding.service, finding.cause, finding.example.blame.name].append(finding)
+    return {key: Loss.of(group) for key, group in groups.items()}
+
+
+def _movement(before: float | None, after: float | None) -> str:
+    if before is None or after is None:
+        return "The hit rates cannot be compared, because one is unknown."
+    points = round(100 * (after - before), 1)
+    if not points:
+        return "The hit rate stayed the same."
+    return f"The hit rate {'rose' if points > 0 else 'fell'} by {abs(points):.1f} points."
+
+
+def _lost_per_call(totals: Totals) -> str:
+    if totals.loss is None:
+        return "unknown"
+    return amounts.tokens(-(-totals.loss.tokens // totals.judged_calls), totals.loss.estimated)
+
+
+def _row(change: Change) -> list[str]:
+    name = f"{change.source} ({', '.join(filter(None, [change.cause, change.service]))})"
+    return [name, change.status, _cell(change, change.before), _cell(change, change.after)]
+
+
+def _cell(change: Change, loss: Loss | None) -> str:
+    if loss is None:
+        return "unknown" if change.status == "unknown" else "–"
+    return amounts.lost(None if change.cause is Cause.UNREPORTED else loss)

@@ -1,0 +1,111 @@
+"""The findings, and the plan for fixing them."""
+
+from collections.abc import Callable, Iterator
+
+from cachewhy_collector import diffs
+from cachewhy_collector.analysis import CallReport, Report
+from cachewhy_collector.diagnosis import wording
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.plan import Outcome, Plan
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_dashboard.reports import amounts
+from cachewhy_dashboard.reports.amounts import counted, percent
+from cachewhy_dashboard.reports.document import Block, Code, Fields, Heading, Paragraph, Table
+from cachewhy_dashboard.reports.totals import Loss
+
+_IN_FULL = 10
+
+
+def section(report: Report) -> Iterator[Block]:
+    if not report.findings:
+        return
+    yield Heading("Findings, dearest first")
+    numbered = list(enumerate(report.findings, 1))
+    for number, finding in numbered[:_IN_FULL]:
+        yield Heading(_title(number, finding), level=3)
+        # An analysis numbers its calls in the order that it lists them.
+        yield from _details(finding, report.calls[int(finding.example.call)])
+    if rows := [[_title(n, f), _loss(f), f.fix] for n, f in numbered[_IN_FULL:]]:
+        yield Heading("Smaller findings", level=3)
+        yield Table(["Finding", "Lost", "Fix"], rows)
+
+
+def plan_section(plan: Plan) -> Iterator[Block]:
+    yield Heading(f"Plan for {plan.service}" if plan.service else "Plan")
+    yield Paragraph(
+        f"Predicted by replaying {counted(plan.calls, 'call')} with each fix applied. Their hit "
+        f"rate was {percent(plan.hit_rate)}, and with every fix would be about "
+        f"{_between(percent, plan.together.hit_rate_low, plan.together.hit_rate_high)}."
+    )
+    rows = [
+        [f"{step.source}: {step.fix}", predicted(step.alone), predicted(step.cumulative)]
+        for step in plan.steps
+    ]
+    yield Table(["Fix, in the best order", "Alone", "With those above"], rows)
+    for step in plan.steps:
+        if step.waits_for:
+            others = wording.listed([f"“{source}”" for source in step.waits_for])
+            yield Paragraph(f"Fixing “{step.source}” pays only together with {others}.")
+
+
+def place(call: CallReport) -> str:
+    return f"{call.file}, record {call.index + 1}"
+
+
+def _title(number: int, finding: Finding) -> str:
+    return (
+        f"{number}. {finding.source} ({', '.join(filter(None, [finding.cause, finding.service]))})"
+    )
+
+
+def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
+    advice, example = finding.advice, finding.example
+    yield Paragraph(advice.verdict)
+    yield Fields(
+        [
+            ("Lost", _loss(finding)),
+            ("Latest", place(call)),
+            ("Evidence", "" if example.evidence == advice.verdict else example.evidence),
+            ("Provider says", call.provider_diagnosis or ""),
+        ]
+    )
+    if diff := diffs.lines(example.blame.removed_text, example.blame.added_text):
+        yield Code("diff", diff)
+    fix = ", class ".join(filter(None, [finding.fix, finding.fix_class]))
+    fixable = finding.fix is not Fix.NONE
+    yield Fields(
+        [
+            ("Fix", f"{advice.title} ({fix})" if fixable else advice.title),
+            ("Why", "" if advice.why in (advice.verdict, example.evidence) else advice.why),
+            ("Confidence", advice.confidence if fixable else ""),
+            ("Risk", advice.risk),
+            *(("Note", note) for note in advice.notes),
+        ]
+    )
+    if advice.snippet:
+        yield Code("python", advice.snippet.split("\n"))
+
+
+def _loss(finding: Finding) -> str:
+    loss, calls = Loss.of([finding]), counted(finding.calls, "call")
+    if finding.cause is Cause.UNREPORTED:
+        return f"unknown, in {calls}"
+    if not loss.tokens:
+        return f"nothing that could be cached, in {calls}"
+    return f"{amounts.lost(loss)} tokens in {calls}, {amounts.cost(loss)}"
+
+
+def predicted(outcome: Outcome) -> str:
+    rate = _between(percent, outcome.hit_rate_low, outcome.hit_rate_high)
+    low, high = outcome.saving_low, outcome.saving_high
+    if low is None or high is None:
+        return f"{rate}, unpriced"
+    if low < 0 < high:
+        return f"{rate}, may save {amounts.dollars(high)} or cost {amounts.dollars(-low)}"
+    if low < 0:
+        return f"{rate}, costs {_between(amounts.dollars, abs(high), -low)}"
+    return f"{rate}, saves {_between(amounts.dollars, low, high) if high else 'nothing'}"
+
+
+def _between(spell: Callable[[float], str], low: float, high: float) -> str:
+    return "–".join(dict.fromkeys([spell(low), spell(high)]))

@@ -1,0 +1,47 @@
+"""The conditions that decide the exit status. What is unknown does not pass."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cachewhy_collector.analysis import Report
+from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_dashboard.reports.amounts import counted, left_out
+from cachewhy_dashboard.reports.totals import UNJUDGED, Totals
+
+
+class Gate(Struct):
+    passed: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Gate {'passed' if self.passed else 'FAILED'}: {self.reason}."
+
+
+def judge(report: Report, min_hit_rate: float | None, fail_on: Sequence[Cause]) -> list[Gate]:
+    totals = Totals.of(report)
+    gates = [] if min_hit_rate is None else [_hit_rate(totals.hit_rate, min_hit_rate)]
+    gates += [_cause(report, totals, cause) for cause in dict.fromkeys(fail_on)]
+    for gate in gates:
+        if gate.passed and (gaps := left_out(totals)):
+            gate.reason += f", leaving aside {gaps}"
+    return gates
+
+
+def _hit_rate(rate: float | None, least: float) -> Gate:
+    wanted = f"{100 * least:g}%"
+    if rate is None:
+        return Gate(False, f"the hit rate is unknown, so it cannot be shown to reach {wanted}")
+    # Rounded down, or a near miss would read as "80% is under 80%".
+    shown = f"{round(rate * 1e6) // 100 / 100:g}%"
+    if rate < least:
+        return Gate(False, f"the hit rate of {shown} is under {wanted}")
+    return Gate(True, f"the hit rate of {shown} is at least {wanted}")
+
+
+def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:
+    if count := sum(call.cause is cause for call in report.calls):
+        return Gate(False, f"{counted(count, 'call')} had the cause “{cause}”")
+    if not totals.judged_calls and cause not in UNJUDGED:
+        return Gate(False, f"no call has usable cache counts, so “{cause}” cannot be ruled out")
+    return Gate(True, f"no call had the cause “{cause}”")

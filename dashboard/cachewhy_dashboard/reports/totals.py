@@ -1,0 +1,63 @@
+"""The sums of an analysis. None is "unknown", which is not zero."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cachewhy_collector.analysis import Report
+from cachewhy_collector.diagnosis.findings import Finding
+from cachewhy_collector.diagnosis.verdict import Cause
+
+UNJUDGED = (Cause.UNREPORTED, Cause.FAILED)
+
+
+class Loss(Struct):
+    tokens: int
+    estimated: bool
+    # Dollars for the tokens that have a price, and how many have none.
+    cost: float | None
+    unpriced_tokens: int
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding]) -> "Loss":
+        costs = [finding.cost for finding in findings if finding.cost is not None]
+        return cls(
+            tokens=sum(finding.lost_tokens for finding in findings),
+            estimated=any(finding.estimated for finding in findings),
+            cost=sum(costs) if costs else None,
+            unpriced_tokens=sum(finding.unpriced_tokens for finding in findings),
+        )
+
+
+class Totals(Struct, kw_only=True):
+    calls: int
+    # Calls whose counts say whether they hit.
+    judged_calls: int
+    unreported_calls: int
+    skipped_records: int
+    # Of the judged calls.
+    prompt_tokens: int
+    hit_rate: float | None
+    loss: Loss | None
+
+    @classmethod
+    def of(cls, report: Report) -> "Totals":
+        # This leaves out a call with more cached tokens than it sent, which would lift the rate.
+        judged = [call for call in report.calls if call.cause not in UNJUDGED]
+        prompt = sum(call.prompt_tokens or 0 for call in judged)
+        read = sum(call.cache_read_tokens or 0 for call in judged)
+        loss = Loss.of(report.findings)
+        # A loss that is charged to no finding has no price either.
+        unclaimed = sum(call.lost_tokens for call in report.calls) - loss.tokens
+        loss.tokens += unclaimed
+        loss.unpriced_tokens += unclaimed
+        loss.estimated |= any(call.estimated for call in report.calls)
+        return cls(
+            calls=len(report.calls),
+            judged_calls=len(judged),
+            unreported_calls=sum(call.cause is Cause.UNREPORTED for call in report.calls),
+            skipped_records=len(report.skipped),
+            prompt_tokens=prompt,
+            hit_rate=read / prompt if prompt else None,
+            loss=loss if judged else None,
+        )

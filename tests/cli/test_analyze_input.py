@@ -1,0 +1,101 @@
+import codecs
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.cli.recordings import drifting, healthy
+
+MANUAL = Path(__file__).parents[2] / "docs" / "analyze.md"
+LINES = "".join(f"{json.dumps(record)}\n" for record in drifting()).encode()
+
+
+def with_parsed_bodies(record):
+    return record | {key: json.loads(record[key]) for key in ("request_body", "response_body")}
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("windows.jsonl", codecs.BOM_UTF8 + LINES.replace(b"\n", b"\r\n\r\n")),
+        ("packed.jsonl.gz", gzip.compress(LINES)),
+        ("parsed.jsonl", "\n".join(json.dumps(with_parsed_bodies(r)) for r in drifting()).encode()),
+    ],
+    ids=["windows", "gzipped", "parsed bodies"],
+)
+def test_other_spellings_of_a_recording_give_the_same_result(analyze, name, data):
+    Path(name).write_bytes(data)
+    report = json.loads(analyze(name, "--json").out)
+    assert [call["lost_tokens"] for call in report["calls"]] == [0, 2000, 3000]
+    assert report["skipped"] == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        ({"request_body": '{"messages": ['}, "`request_body` is damaged"),
+        ({"response_body": '{"usage": {"input'}, "`response_body` is damaged"),
+        ({"duration": "n/a"}, "`$.duration`"),
+        ({"url": "https://api.openai.com/v1/embeddings?key=k"}, "/v1/embeddings is not an API"),
+    ],
+)
+def test_a_bad_record_is_skipped_with_its_file_line_and_reason(analyze, damage, reason):
+    records = healthy()
+    result = analyze([*records, records[0] | damage], columns=200)
+    assert result.status == 0
+    assert "Not judged: 1 record that could not be read." in result.out
+    assert reason in result.flowed.partition("traffic.jsonl, line 4")[2]
+
+
+def test_an_error_page_is_a_failed_call_and_not_a_damaged_record(analyze):
+    refused = healthy()[0] | {"status": 502, "response_body": "<html>Bad gateway</html>"}
+    assert json.loads(analyze([refused], "--json").out)["calls"][0]["cause"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("empty.jsonl", b"", "Found no LLM call"),
+        ("array.json", json.dumps(healthy(), indent=1).encode(), "line 1: A JSON array"),
+        ("wide.jsonl", LINES.decode().encode("utf-16"), "not one whole JSON object in UTF-8"),
+        ("deep.jsonl", b'{"x": ' + b"[" * 100_000, "not one whole JSON object"),
+        ("cut.jsonl.gz", gzip.compress(LINES)[:-20], "Cannot read cut.jsonl.gz"),
+    ],
+    ids=["empty", "array", "utf-16", "deep", "cut short"],
+)
+def test_an_unusable_file_exits_2_with_its_cause(analyze, name, data, message):
+    Path(name).write_bytes(data)
+    result = analyze(name, "--min-hit-rate", "0.5")
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--json", "--markdown"],
+        ["--min-hit-rate", "80"],
+        ["--min-hit-rate", "nan"],
+        ["--min-hit-rate", "most"],
+        ["--fail-on", "drifts"],
+        ["--before", "missing.jsonl"],
+    ],
+    ids=" ".join,
+)
+def test_a_mistaken_option_exits_2(analyze, options):
+    result = analyze(healthy(), *options)
+    assert (result.status, result.out) == (2, "")
+
+
+def test_the_manuals_recorder_writes_what_analyze_reads(analyze, stub_provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", stub_provider.url)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names)
+    request = {"model": "stub", "messages": [{"role": "user", "content": "Hi"}]}
+    with names["client"] as client:
+        client.chat.completions.create(**request)
+        list(client.chat.completions.create(**request, stream=True))
+
+    assert "Hit rate 83.3% of 2,400 prompt tokens" in analyze("traffic.jsonl").flowed
