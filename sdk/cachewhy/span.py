@@ -1,6 +1,7 @@
 """A call as span attributes, and back. `docs/span-format.md` describes the result."""
 
 import base64
+import math
 import struct
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -46,6 +47,8 @@ _USAGE = (
 )
 _PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "gemini": "gcp.gen_ai"}
 _KINDS = frozenset(Kind)
+_HASHES = range(-(2**63), 2**63)
+_SIZES = range(2**32)
 
 T = TypeVar("T")
 
@@ -112,6 +115,8 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
             fields[field] = attributes[attribute]
     fields["usage"] = [attributes.get(attribute) for attribute in _USAGE]
     call = msgspec.convert(fields, Call)
+    if not 0 <= (call.first_byte_seconds or 0) < math.inf:
+        raise ValueError("its time to the first chunk is impossible")
     if request := _unpack(attributes, PROMPT, _Request):
         prompt = request.prompt.unpack()
         if any(marker.end > len(prompt.kinds) for marker in request.caching.markers):
@@ -119,7 +124,23 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
         call = msgspec.structs.replace(
             call, prompt=prompt, caching=request.caching, echoes=request.echoes
         )
-    return call, _unpack(attributes, OUTLINES, Outlines) or Outlines()
+    outlines = _unpack(attributes, OUTLINES, Outlines) or Outlines()
+    _check(outlines, call.prompt)
+    return call, outlines
+
+
+def _check(outlines: Outlines, prompt: Prompt) -> None:
+    """The collector keeps segments and sections side by side, under their hashes."""
+    sections = set(outlines.sections).union(*outlines.segments.values())
+    if not sections.isdisjoint([*outlines.segments, *prompt.hashes]):
+        raise ValueError("a segment and a section have the same hash")
+    if not all(hash in _HASHES for hash in sections.union(outlines.segments)):
+        raise ValueError("a hash is not a signed 64-bit integer")
+    for hash, section in outlines.sections.items():
+        if section.hash != hash:
+            raise ValueError("a section is listed under another's hash")
+        if not all(size in _SIZES for size in (section.size, *(x.size for x in section.lines))):
+            raise ValueError("a section or a line has an impossible size")
 
 
 def _pack(value: object) -> str:
@@ -128,7 +149,9 @@ def _pack(value: object) -> str:
 
 
 def _unpack(attributes: Mapping[str, Any], attribute: str, type: type[T]) -> T | None:
-    packed = str(attributes.get(attribute))
+    packed = attributes.get(attribute, "")
+    if not isinstance(packed, str):
+        raise ValueError(f"{attribute} is not a string")
     if not packed.endswith("."):
         return None
     version, _, payload = packed[:-1].partition(":")

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from sqlalchemy.exc import OperationalError
+from starlette.requests import ClientDisconnect
 
 from cachewhy_collector.ingest import otlp
 from cachewhy_collector.store import calls
@@ -42,10 +43,13 @@ def router(database: Database) -> APIRouter:
 
 async def _body(request: Request) -> bytes:
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > otlp.MAX_BODY_BYTES:
-            raise otlp.too_large()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > otlp.MAX_BODY_BYTES:
+                raise otlp.too_large()
+    except ClientDisconnect as error:
+        raise otlp.Refusal(400, "The body ends early.") from error
     return bytes(body)
 
 

@@ -3,6 +3,8 @@
 import base64
 import zlib
 from collections.abc import Iterable
+from gzip import BadGzipFile, GzipFile
+from io import BytesIO
 from typing import Any
 
 import msgspec
@@ -23,6 +25,11 @@ MAX_BODY_BYTES = 64 * 2**20
 # The year 2200. Later times are a sender's mistake, and would not fit an id.
 _LATEST_NS = 7_258_118_400 * 10**9
 _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
+# What parsing a body of the wrong shape raises.
+_UNREADABLE = (
+    DecodeError, json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError,
+    RecursionError,
+)  # fmt: skip
 
 
 class Refusal(Exception):
@@ -73,11 +80,12 @@ def _call(span: Span, attributes: dict[str, Any]) -> tuple[Call, Outlines]:
 
 
 def _values(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    """An empty string counts as absent."""
     found = {}
     for attribute in attributes:
-        value = attribute.value
-        if (kind := value.WhichOneof("value")) in _SCALARS:
-            found[attribute.key] = getattr(value, str(kind))
+        kind = attribute.value.WhichOneof("value")
+        if kind in _SCALARS and (value := getattr(attribute.value, str(kind))) != "":
+            found[attribute.key] = value
     return found
 
 
@@ -86,19 +94,25 @@ def _decompress(body: bytes, encoding: str) -> bytes:
         return body
     if encoding not in ("gzip", "deflate"):
         raise Refusal(415, "The content encoding must be gzip, deflate or none.")
-    plain = bytearray()
     try:
-        while body:  # A gzip stream may have several members.
-            inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-            plain += inflater.decompress(body, MAX_BODY_BYTES + 1 - len(plain))
-            if len(plain) > MAX_BODY_BYTES:
-                raise too_large()
-            if not inflater.eof:
-                raise zlib.error("it ends early")
-            body = inflater.unused_data
-    except zlib.error as error:
+        plain = _gunzip(body) if encoding == "gzip" else _inflate(body)
+    except (zlib.error, BadGzipFile, EOFError) as error:
         raise Refusal(400, f"The body is not valid {encoding}: {error}.") from error
-    return bytes(plain)
+    if len(plain) > MAX_BODY_BYTES:
+        raise too_large()
+    return plain
+
+
+def _gunzip(body: bytes) -> bytes:
+    return GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
+
+
+def _inflate(body: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    plain = inflater.decompress(body, MAX_BODY_BYTES + 1)
+    if body and not inflater.eof and len(plain) <= MAX_BODY_BYTES:
+        raise EOFError("it ends early")
+    return plain
 
 
 def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
@@ -111,7 +125,7 @@ def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
             json_format.ParseDict(document, request, ignore_unknown_fields=True)
         else:
             raise Refusal(415, f"The content type must be {PROTOBUF} or {JSON}.")
-    except (DecodeError, json_format.ParseError, ValueError, TypeError, AttributeError) as error:
+    except _UNREADABLE as error:
         raise Refusal(400, f"The body is not an OTLP trace export: {error}"[:300]) from error
     return request
 
