@@ -21,6 +21,7 @@ from cachewhy.exchange import Exchange
 from cachewhy.fingerprint import Fingerprinter
 from cachewhy.outline import Capture
 from cachewhy.settings import Settings
+from tests.support.collector import Collector
 from tests.support.sdk import PATIENCE_SECONDS
 
 PLACES = (
@@ -152,6 +153,23 @@ def test_no_secret_is_exported_or_logged(traffic, planted, caplog):
     assert caplog.get_records("setup") == []
 
 
+def database_bytes(sink, folder):
+    """The files of a collector that was sent the sink's requests, with the log still beside it."""
+    collector = Collector(folder / "calls.db")
+    for request in sink.requests:
+        assert collector.post(request.body).status_code == 200
+    assert [bool(stored.verdict) for stored in collector.settle().calls()] == [True] * CALLS
+    data = b"\n".join((folder / name).read_bytes() for name in ("calls.db", "calls.db-wal"))
+    collector.database.close()
+    return data
+
+
+def test_no_secret_reaches_the_database(traffic, planted, tmp_path):
+    data = database_bytes(traffic, tmp_path)
+    assert found(planted, data) == set()
+    assert b"look_up" in data
+
+
 def test_the_hashes_level_exports_no_name_either(planted, stub_provider, otlp_sink):
     cachewhy.instrument(endpoint=otlp_sink.url, capture="hashes")
     converse(stub_provider.url, planted)
@@ -161,12 +179,17 @@ def test_the_hashes_level_exports_no_name_either(planted, stub_provider, otlp_si
     assert not re.search(rb"look_up|orders|House rules|test_privacy", data)
 
 
-def test_the_text_level_exports_prompt_text_and_no_credential(planted, stub_provider, otlp_sink):
-    cachewhy.instrument(endpoint=otlp_sink.url, capture="text", hash_key=planted.hash_key)
+def test_the_text_level_keeps_prompt_text_and_no_credential(
+    planted, stub_provider, otlp_sink, tmp_path
+):
+    cachewhy.instrument(
+        service="shop", endpoint=otlp_sink.url, capture="text", hash_key=planted.hash_key
+    )
     converse(stub_provider.url, planted)
     assert cachewhy.flush(PATIENCE_SECONDS)
     outlined = {"user", "arguments", "description", "system", "heading", "tag", "key", "declared"}
     assert found(planted, exported_bytes(otlp_sink)) == outlined
+    assert found(planted, database_bytes(otlp_sink, tmp_path)) == outlined
 
 
 def test_telemetry_set_before_the_process_starts_changes_nothing(
