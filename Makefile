@@ -34,5 +34,5 @@ $(SERVER): pyproject.toml uv.lock | $(BIN)/uv
 	@touch $@
 
 $(READY): pyproject.toml uv.lock | $(BIN)/uv
-	$(BIN)/uv sync --frozen --quiet
+	$(BIN)/uv sync --frozen --quiet --compile-bytecode
 	@touch $@

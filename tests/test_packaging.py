@@ -8,9 +8,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from cachewhy_collector.store import queries
-from cachewhy_collector.store.database import Database
-from tests.support.demo import running_demo
+from tests.support.demo import findings_of, running_demo
 
 ROOT = Path(__file__).parents[1]
 SOURCE_FOLDERS = ("sdk", "collector", "dashboard")
@@ -103,10 +101,7 @@ def test_the_installed_demo_works(origin, install, wheel, repository, tmp_path):
     url = wheel.as_uri() if origin == "wheel" else f"git+file://localhost{repository}"
     programs = install(f"cachewhy[server] @ {url}")
     with running_demo(tmp_path, [programs / "cachewhy"]) as demo:
-        database = Database(demo.database)
-        with database.read() as connection:
-            findings = {f.source: f for f in queries.findings_in(connection, queries.Scope())}
-        database.close()
+        findings = {finding.source: finding for finding in findings_of(demo)}
     assert findings["Task list"].locations[0].endswith(" in render_tasks")
 
 

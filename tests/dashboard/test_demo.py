@@ -6,13 +6,16 @@ import time
 from pathlib import Path
 
 import httpx2
+import msgspec
 import pytest
+from sqlalchemy import select
 
 import cachewhy_dashboard.demo
-from cachewhy_collector.store import queries
+from cachewhy_collector.alerts.alert import Alert
+from cachewhy_collector.alerts.tables import ALERT
 from cachewhy_collector.store.database import Database
 from tests.support.collector import stored_calls
-from tests.support.demo import COMMAND, demo_process, press_ctrl_c, running_demo
+from tests.support.demo import COMMAND, demo_process, findings_of, press_ctrl_c, running_demo
 from tests.support.otlp_sink import OtlpSink, wait_until
 
 SERVICES = ("coding-agent", "help-desk", "shop-assistant")
@@ -21,11 +24,12 @@ DAY = 86_400
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """Run by a user whose own settings would send spans elsewhere, and without names."""
+    """Run by a user whose own settings would send spans and alerts elsewhere, and without names."""
     folder = tmp_path_factory.mktemp("demo")
     with OtlpSink() as own_collector:
         settings = {
             "CACHEWHY_ENDPOINT": own_collector.url,
+            "CACHEWHY_ALERT_CHANNELS": own_collector.url.replace("http", "json"),
             "CACHEWHY_CAPTURE": "hashes",
             "CACHEWHY_DATABASE": str(folder / "own.db"),
             "XDG_STATE_HOME": str(folder / "state"),
@@ -33,9 +37,11 @@ def demo(tmp_path_factory):
         }
         with running_demo(folder, **settings) as demo:
             demo.folder, demo.own_collector = folder, own_collector
+            demo.findings = findings_of(demo)
             database = Database(demo.database)
             with database.read() as connection:
-                demo.findings = queries.findings_in(connection, queries.Scope())
+                bodies = connection.scalars(select(ALERT.c.body))
+                demo.alerts = [msgspec.json.decode(body, type=Alert) for body in bodies]
             demo.stored = {service: stored_calls(database, service) for service in SERVICES}
             database.close()
             yield demo
@@ -96,6 +102,12 @@ def test_the_clock_costs_money_from_one_release_on(demo):
     assert {call.release for call in drifted if call.started >= clock.first_seen} == {"2.4.0"}
 
 
+def test_one_alert_fires_and_names_the_clock_and_its_release(demo):
+    [alert] = demo.alerts
+    assert (alert.service, alert.recovery) == ("shop-assistant", None)
+    assert (alert.culprit.source, alert.culprit.release) == ("Current time", "2.4.0")
+
+
 def test_it_leaves_the_users_collector_and_state_alone(demo):
     assert demo.own_collector.requests == []
     assert list(demo.folder.iterdir()) == [demo.database.parent]
@@ -114,7 +126,8 @@ def test_ctrl_c_while_it_serves_ends_it_quietly_and_deletes_the_data(tmp_path):
     with running_demo(tmp_path) as demo:
         assert httpx2.get(f"{demo.url}/openapi.json").status_code == 200
         press_ctrl_c(demo.process)
-        assert demo.process.communicate() == ("", "")
+        [alert] = demo.process.communicate()[1].splitlines()
+    assert f" {demo.url}/findings/" in alert
     assert (demo.process.returncode, list(tmp_path.iterdir())) == (0, [])
 
 

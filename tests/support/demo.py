@@ -5,8 +5,12 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
+
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.store import queries
+from cachewhy_collector.store.database import Database
 
 COMMAND = (sys.executable, "-m", "cachewhy_dashboard")
 
@@ -40,6 +44,11 @@ def running_demo(folder, command=COMMAND, **environment):
             printed += line
         [database] = folder.glob("cachewhy-demo-*/demo.db")
         yield SimpleNamespace(process=process, url=url[0], printed=printed, database=database)
+
+
+def findings_of(demo):
+    with closing(Database(demo.database)) as database, database.read() as connection:
+        return queries.findings_in(connection, queries.Scope(), Rules())
 
 
 def press_ctrl_c(process):

@@ -12,7 +12,8 @@ from cachewhy_dashboard.cli.options import Port, fail
 
 _INTRODUCTION = """\
 Playing a week of three example services. The SDK and the collector are real.
-The provider, the users and the clock are simulated, and nothing leaves this machine."""
+The provider, the users and the clock are simulated, and nothing leaves this machine.
+"""
 
 
 def demo(port: Port = 4318) -> None:
@@ -26,6 +27,7 @@ def demo(port: Port = 4318) -> None:
 
 
 def _run(port: int, path: Path) -> None:
+    from cachewhy_collector.alerts.settings import Settings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server
     from cachewhy_dashboard.app import create_app
@@ -38,6 +40,9 @@ def _run(port: int, path: Path) -> None:
             week.fill(database, Rules())
         except (server.CannotListen, week.AgentsFailed) as error:
             fail(str(error))
-        application = create_app(database, Rules())
-        typer.echo(f"Dashboard: {server.address(listener)}  (Ctrl-C stops it and deletes the data)")
+        url = server.address(listener)
+        # Not from the environment: a simulated alert must reach nobody's channels.
+        application = create_app(database, Rules(), Settings.model_construct().served_at(url))
+        application.state.alerter.evaluate()
+        typer.echo(f"\nDashboard: {url}\nCtrl-C stops it and deletes the simulated data.")
         server.create(application).run([listener])

@@ -27,7 +27,7 @@ def fill(database: Database, rules: Rules) -> None:
     worker = Worker(database, rules)
     with _collector(database) as url, _agents(url) as agents:
         while agents.poll() is None:
-            worker.settle()
+            worker.step()
             time.sleep(0.05)
     if agents.returncode:
         raise AgentsFailed("The demo's agents stopped before the end of their week.")

@@ -26,7 +26,7 @@ def service(now: float) -> Service:
         name="coding-agent",
         cache=MarkerCache(minimum=512),
         releases={0: "0.41.0", now - 5.1 * DAY: "0.42.0", now - 1.3 * DAY: "0.43.0"},
-        starts=arrivals(now - WEEK, now - HOUR, lambda at: 0.085 * busyness(at)),
+        starts=arrivals(now - WEEK, now - HOUR, lambda at: 0.075 * busyness(at)),
         conversation=lambda stage: _Session(stage).run(),
     )
 
