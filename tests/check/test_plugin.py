@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import anthropic
+
 pytest_plugins = ["pytester"]
 
 MANUAL = Path(__file__).parents[2] / "docs" / "ci-check.md"
@@ -53,18 +55,21 @@ def test_without_the_server_extra_drift_fails_and_the_manuals_example_passes(pyt
     )
 
 
-def test_only_a_test_that_asks_for_the_fixture_is_checked(pytester, stub_provider, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", stub_provider.url)
+def test_only_a_test_that_asks_for_the_fixture_is_checked(pytester):
+    # An inner run forgets the modules that it imported, so the client's are loaded out here.
+    assert anthropic.Anthropic().messages
     pytester.makepyfile(
         shop=APPLICATION,
         test_shop="""
-            import anthropic, shop
-            client = anthropic.Anthropic()
+            import anthropic, httpx2, shop
+            transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json={}))
+            client = anthropic.Anthropic(http_client=httpx2.Client(transport=transport))
+
             def test_checked(prompt_cache): shop.converse(client.messages.create)
             def test_unchecked(): shop.converse(client.messages.create)
         """,
     )
-    result = pytester.runpytest_subprocess()
+    result = pytester.runpytest()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*_ test_checked _*", "  sent from shop.py:8 in converse"])
 
