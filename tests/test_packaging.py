@@ -1,11 +1,13 @@
 """Builds cachewhy and installs it outside the checkout, as a user would."""
 
+import re
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 from zipfile import ZipFile
 
+import httpx2
 import pytest
 
 from tests.support.demo import findings_of, running_demo
@@ -102,6 +104,13 @@ def test_the_installed_demo_works(origin, install, wheel, repository, tmp_path):
     programs = install(f"cachewhy[server] @ {url}")
     with running_demo(tmp_path, [programs / "cachewhy"]) as demo:
         findings = {finding.source: finding for finding in findings_of(demo)}
+        with httpx2.Client(base_url=demo.url, timeout=60) as browser:
+            page = browser.get("/").raise_for_status().text
+            files = re.findall(r'"(/static/[^"]+)"', page)
+            statuses = {browser.get(file).status_code for file in files}
+    assert "Task list" in page
+    assert any("plotly" in file for file in files)
+    assert statuses == {200}
     assert findings["Task list"].locations[0].endswith(" in render_tasks")
 
 
