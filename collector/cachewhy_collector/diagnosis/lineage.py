@@ -12,6 +12,7 @@ from cachewhy_collector.diagnosis.index import Index, landmarks
 
 # Less shared history than this could be two users who both said "yes".
 _DISTINCTIVE_BYTES = 48
+_STOCK_BYTES = 24
 _SEARCHED_SEGMENTS = 96
 _SEARCHED_REPLIES = 8
 _ALIKE = 0.5
@@ -106,16 +107,14 @@ class Lineage:
                 other.hashes[other.head :], entry.hashes[entry.head :]
             )
             kept = {other.hashes[i]: i for i in range(start, len(other.hashes))}
-            shared = [i for segment, i in kept.items() if segment in own]
+            shared = [i for h, i in kept.items() if h in own and other.sizes[i] > _STOCK_BYTES]
             beyond = sum(other.sizes[i] for i in shared)
             total = beyond + other.bytes_between(other.head, start)
             smaller = min(
                 other.bytes_between(other.head), entry.bytes_between(entry.head, entry.last_reply)
             )
             mostly = 2 * total >= smaller and any(other.kinds[i] in REPLY_KINDS for i in shared)
-            # Tiny turns count when there is a long shared history in front of them.
-            enough = beyond >= _DISTINCTIVE_BYTES or (mostly and total >= 4 * _DISTINCTIVE_BYTES)
-            if shared and enough and (telling or mostly) and total > most:
+            if beyond >= _DISTINCTIVE_BYTES and (telling or mostly) and total > most:
                 best, most = other, total
         return best
 
@@ -144,6 +143,7 @@ class Lineage:
         for other in candidates if replies else ():
             sent = similarity.turn_lines(other, self._outlines)
             related = similarity.contains(sent, lines) or similarity.contains(lines, sent)
+            related |= similarity.likeness(sent, lines) >= _ALIKE
             # Nobody edits a tool's result by hand.
             related |= Kind.TOOL_RESULT in other.kinds[other.last_turn :]
             familiar = other.has_reply or other.head_key == entry.head_key

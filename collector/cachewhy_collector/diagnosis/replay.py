@@ -125,7 +125,7 @@ class Replay:
                     _growth(c, fixes[c.finding]) for c in mended
                 )
             else:
-                inherited = extra = 0
+                inherited = extra = 0.0
             read = _read(step, fixes, inherited, hopeful)
             if not step.parent or verdict.cause is Cause.COMPACTION:
                 read = _opening_read(step, read, pinned, static, hopeful)
@@ -192,7 +192,7 @@ def _opening_read(
     entry = step.entry
     if (offset := static.get(entry.call.model)) is not None:
         read = (max if hopeful else min)(read, offset * step.per_byte)
-    ahead = read / step.per_byte if step.per_byte else 0
+    ahead: float = read / step.per_byte if step.per_byte else 0
     for position, segment in enumerate(entry.hashes if pinned else ()):
         if segment in pinned and entry.bytes_between(0, position + 1) > ahead + pinned[segment] / 2:
             read += pinned[segment] * step.per_byte
