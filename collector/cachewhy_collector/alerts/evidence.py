@@ -52,9 +52,18 @@ class Comparison(Struct):
                 break
         return cls(history, window, baseline, history.traffic.within(window), usual)
 
+    @property
+    def minutes(self) -> int:
+        return self.window[1] + 1 - self.window[0]
+
+    @property
+    def usual_minutes(self) -> int:
+        began = self.history.minutes[0].minute
+        return sum(max(0, last + 1 - max(first, began)) for first, last in self.baseline)
+
     def thirds(self) -> list[Span]:
         first, last = self.window
-        step = (last - first + 1) // 3
+        step = self.minutes // 3
         return [(start, start + step - 1) for start in range(first, last, step)]
 
     def rise(self, measure: Measure, span: Span | None = None) -> float:

@@ -48,14 +48,15 @@ class Outbox:
         pending = select(DELIVERY).where(DELIVERY.c.due.is_not(None))
         with self._database.read() as connection:
             rows = connection.execute(pending.order_by("queued", "recovery")).all()
+        for row in (row for row in rows if now - row.queued > _GIVE_UP_SECONDS):
+            log.warning("Gave up sending an alert to %s after a day.", row.channel)
+            self._note(row, due=None)
+        rows = [row for row in rows if now - row.queued <= _GIVE_UP_SECONDS]
         for channel in self._channels:
             # A recovery never overtakes its alert.
             waiting = set()
             for row in (row for row in rows if row.channel == channel.name):
-                if now - row.queued > _GIVE_UP_SECONDS:
-                    log.warning("Gave up sending an alert to %s after a day.", channel.name)
-                    self._note(row, due=None)
-                elif row.due > now or row.alert in waiting:
+                if row.due > now or row.alert in waiting:
                     waiting.add(row.alert)
                 elif not self._attempt(channel, row, now):
                     break  # A dead server holds up the others for one timeout at most.

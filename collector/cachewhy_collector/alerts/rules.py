@@ -10,19 +10,21 @@ from cachewhy_collector.alerts.evidence import (
     ratio,
     standard_error,
 )
-from cachewhy_collector.alerts.history import DAY, History, Sums
+from cachewhy_collector.alerts.history import DAY, History, Span, Sums
+from cachewhy_collector.diagnosis.verdict import Cause
 
 # A busy service shows a fault in the shortest window, and a quiet one in a longer one.
-FAST_WINDOWS = (6, 18, 45, 120, 360)
+FAST_WINDOWS = (6, 9, 18, 45, 120, 360)
 SLOW_WINDOWS = (60, 180, 540)
 _RECOVERY_WINDOWS = (30, 120, 360, DAY, 3 * DAY)
 MEASURES = {Rule.AVOIDABLE_LOSS: avoidable_share, Rule.HIT_RATE: missed_share}
 _RISES = {Rule.AVOIDABLE_LOSS: 0.04, Rule.HIT_RATE: 0.10}
 _BASELINE_CALLS = 50
 _OCCURRENCES = 8
-_SURPRISE = 14
-_SLOW_CALLS = 100
-_SLOW_ERRORS = 5
+_SURPRISE = 12
+_SLOW_CALLS = 200
+_SLOW_ERRORS = 6
+_NIGHT = 0.75
 _FLOOR_CALLS = 30
 # A figure that hovers at a limit must get this far clear of it to recover.
 _FLOOR_MARGIN = 0.02
@@ -37,19 +39,28 @@ def avoidable_loss(seen: Comparison, blamed: Collection[str]) -> list[str]:
     grown = [
         finding for finding in seen.findings() if finding not in blamed and _grew(seen, finding)
     ]
-    oldest, _, newest = seen.thirds()
-
-    def growth(span: tuple[int, int]) -> float:
-        return sum(seen.growth(finding, span) for finding in grown)
-
-    # An edit to the prompt costs each conversation one miss and is over. A fault goes on.
-    lasting = growth(oldest) >= least / 8 and growth(newest) >= least
-    return grown if lasting and growth(seen.window) >= least else []
+    large = sum(seen.growth(finding) for finding in grown) >= least
+    return grown if large and _lasts(seen, grown) else []
 
 
 def _grew(seen: Comparison, finding: str) -> bool:
     sums = seen.history.findings[finding].within(seen.window)
     return sums.avoidable > 0 and sums.calls >= _OCCURRENCES and seen.surprise(finding) >= _SURPRISE
+
+
+def _lasts(seen: Comparison, findings: Collection[str]) -> bool:
+    """An edit to the prompt costs each conversation one miss and dies away. A fault goes on."""
+    oldest, _, newest = seen.thirds()
+    least = _RISES[Rule.AVOIDABLE_LOSS]
+
+    def occurrences(span: Span) -> int:
+        return max(seen.history.findings[finding].within(span).calls for finding in findings)
+
+    return (
+        sum(seen.growth(finding, oldest) for finding in findings) >= least / 8
+        and sum(seen.growth(finding, newest) for finding in findings) >= least / 2
+        and occurrences(newest) >= max(3, occurrences(seen.window) / 5)
+    )
 
 
 def hit_rate(seen: Comparison) -> bool:
@@ -58,18 +69,19 @@ def hit_rate(seen: Comparison) -> bool:
     return (
         min(seen.now.calls, seen.usual.calls) >= _SLOW_CALLS
         and seen.usual.hit_rate - seen.now.hit_rate >= least / 2
-        and seen.rise(missed_share) >= least
+        and (rise := seen.rise(missed_share)) >= least
+        and seen.usual_minutes >= seen.minutes
         and all(seen.rise(missed_share, third) >= least / 2 for third in seen.thirds())
-        and _loses_faster(seen)
-        and seen.rise(missed_share) >= _SLOW_ERRORS * seen.error(missed_share)
+        and not _is_night(seen)
+        and rise >= _SLOW_ERRORS * seen.error(missed_share)
     )
 
 
-def _loses_faster(seen: Comparison) -> bool:
-    """On a quiet night more entries expire per call, yet fewer tokens are lost per minute."""
-    began = seen.history.minutes[0].minute
-    usual_minutes = sum(max(0, last + 1 - max(first, began)) for first, last in seen.baseline)
-    return seen.now.lost * usual_minutes > seen.usual.lost * (seen.window[1] + 1 - seen.window[0])
+def _is_night(seen: Comparison) -> bool:
+    """Traffic is thin, and what grew most is the expiry that comes with that."""
+    thin = seen.now.calls / seen.minutes < seen.usual.calls / seen.usual_minutes * _NIGHT
+    causes = {loss.finding: loss.cause for _, loss in seen.history.losses(seen.window)}
+    return thin and causes[max(causes, key=seen.growth)] is Cause.EXPIRED
 
 
 def breach(rule: Rule, hour: Sums, limits: Limits) -> tuple[float, float] | None:

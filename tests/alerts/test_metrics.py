@@ -1,0 +1,109 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import delete
+
+from cachewhy_collector import metrics
+from cachewhy_collector.store.tables import TRAFFIC
+from tests.alerts.support import COLD, HEALTHY, HIT, drift
+from tests.support.programs import require_program
+
+RULES = Path(__file__).parents[2] / "examples" / "prometheus-rules.yml"
+
+
+@pytest.fixture
+def exposed(site):
+    collector = metrics.Metrics(site.database, lambda: site.now)
+    return lambda: generate_latest(collector).decode()
+
+
+@pytest.fixture
+def scrape(exposed):
+    def values(name, by="cause"):
+        samples = [s for f in text_string_to_metric_families(exposed()) for s in f.samples]
+        return {s.labels[by]: s.value for s in samples if s.name == name and s.value}
+
+    return values
+
+
+@pytest.fixture
+def promtool():
+    program = require_program("promtool", hint="Debian's prometheus package has it.")
+
+    def run(*arguments, input=None):
+        done = subprocess.run([program, *arguments], input=input, text=True, capture_output=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+def test_tokens_are_summed_by_cause(site, scrape):
+    site.play(3, drift())
+    assert scrape("cachewhy_prompt_tokens_total") == {"hit": 240_000, "drift": 60_000}
+    assert scrape("cachewhy_read_tokens_total") == {"hit": 216_000}
+    assert scrape("cachewhy_lost_tokens_total") == {"drift": 54_000}
+    assert scrape("cachewhy_lost_dollars_total") == {"drift": pytest.approx(0.0675)}
+
+
+def test_a_counter_holds_when_a_verdict_is_replaced_and_then_counts_true_again(site, scrape):
+    site.play(1, [COLD] * 3)
+    assert scrape("cachewhy_calls_total") == {"cold": 3}
+    site.minute -= 1
+    site.play(1, [COLD, HIT, HIT])
+    assert scrape("cachewhy_calls_total") == {"cold": 3, "hit": 2}
+    site.play(1, [COLD] * 4)
+    assert scrape("cachewhy_calls_total") == {"cold": 5, "hit": 2}
+
+
+def test_counters_go_on_rising_when_old_rollups_are_deleted(site, scrape):
+    site.play(2, HEALTHY)
+    site.minute += 600
+    site.wait(600 * 60)
+    assert scrape("cachewhy_calls_total") == {"hit": 20}
+    with site.database.write() as connection:
+        connection.execute(delete(TRAFFIC))
+    site.play(1, HEALTHY)
+    assert scrape("cachewhy_calls_total") == {"hit": 30}
+
+
+def test_an_import_of_old_calls_makes_no_spike(site, scrape):
+    site.minute -= 60
+    site.play(61, HEALTHY)
+    assert scrape("cachewhy_calls_total") == {"hit": 10}
+
+
+def test_services_beyond_the_limit_share_one_label(site, scrape, monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_SERIES", 2)
+    for site.service in ('a "quoted"\nname', "b", "c", "d"):
+        site.play(1, HEALTHY)
+    counts = {'a "quoted"\nname': 10, "b": 10, "(other)": 20}
+    assert scrape("cachewhy_calls_total", by="service") == counts
+
+
+def test_prometheus_accepts_the_metrics_and_the_example_rules(site, exposed, promtool):
+    site.regress()
+    promtool("check", "metrics", input=exposed())
+    promtool("check", "rules", RULES)
+
+
+def test_the_example_rule_fires_on_drift_and_not_on_a_providers_misses(promtool, tmp_path):
+    def series(service, cause):
+        labels = f'{{service="{service}",model="m",cause="{cause}"}}'
+        return [
+            {"series": f"cachewhy_{name}_total{labels}", "values": f"0+{step}x30"}
+            for name, step in (("calls", 20), ("prompt_tokens", 1000), ("lost_tokens", 300))
+        ]
+
+    firing = 'count by (service) (ALERTS{alertstate="firing"})'
+    expected = [{"labels": '{service="broken"}', "value": 1}]
+    case = {
+        "interval": "1m",
+        "input_series": series("broken", "drift") + series("unlucky", "provider"),
+        "promql_expr_test": [{"expr": firing, "eval_time": "25m", "exp_samples": expected}],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
+    promtool("test", "rules", tmp_path / "test.yml")
