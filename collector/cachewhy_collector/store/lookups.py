@@ -1,7 +1,7 @@
 """Finds a few calls among many, always through an index."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import msgspec
 from sqlalchemy import Connection, func, select
@@ -71,20 +71,19 @@ def matching(connection: Connection, text: str, limit: int) -> list[Diagnosed]:
     return by_ids(connection, keys)[:limit]
 
 
-def latest(connection: Connection, scope: Scope, limit: int) -> list[Diagnosed]:
-    """The scope's last calls, in the order they started."""
-    names = services(connection) if scope.service is None else [scope.service]
-    minutes = [pair for name in names for pair in _last_minutes(connection, scope, name, limit)]
-    keys: list[tuple[str, str]] = []
-    for minute, service in sorted(minutes, reverse=True):
-        within = CALL.c.id >= first_id(minute), CALL.c.id < first_id(minute + 1)
-        ids = select(CALL.c.service, CALL.c.id).where(CALL.c.service == service, *within)
-        keys += connection.execute(ids.order_by(CALL.c.id.desc()).limit(limit - len(keys))).all()
-        if len(keys) == limit:
-            break
+def latest(connection: Connection, service: str, scope: Scope, limit: int) -> list[Diagnosed]:
+    """Those of a service's last calls that are in the scope, in the order they started."""
+    # The rollups know when the filters last matched, which may be long before the range ends.
+    minutes = select(TRAFFIC.c.minute).where(
+        TRAFFIC.c.service == service, *scope.conditions(TRAFFIC)
+    )
+    if (last := connection.scalar(minutes.order_by(TRAFFIC.c.minute.desc()).limit(1))) is None:
+        return []
+    within = CALL.c.id >= first_id(scope.first_minute), CALL.c.id < first_id(last + 1)
+    newest = calls.query(service, *within).order_by(CALL.c.id.desc()).limit(limit)
     return [
         stored
-        for stored in by_ids(connection, keys)
+        for stored in reversed(calls.load(Pieces(connection, service), newest))
         if scope.environment in (None, stored.call.environment)
         and scope.model in (None, stored.call.served_model)
         and scope.release in (None, stored.call.release)
@@ -96,12 +95,3 @@ def examples(connection: Connection, scope: Scope, finding: str, limit: int) -> 
     latest = select(LOSS.c.latest).where(LOSS.c.finding == finding, *scope.conditions(LOSS))
     rows = connection.scalars(latest.order_by(LOSS.c.minute.desc()).limit(limit))
     return [msgspec.json.decode(row, type=Example) for row in rows]
-
-
-def _last_minutes(
-    connection: Connection, scope: Scope, service: str, limit: int
-) -> Iterator[tuple[int, str]]:
-    c = TRAFFIC.c
-    minutes = select(c.minute).distinct().where(c.service == service, *scope.conditions(TRAFFIC))
-    for minute in connection.scalars(minutes.order_by(c.minute.desc()).limit(limit)):
-        yield minute, service

@@ -1,7 +1,9 @@
 """The conversations that were active last."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 
 from msgspec import Struct
 
@@ -13,8 +15,9 @@ from cachewhy_dashboard.views.prompt import Fate
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 from cachewhy_dashboard.views.totals import Totals
 
-_LATEST_CALLS = 600
-_MOST_CONVERSATIONS = 50
+_MOST_SERVICES = 8
+_MOST_CALLS = 1000
+_MOST_CONVERSATIONS = 24
 _STRIP_CALLS = 30
 
 
@@ -31,28 +34,36 @@ class ConversationSummary(Struct, kw_only=True):
 
 
 class Conversations(Struct, kw_only=True):
-    """Only the range's last `calls` are counted."""
+    """Figures count only each service's last `calls_per_service` calls in the range."""
 
     frame: Frame
-    calls: int
+    calls_per_service: int
     conversations: list[ConversationSummary]
 
 
 def conversations(selection: Selected) -> Conversations:
-    """The latest conversations"""
-    calls = lookups.latest(selection.connection, selection.scope, _LATEST_CALLS)
+    """The latest conversations of the busiest services"""
+    traffic = Counter[str]()
+    for origin in selection.origins:
+        traffic[origin.service] += origin.calls
+    # Each service gets an equal part, or a busy one would hide the others.
+    services = [name for name, _ in traffic.most_common(_MOST_SERVICES)]
+    calls, listed = (most // max(len(services), 1) for most in (_MOST_CALLS, _MOST_CONVERSATIONS))
+    found = [each for name in services for each in islice(_latest(selection, name, calls), listed)]
+    return Conversations(
+        frame=selection.frame,
+        calls_per_service=calls,
+        conversations=sorted(found, key=lambda each: each.last_call, reverse=True),
+    )
+
+
+def _latest(selection: Selection, service: str, limit: int) -> Iterator[ConversationSummary]:
+    calls = lookups.latest(selection.connection, service, selection.scope, limit)
     groups = defaultdict(list)
     for stored in reversed(calls):
         if stored.verdict:
-            groups[stored.call.service, stored.verdict.conversation].append(stored)
-    return Conversations(
-        frame=selection.frame,
-        calls=len(calls),
-        conversations=[
-            _summary(selection, id, group[::-1])
-            for (_, id), group in list(groups.items())[:_MOST_CONVERSATIONS]
-        ],
-    )
+            groups[stored.verdict.conversation].append(stored)
+    return (_summary(selection, id, group[::-1]) for id, group in groups.items())
 
 
 def _summary(selection: Selection, id: str, calls: list[Diagnosed]) -> ConversationSummary:

@@ -24,7 +24,8 @@ from cachewhy_dashboard.views.totals import Totals
 _OCCURRENCES = 8
 _EXCERPT_CALLS = 40
 _LEADS = 4
-# A smaller difference between two shares points nowhere.
+# Fewer calls, or a smaller difference between two shares, point nowhere.
+_TELLING_CALLS = 5
 _TELLING_DIFFERENCE = 0.1
 
 
@@ -155,7 +156,7 @@ def _leads(own: list[Origin], everything: list[Origin]) -> list[Lead]:
             other_share=other_counts[field, value] / other_calls,
         )
         for (field, value), count in counts.items()
-        if value and other_calls
+        if value and other_calls and count >= _TELLING_CALLS
     ]
     leads.sort(key=lambda lead: lead.other_share - lead.share)
     return [lead for lead in leads if lead.share - lead.other_share >= _TELLING_DIFFERENCE][:_LEADS]

@@ -1,7 +1,6 @@
 """What is wasted, and on what."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import reviews, series
@@ -25,9 +24,11 @@ class Share(Struct):
 class Overview(Struct, kw_only=True):
     frame: Frame
     totals: Totals
+    # Some of the loss was scaled from sizes.
+    estimated: bool
     # The calls that continue a conversation.
     continuing: Totals
-    # The period of the same length before this one. None if it had no traffic.
+    # The period of the same length before this one. None if it has too little to compare.
     previous: Totals | None
     # Lost tokens for which a fix is known, and the estimated hit rate with all of them read.
     fixable_tokens: int
@@ -56,6 +57,7 @@ def overview(selection: Selected) -> Overview:
     return Overview(
         frame=selection.frame,
         totals=totals,
+        estimated=any(finding.estimated for finding in found),
         continuing=total(part for part in slices if part.continues),
         previous=_previous(selection),
         fixable_tokens=fixable,
@@ -72,10 +74,9 @@ def overview(selection: Selected) -> Overview:
 
 
 def _previous(selection: Selection) -> Totals | None:
-    first, last = selection.scope.first_minute, selection.scope.last_minute
-    before = replace(selection.scope, first_minute=2 * first - last - 1, last_minute=first - 1)
-    sums = series.total(selection.connection, before)
-    return Totals.of(sums) if sums.calls else None
+    before = selection.period_before
+    sums = series.total(selection.connection, before) if before else None
+    return Totals.of(sums) if sums and sums.calls else None
 
 
 def _shares(groups: dict[str, list[Slice]]) -> list[Share]:

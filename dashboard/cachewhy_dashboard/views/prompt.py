@@ -61,8 +61,7 @@ class Reading(Struct, frozen=True):
             read = _snapped(read, sent_before) if verdict.cause is Cause.HIT else read
             reusable = _snapped(reusable, sent_before)
         if verdict.cause is Cause.DRIFT and verdict.changes and not entry.history_is_held:
-            change = verdict.changes[0].offset
-            read = min(_snapped(read, change), change)
+            read = _read_ahead_of(verdict.changes[0].offset, entry, read)
         return cls(read, reusable if verdict.lost_tokens else read)
 
     def fate(self, offset: float) -> Fate:
@@ -93,6 +92,14 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
 
 def tool_count(entry: Entry) -> int:
     return len(entry.kinds) - len(entry.kinds.lstrip(Kind.TOOL))
+
+
+def _read_ahead_of(change: int, entry: Entry, estimate: float) -> float:
+    """A read stops at the change or at a marker ahead of it, which is surer than scaling."""
+    markers = (entry.bytes_between(0, marker.end) for marker in entry.call.caching.markers)
+    stops = [end for end in markers if end <= change] or [change]
+    nearest = min(stops, key=lambda stop: abs(stop - estimate))
+    return nearest if 2 * estimate >= nearest else estimate
 
 
 def _snapped(estimate: float, boundary: int) -> float:

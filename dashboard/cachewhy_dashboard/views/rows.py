@@ -10,6 +10,7 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.alignment import TOOLS
 from cachewhy_collector.diagnosis.edits import name_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_dashboard.views.prompt import Part, parts, tool_count
 
 MOST_ROWS = 24
@@ -49,12 +50,19 @@ def heads(
     return {key: _spans(distinct[key], found, lasting) for key, found in system.items()}
 
 
+def order(spans: dict[str, Span], changes: dict[str, Blame]) -> list[str]:
+    """A change that is no section of the head, such as a trim, gets a row where it happened."""
+    starts = {source: change.offset for source, change in changes.items()}
+    starts |= {source: span.start for source, span in spans.items()}
+    return sorted(starts, key=starts.__getitem__)
+
+
 def merged_order(orders: Iterable[Iterable[str]]) -> list[str]:
     """One order for all: a source goes behind the one that it first followed."""
     merged: list[str] = []
-    for order in dict.fromkeys(map(tuple, orders)):
+    for sources in dict.fromkeys(map(tuple, orders)):
         known = set(merged)
-        for previous, source in zip((None, *order), order, strict=False):
+        for previous, source in zip((None, *sources), sources, strict=False):
             if source not in known:
                 merged.insert(merged.index(previous) + 1 if previous else 0, source)
     return merged
@@ -86,6 +94,8 @@ def _spans(entry: Entry, system: list[Part], lasting: dict[int, str]) -> dict[st
         else:
             source = f"after {anchor}"
         if source not in spans:
-            spans[source] = Span(name_of(section, name) if section else name, part.offset, 0)
-        spans[source].end = part.offset + part.size
+            name = name_of(section, name) if section else name
+            spans[source] = Span(name, part.offset, part.offset)
+        if spans[source].end == part.offset:  # A source in several places is shown at its first.
+            spans[source].end += part.size
     return spans

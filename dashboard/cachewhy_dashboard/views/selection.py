@@ -121,6 +121,17 @@ class Selection:
         return [origin for origin in self._unfiltered if self._passes(origin)]
 
     @property
+    def period_before(self) -> Scope | None:
+        """None unless calls were collected through nearly all of it, or it would not compare."""
+        first, length = (
+            self.scope.first_minute,
+            self.scope.last_minute - self.scope.first_minute + 1,
+        )
+        if self._extent is None or self._extent[0] > first - 0.9 * length:
+            return None
+        return replace(self.scope, first_minute=first - length, last_minute=first - 1)
+
+    @property
     def frame(self) -> Frame:
         return Frame(
             range=self.range,

@@ -10,9 +10,11 @@ from cachewhy_collector.store.pieces import Pieces
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
+from cachewhy_dashboard.views.summary import changes_of
 from cachewhy_dashboard.views.totals import Totals, by_step
 
 _SAMPLED_CALLS = 20
+_MOST_STEPS = 48
 
 
 class Churn(Struct, kw_only=True):
@@ -45,44 +47,43 @@ def sources(selection: Selected) -> Sources:
     drifts = [f for f in selection.findings() if f.cause is Cause.DRIFT]
     service = selection.settle_on_service(drifts)
     drifts = [finding for finding in drifts if finding.service == service]
-    scope, steps = selection.stepped()
+    scope, steps = selection.stepped(_MOST_STEPS)
     losses = series.losses(connection, scope, steps.seconds // 60, [f.id for f in drifts])
-    found = _steady(selection, drifts, steps)
+    found = {
+        source: Churn(name=name, calls=[0] * steps.count)
+        for source, name in _names_in_order(selection, service, drifts).items()
+    }
     for finding in drifts:
-        blame, lost = finding.example.blame, losses[finding.id]
-        churn = Churn(
+        lost = losses[finding.id]
+        found[finding.example.blame.source] = Churn(
             name=finding.source,
             calls=[lost[step].calls if step in lost else 0 for step in range(steps.count)],
             lost_tokens=finding.lost_tokens,
             finding=finding.id,
             locations=finding.locations,
         )
-        found[blame.source] = found.get(blame.source, (blame.offset,))[0], churn
-    ordered = [churn for _, churn in sorted(found.values(), key=lambda placed: placed[0])]
     return Sources(
         frame=selection.frame,
         steps=steps,
         points=by_step(series.slices(connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
-        rows=[_joined(group) for group in rows.folded(ordered)],
+        rows=[_joined(group) for group in rows.folded(list(found.values()))],
     )
 
 
-def _steady(
-    selection: Selection, drifts: list[Finding], steps: Steps
-) -> dict[str, tuple[int, Churn]]:
-    """The head of one call that stands for the service, with each source's offset."""
-    connection = selection.connection
-    calls = lookups.by_ids(connection, [(f.service, f.example.call) for f in drifts[:1]])
-    calls = calls or lookups.latest(connection, selection.scope, _SAMPLED_CALLS)
-    if not calls:
-        return {}
-    entry = max((Entry(stored.call) for stored in calls), key=lambda entry: entry.head)
-    head = rows.heads([entry], Pieces(connection, entry.call.service), ())[entry.head_key]
-    return {
-        source: (span.start, Churn(name=span.name, calls=[0] * steps.count))
-        for source, span in head.items()
-    }
+def _names_in_order(selection: Selection, service: str, drifts: list[Finding]) -> dict[str, str]:
+    """The sources of a few calls: those that show the drift, or else the latest."""
+    connection, blamed = selection.connection, {f.example.blame.source for f in drifts}
+    calls = lookups.by_ids(connection, {(service, f.example.call) for f in drifts[:_SAMPLED_CALLS]})
+    calls = calls or lookups.latest(connection, service, selection.scope, _SAMPLED_CALLS)
+    entries = [Entry(stored.call) for stored in calls]
+    heads = rows.heads(entries, Pieces(connection, service), blamed)
+    names = {source: span.name for head in heads.values() for source, span in head.items()}
+    orders = (
+        rows.order(heads[entry.head_key], {c.source: c for c in changes_of(stored)})
+        for entry, stored in zip(entries, calls, strict=True)
+    )
+    return {s: names.get(s, "") for s in rows.merged_order(orders) if s in names or s in blamed}
 
 
 def _joined(group: list[Churn]) -> Churn:

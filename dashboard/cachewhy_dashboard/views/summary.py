@@ -81,3 +81,9 @@ def findings_of(stored: Diagnosed) -> dict[str, str]:
     if verdict is None:
         return {}
     return {b.source: finding_id(service, verdict.cause, b.source) for b in verdict.blames()}
+
+
+def changes_of(stored: Diagnosed) -> list[Blame]:
+    """A compaction is meant to change everything, and has a mark of its own."""
+    verdict = stored.verdict
+    return verdict.changes if verdict and verdict.cause is not Cause.COMPACTION else []

@@ -7,13 +7,12 @@ from itertools import accumulate
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation
+from cachewhy_collector.diagnosis.verdict import Blame, Relation
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.prompt import Fate, Reading, tool_count
-from cachewhy_dashboard.views.rows import Span
-from cachewhy_dashboard.views.summary import CallSummary, findings_of
+from cachewhy_dashboard.views.summary import CallSummary, changes_of, findings_of
 
 # The shortest lifetime that providers give an entry.
 _IDLE_SECONDS = 300
@@ -80,10 +79,10 @@ def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) 
 def _rows(
     calls: Sequence[Diagnosed], entries: list[Entry], readings: list[Reading], pieces: Pieces
 ) -> list[Row]:
-    changes = [{c.source: c for c in s.verdict.changes} if s.verdict else {} for s in calls]
+    changes = [{change.source: change for change in changes_of(stored)} for stored in calls]
     heads = rows.heads(entries, pieces, {source for each in changes for source in each})
     spans = [heads[entry.head_key] for entry in entries]
-    order = rows.merged_order(map(_order, spans, changes))
+    order = rows.merged_order(map(rows.order, spans, changes))
     cells = {source: [Fate.ABSENT] * len(calls) for source in order}
     found = {source: Row(name="", cells="") for source in order}
     for index, stored in enumerate(calls):
@@ -97,13 +96,6 @@ def _rows(
     for source, row in found.items():
         row.cells = "".join(cells[source])
     return list(found.values())
-
-
-def _order(spans: dict[str, Span], changes: dict[str, Blame]) -> list[str]:
-    """A change that is no section of the head, such as a trim, gets a row where it happened."""
-    starts = {source: change.offset for source, change in changes.items()}
-    starts |= {source: span.start for source, span in spans.items()}
-    return sorted(starts, key=starts.__getitem__)
 
 
 def _charge(row: Row, change: Blame, finding: str | None) -> None:
@@ -136,8 +128,7 @@ def _column(number: int, stored: Diagnosed, entry: Entry, reading: Reading) -> C
         after = min(bisect_left(ends, offset), len(ends) - 1)
         return after - (after > 0 and offset - ends[after - 1] < ends[after] - offset)
 
-    changes = verdict.changes if verdict and verdict.cause is not Cause.COMPACTION else []
-    changed = {bisect_right(ends, c.offset) - 1 for c in changes if c.segment >= head}
+    changed = {bisect_right(ends, c.offset) - 1 for c in changes_of(stored) if c.segment >= head}
     idle = verdict.idle_seconds if verdict and verdict.relation is Relation.PARENT else None
     return Column(
         number=number,

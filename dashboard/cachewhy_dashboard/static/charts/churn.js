@@ -11,15 +11,17 @@ export function churn({ steps: given, points, releases, rows }, element) {
   const steps = new Steps(given, grid.pixels);
   const width = steps.width * (grid.pixels / points.length < 6 ? 1 : 0.85);
   const most = Math.max(1, ...points.map((point) => point?.prompt_tokens ?? 0));
+  const shares = rows.map(({ calls }) => calls.map((count, n) => count && count / points[n].calls));
+  const peak = Math.max(...shares.flat());
   const texts = points.map((point, n) => {
     if (!point) return steps.describe(n, releases, describeTraffic(point));
     const x = steps.middles[n];
     grid.addTokens(x, width, [point.prompt_tokens, point.read_tokens, point.lost_tokens], most);
-    const changes = rows.map(({ name, calls }, index) => {
+    const changes = rows.map(({ name }, index) => {
       const { top, height } = grid.rows[index];
-      const share = calls[n] / point.calls;
+      const share = shares[index][n];
       const paint = share ? "changed" : point.hit_rate === null ? "hollow" : "rule";
-      grid.add(paint, x, width, top + 1, height - 2, share ? FAINTEST + (1 - FAINTEST) * share : 0.6);
+      grid.add(paint, x, width, top + 1, height - 2, share ? FAINTEST + ((1 - FAINTEST) * share) / peak : 0.6);
       return share > 0 && `Changed in ${percent(share)}: ${plain(name)}`;
     });
     return steps.describe(n, releases, describeTraffic(point), ...changes);

@@ -6,6 +6,7 @@ import { axis, exact, hoverColumns, lines, marks, plain } from "./style.js";
 
 const PAINTS = { r: "read", c: "changed", l: "lost", n: "new", "?": "hollow" };
 const WIDEST_COLUMN = 110;
+const NARROWEST_CHANGE = 2.5;
 const GAP = 2;
 // Below this many pixels a column has no gap, and neighbours that are alike become one shape.
 const NARROW_COLUMN = 6;
@@ -22,7 +23,8 @@ export function drift({ timeline: { rows, columns }, causes, link }, element) {
     const { top, height } = grid.rows[index];
     for (const { 0: run, index: at } of cells.matchAll(gap ? /[^.]/g : /([^.])\1*/g)) {
       const x = first + at + (run.length - 1) / 2;
-      grid.add(PAINTS[run[0]], x, run.length - gap, top + GAP / 2, height - GAP);
+      const least = run[0] === "c" ? NARROWEST_CHANGE / column : 0;
+      grid.add(PAINTS[run[0]], x, Math.max(run.length - gap, least), top + GAP / 2, height - GAP);
     }
   });
   const tokens = Math.max(1, ...columns.map(({ call }) => call.prompt_tokens));
@@ -58,7 +60,7 @@ function addHistory(grid, x, width, { segments, read, reusable, changed }, most)
   add("read", 0, read);
   add("lost", read, reusable);
   add("new", Math.max(read, reusable), segments);
-  for (const at of changed) add("changed", at, at + Math.max(1, 3 / scale));
+  for (const at of changed) add("changed", at, at + Math.max(1, NARROWEST_CHANGE / scale));
 }
 
 function event({ number, call, idle_seconds }) {

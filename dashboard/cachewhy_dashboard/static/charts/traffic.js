@@ -59,7 +59,7 @@ function lossBars(points, steps) {
   const priced = points.every((point) => !point?.unpriced_tokens);
   const y = points.map((point) => (priced ? point?.cost : point?.lost_tokens) ?? null);
   const marker = { color: colour("lost") };
-  const unit = priced ? { tickformat: "$,.3~r" } : { tickformat: "~s", ticksuffix: " tok" };
+  const unit = priced ? { tickformat: Math.max(...y) >= 10 ? "$,.0f" : Math.max(...y) >= 0.02 ? "$.2f" : "$.1~r" } : { tickformat: "~s", ticksuffix: " tok" };
   return {
     bars: { type: "bar", x: steps.middles, y, width: 0.8 * steps.width, yaxis: "y2", marker, hoverinfo: "skip" },
     scale: axis({ ...unit, nticks: 3, rangemode: "tozero", ticklabelstandoff: 6, automargin: true, visible: y.some(Boolean) }),

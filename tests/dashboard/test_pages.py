@@ -1,0 +1,366 @@
+"""Pages and their JSON twins, over HTTP."""
+
+import json
+import random
+import re
+from datetime import UTC, datetime
+from html import unescape
+
+import pytest
+from fastapi.testclient import TestClient
+
+from cachewhy.outline import Capture
+from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_dashboard.app import create_app
+from cachewhy_dashboard.web import figures
+from tests.support.collector import Collector, spans_of
+from tests.support.loopback import LoopbackServer
+from tests.support.scenarios.scene import Scene
+from tests.support.traffic.recorder import counts
+from tests.support.traffic.targets import ANTHROPIC, ENGINE, OPENAI
+
+NOON = datetime(2026, 6, 1, 12, tzinfo=UTC).timestamp()
+LISTS = ["/", "/findings", "/plan", "/sources", "/conversations", "/alerts"]
+
+
+class Site:
+    def __init__(self, folder, alerts=None):
+        self.collector = Collector(folder / "pages.db")
+        self.client = TestClient(create_app(self.collector.database, Rules(), alerts))
+
+    def take(self, scene, service="shop"):
+        self.collector.send(spans_of(scene.records, service, Capture.TEXT))
+        self.collector.settle()
+        return self
+
+    def json(self, path, **query):
+        response = self.client.get(
+            "/api" + ("/overview" if path == "/" else path), params=ask(query)
+        )
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def text(self, path, **query):
+        response = self.client.get(path, params=ask(query))
+        assert response.status_code == 200, response.text
+        return " ".join(unescape(re.sub(r"<[^>]*>", "", response.text)).split())
+
+    def finding(self):
+        return "/findings/" + self.json("/findings")["findings"][0]["id"]
+
+    def calls(self, service="shop"):
+        return [f"/calls/{stored.call.id}" for stored in self.collector.calls(service)]
+
+    def timeline(self, **query):
+        id = self.collector.calls()[0].verdict.conversation
+        return self.json("/conversation", service="shop", id=id, **query)["timeline"]
+
+
+def ask(query):
+    return {"range": "all"} | query
+
+
+def stage(target=OPENAI, at=NOON, **sizes):
+    scene = Scene(random.Random(0), target, "markdown")
+    scene.recorder.now = at
+    chat = scene.chat(head_tokens=4500, **sizes)
+    chat.title = str
+    return scene, chat
+
+
+def play(scene, chat, calls, *, drifts=True):
+    for _ in range(calls):
+        if drifts:
+            chat.show("Tasks", [f"- {scene.writer.phrase()}"], at=2)
+        scene.send(chat.step())
+    return scene
+
+
+def drifting(target=OPENAI, at=NOON, calls=5):
+    return play(*stage(target, at), calls)
+
+
+def with_response(scene, edit):
+    for record in scene.records:
+        body = json.loads(record["response_body"])
+        edit(body)
+        record["response_body"] = json.dumps(body)
+    return scene
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """Two services, of which `shop` drifts and `desk` is healthy. Tests only read it."""
+    site = Site(tmp_path_factory.mktemp("shop")).take(drifting())
+    desk, chat = stage(ANTHROPIC, NOON + 7200)
+    desk.recorder.release = "7"
+    return site.take(play(desk, chat, 4, drifts=False), "desk")
+
+
+def test_every_page_has_a_twin_whose_fields_the_schema_lists(shop):
+    schema, conversation = shop.client.get("/openapi.json").json(), shop.calls()[0][7:]
+    paths = {path: path for path in [*LISTS, "/conversation", "/search"]}
+    paths |= {"/findings/{id}": shop.finding(), "/calls/{id}": shop.calls()[1]}
+    twins = {path for path in schema["paths"] if path.startswith("/api/")}
+    assert len(twins) == len(paths)
+    for pattern, path in paths.items():
+        query = {"service": "shop", "id": conversation, "q": conversation}
+        route = schema["paths"]["/api/overview" if path == "/" else f"/api{pattern}"]["get"]
+        name = route["responses"]["200"]["content"]["application/json"]["schema"]["$ref"]
+        fields = schema["components"]["schemas"][name.split("/")[-1]]["properties"]
+        assert shop.json(path, **query).keys() == fields.keys()
+        assert "This page as JSON" in shop.text(path, **query)
+
+
+def test_the_hit_rates_are_those_of_the_reported_counts(shop):
+    reported = [counts(json.loads(record["response_body"])) for record in drifting().records]
+    overview = shop.json("/", service="shop")
+    for totals, calls in (("totals", reported), ("continuing", reported[1:])):
+        prompt, read = map(sum, zip(*calls, strict=True))
+        assert overview[totals]["hit_rate"] == read / prompt
+
+
+@pytest.mark.parametrize(
+    ("query", "calls"),
+    [
+        ({}, 9),
+        ({"service": "desk"}, 4),
+        ({"model": "gpt-4.1"}, 5),
+        ({"release": "7"}, 4),
+        ({"environment": ""}, 9),
+        ({"environment": "staging"}, 0),
+        ({"service": "desk", "model": "gpt-4.1"}, 0),
+        ({"from": "2026-06-01T13:00Z"}, 4),
+        ({"to": "2026-06-01T15:00+02:00"}, 5),
+    ],
+)
+def test_the_range_and_filters_choose_the_calls(shop, query, calls):
+    assert shop.json("/", **query)["totals"]["calls"] == calls
+    listed = shop.json("/conversations", **query)["conversations"]
+    assert sum(conversation["totals"]["calls"] for conversation in listed) == calls
+
+
+def test_links_keep_the_range_and_filters(shop):
+    page = shop.client.get("/?range=all&model=gpt-4.1").text
+    assert f'href="{shop.finding()}?range=all&amp;model=gpt-4.1"' in page
+
+
+def test_a_step_with_no_traffic_is_a_gap(shop):
+    points = shop.json("/")["points"]
+    assert (points[0] is None, points[len(points) // 2], points[-1] is None) == (False, None, False)
+
+
+def test_only_a_period_that_was_observed_is_compared(shop):
+    whole = shop.json("/", **{"from": "2026-06-01T13:30Z", "to": "2026-06-01T15:00Z"})
+    part = shop.json("/", **{"from": "2026-06-01T13:30Z", "to": "2026-06-02T15:00Z"})
+    assert (whole["previous"]["calls"], part["previous"]) == (5, None)
+
+
+def test_a_link_to_an_old_finding_shows_all_time(shop):
+    assert "all time is shown" in shop.text(shop.finding(), range="1h")
+
+
+@pytest.mark.parametrize("path", LISTS[:-1])
+def test_an_empty_store_teaches_how_to_send_a_call(site, path):
+    assert "cachewhy.instrument(" in site.text(path)
+    assert site.json(path)["frame"]["last_call"] is None
+
+
+def test_an_empty_range_says_when_the_last_call_was(shop):
+    assert "The last call was at Jun 01, 14:0" in shop.text("/", range="1h")
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("/findings?range=soon", 422),
+        ("/findings?from=yesterday", 422),
+        ("/findings?from=2026-06-02&to=2026-06-01", 422),
+        ("/findings?page=0", 422),
+        ("/findings?state=lost", 422),
+        ("/findings?page=99999999999999999999999", 200),
+        ("/sources?from=0001-01-01&to=9999-12-31", 200),
+        ("/sources?service=nobody", 200),
+        ("/conversation?service=shop", 422),
+        ("/conversation?service=shop&id=none", 404),
+        ("/findings/none", 404),
+        ("/calls/none", 404),
+        ("/nowhere", 404),
+    ],
+)
+def test_a_bad_address_gets_a_page_or_json_as_asked(shop, path, status):
+    page, twin = shop.client.get(path), shop.client.get(f"/api{path}")
+    assert (page.status_code, twin.status_code) == (status, status)
+    assert (page.text.startswith("<!doctype html>"), type(twin.json())) == (True, dict)
+
+
+def test_counts_that_were_not_reported_never_look_like_zero(site):
+    site.take(with_response(drifting(), lambda body: body["usage"].pop("prompt_tokens_details")))
+    assert site.json("/")["totals"]["hit_rate"] is None
+    assert {row["cells"] for row in site.timeline()["rows"]} == {"?????", "?cccc"}
+    for path in ("/", "/findings", "/conversations", site.finding(), site.calls()[1]):
+        text = site.text(path)
+        assert "not reported" in text.lower()
+        assert not re.search(r"\b0%|\$0", text), path
+
+
+def test_an_unknown_model_is_unpriced_and_not_free(site):
+    site.take(drifting(ENGINE))
+    for path in ("/", "/findings", "/plan", "/conversations", site.finding(), site.calls()[1]):
+        text = site.text(path)
+        assert ("unpriced" in text, "$" in text) == (True, False), path
+
+
+@pytest.mark.parametrize(
+    ("show", "value", "shown"),
+    [
+        (figures.money, 0.001, "<$0.01"),
+        (figures.money, -2, "−$2.00"),
+        (figures.percent, 0.0001, "<0.1%"),
+        (figures.percent, 0.9999, ">99.9%"),
+        (figures.compact, 999_999, "1M"),
+    ],
+)
+def test_rounding_does_not_mislead(show, value, shown):
+    assert show(value) == shown
+
+
+def test_the_timeline_shows_the_change_and_what_it_forfeits(shop):
+    timeline = shop.timeline()
+    assert [(row["name"], row["cells"]) for row in timeline["rows"]] == [
+        ("tools", "nrrrr"),
+        ("Role", "nrrrr"),
+        ("Guidelines", "nrrrr"),
+        ("Tasks", "ncccc"),
+        ("Output format", "nllll"),
+    ]
+    before, last = (column["history"] for column in timeline["columns"][-2:])
+    assert (timeline["system_prompts"], last["read"], last["reusable"]) == (
+        5,
+        0,
+        before["segments"],
+    )
+
+
+def test_a_marker_behind_the_change_forfeits_what_is_ahead_of_it_too(site):
+    rows = site.take(drifting(ANTHROPIC)).timeline()["rows"]
+    assert {row["name"]: row["cells"] for row in rows}["Role"] == "nllll"
+
+
+def test_the_timeline_marks_idle_gaps_and_compactions(site):
+    scene, chat = stage()
+    play(scene, chat, 8, drifts=False).send(chat.step(), after=4000)
+    chat.history = chat.history[-1:]
+    scene.send(chat.ask())
+    idle, compaction = site.take(scene).timeline()["columns"][-2:]
+    assert (round(idle["idle_seconds"]), compaction["call"]["cause"]) == (4000, "compaction")
+
+
+def test_a_long_prompt_folds_its_steady_sources(site):
+    scene, chat = stage()
+    for topic in sorted({scene.writer.phrase() for _ in range(60)}):
+        chat.show(topic, scene.writer.lines(10), at=99)
+    rows = site.take(play(scene, chat, 3)).timeline()["rows"]
+    assert [row["name"] for row in rows] == ["3 unchanged sources", "Tasks", "61 unchanged sources"]
+
+
+def test_a_long_conversation_comes_in_pages(shop, monkeypatch):
+    monkeypatch.setattr("cachewhy_dashboard.views.conversation._PAGE_CALLS", 3)
+    assert [column["number"] for column in shop.timeline(page=2)["columns"]] == [4, 5]
+
+
+def test_a_services_sources_come_in_prefix_order_with_their_churn(shop):
+    rows = [(row["name"], sum(row["calls"])) for row in shop.json("/sources")["rows"]]
+    assert rows == [
+        ("tools", 0),
+        ("Role", 0),
+        ("Guidelines", 0),
+        ("Tasks", 4),
+        ("Output format", 0),
+    ]
+
+
+def test_a_call_is_aligned_with_its_parent(shop):
+    call = shop.json(shop.calls()[1])
+    pairs = [(p["this"]["name"], p["difference"], p["fate"]) for p in call["comparison"]]
+    at = pairs.index(("Tasks", "edited", "l"))
+    assert pairs[at - 1 : at + 2 : 2] == [
+        ("Guidelines", "same", "r"),
+        ("Output format", "same", "l"),
+    ]
+    assert pairs[-1][1:] == ("tail", "n")
+    assert call["changes"][0]["added_text"][0] in shop.text(shop.calls()[1])
+
+
+def test_the_providers_diagnosis_stands_beside_ours(site):
+    said = {"diagnostics": {"cache_miss_reason": {"type": "system_changed"}}}
+    site.take(with_response(drifting(ANTHROPIC), lambda body: body.update(said)))
+    for path in (site.finding(), site.calls()[1]):
+        assert "The provider's own diagnosis: system_changed" in site.text(path)
+
+
+def test_a_call_is_found_by_each_of_its_ids(shop):
+    stored = shop.collector.calls()[2]
+    for id in (stored.call.trace_id.upper(), f" {stored.call.response_id} ", stored.call.id):
+        assert stored.call.id in [call["id"] for call in shop.json("/search", q=id)["calls"]]
+    assert len(shop.json("/search", q=stored.verdict.conversation)["calls"]) == 5
+    assert "No call has this id" in shop.text("/search", q="%")
+
+
+def test_a_fixed_finding_shows_its_hit_rate_before_and_after(site):
+    scene, chat = stage(step_tokens=100)
+    play(scene, chat, 8).recorder.release = "2.0"
+    play(scene, chat.fork(), 45, drifts=False)
+    result = site.take(scene).json(site.finding())["result"]
+    assert result["before"] < result["observed"]
+    text = site.text(site.finding())
+    assert f"Observed after{figures.percent(result['observed'])}" in text
+
+
+def test_an_ignored_finding_leaves_the_lists_until_it_is_heeded_again(site):
+    path = site.take(drifting()).finding()
+    site.client.post(f"{path}/ignore", data={"ignored": "true"})
+    assert site.json("/")["findings"] == site.json("/findings")["findings"] == []
+    assert len(site.json("/findings", state="ignored")["findings"]) == 1
+    site.client.post(f"{path}/ignore", data={"ignored": "false"})
+    assert site.finding() == path
+
+
+def test_a_corrected_class_changes_the_fix_until_it_is_removed(site):
+    path = site.take(drifting()).finding()
+    for fix_class, fix in (("A", "freeze"), ("inferred", "append")):
+        site.client.post(f"{path}/class", data={"fix_class": fix_class})
+        assert site.json(path)["finding"]["fix"] == fix
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"sec-fetch-site": "cross-site"}, {"sec-fetch-site": "same-site"}, {"origin": "null"}],
+)
+def test_another_site_cannot_send_a_form(shop, headers):
+    fields = {"ignored": "true", "fix_class": "A"}
+    for path in (f"{shop.finding()}/ignore", f"{shop.finding()}/class", "/alerts/test"):
+        assert shop.client.post(path, data=fields, headers=headers).status_code == 403
+
+
+def test_pages_allow_no_inline_script_and_no_other_host(shop):
+    policy = shop.client.get("/").headers["content-security-policy"]
+    assert "default-src 'none'; script-src 'self';" in policy
+
+
+class Refusing(LoopbackServer):
+    def serve(self, request):
+        request.reply(500)
+
+
+def test_a_test_message_that_fails_shows_its_error(tmp_path):
+    with Refusing() as hook:
+        site = Site(tmp_path, Settings(alert_channels=hook.url.replace("http", "json")))
+        page = site.client.post("/alerts/test").text
+    assert "HTTP status 500" in page

@@ -1,0 +1,128 @@
+"""A visitor's way through the demo, in Chromium."""
+
+import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import drawn, tab
+from tests.support.collector import Collector, collector_process, spans_of
+from tests.support.demo import running_demo
+from tests.support.scenarios import CATALOGUE
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with running_demo(tmp_path_factory.mktemp("demo")) as demo:
+        yield demo.url
+
+
+@pytest.fixture
+def page(browser, url):
+    with tab(browser, url, timezone_id="Asia/Kolkata") as page:
+        yield page
+
+
+def point_at(page, across):
+    """Puts the pointer on the page's last chart, and tells where."""
+    plot = drawn(page).locator(".chart").last
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    where = box["x"] + across * box["width"], box["y"] + box["height"] / 2
+    page.mouse.move(*where, steps=3)
+    return where
+
+
+def test_the_overview_leads_to_a_finding_its_conversation_and_a_call(page):
+    page.goto("/")
+    expect(drawn(page).locator(".simulated")).to_contain_text("Simulated data")
+    expect(page.locator(".annotation-text", has_text="2.4.0")).to_be_visible()
+
+    page.locator(".findings").get_by_role("link", name="Task list").click()
+    expect(drawn(page).locator(".location")).to_contain_text("in render_tasks")
+    expect(page.locator(".snippet")).to_contain_text('freeze("Task list"')
+    expect(page.locator(".fix")).to_contain_text("Confirm first")
+
+    page.get_by_role("link", name="Open the conversation").click()
+    expect(drawn(page).locator(".annotation-text", has_text="compaction").first).to_be_visible()
+    evidence = page.locator(".calls tbody tr").all_inner_texts()
+    drifted = next(n for n, text in enumerate(evidence) if "“Task list”" in text)
+    where = point_at(page, (drifted + 0.5) / len(evidence))
+    expect(page.locator(".hovertext")).to_contain_text("Changed: Task list")
+
+    page.mouse.click(*where)
+    expect(page.locator("h1")).to_contain_text("“Task list”")
+    expect(page.locator(".comparison .changed", has_text="Task list")).to_be_visible()
+    expect(page.locator(".comparison .stop")).to_be_visible()
+
+
+def test_no_page_overflows_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    finding = page.request.get("/api/findings").json()["findings"][0]["id"]
+    call = page.request.get(f"/api/findings/{finding}").json()["evidence"]["call"]
+    for path in [
+        *("/", "/findings", "/plan", "/sources", "/conversations", "/alerts"),
+        *(f"/findings/{finding}", f"/calls/{call['id']}", f"/search?q={call['id']}"),
+    ]:
+        page.goto(path)
+        assert drawn(page).evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_the_keyboard_sets_a_filter_and_finds_a_call(page):
+    page.goto("/findings")
+    page.locator("summary", has_text="Service").focus()
+    for key in ("Enter", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page).to_have_url("/findings?service=coding-agent")
+
+    conversation = page.request.get("/api/conversations").json()["conversations"][0]["id"]
+    page.keyboard.press("/")
+    page.keyboard.type(conversation)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="Open the conversation")).to_be_visible()
+
+
+def test_dragging_over_the_chart_puts_a_range_in_the_url(page):
+    page.goto("/?service=help-desk")
+    point_at(page, 0.3)
+    page.mouse.down()
+    point_at(page, 0.6)
+    page.mouse.up()
+    expect(page).to_have_url(re.compile(r"\?service=help-desk&from=.+&to="))
+    expect(page.locator(".menu time")).to_have_count(2)
+
+
+def test_times_show_in_the_viewers_zone(page):
+    page.goto("/conversations")
+    shown = page.locator("time").first
+    local = datetime.fromisoformat(shown.get_attribute("datetime")).astimezone(
+        ZoneInfo("Asia/Kolkata")
+    )
+    expect(shown).to_contain_text(f"{local:%H:%M}")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("/plan")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    page.get_by_role("button", name="light and dark").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "light")
+
+
+def test_a_finding_can_be_ignored_from_its_page(page):
+    page.goto("/findings")
+    page.get_by_role("link", name="Teammates online").click()
+    page.get_by_role("button", name="Ignore").click()
+    expect(page.locator("h1 .state")).to_have_text("Ignored")
+
+
+def test_an_empty_dashboard_shows_the_first_calls_by_itself(browser, tmp_path):
+    with collector_process(tmp_path / "new.db") as url, tab(browser, url) as page:
+        page.goto("/?range=all")
+        expect(page.locator(".snippet")).to_contain_text(f'instrument(endpoint="{url}")')
+        Collector(tmp_path / "new.db").send(spans_of(CATALOGUE["clock_in_system"](0).records))
+        expect(page.locator("h1")).to_contain_text("Cache misses cost", timeout=20_000)
+        expect(page.locator("[data-drawn]")).to_be_visible()
