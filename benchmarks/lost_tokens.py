@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
 import httpx2
@@ -118,15 +118,12 @@ def _record(messages: list[Json], response: Json) -> str:
 def _report(cache: str, send: Send) -> None:
     for kind, trial in (("conversation", conversation_errors), ("one-shot", one_shot_errors)):
         errors = list(trial(send))
-        within = sum(error <= 0.02 for error in errors) / len(errors)
-        worst = quantiles(errors, n=20)[-1]
-        print(
-            f"| {cache} | {kind} | {within:.1%} | {median(errors):.1%} | {worst:.1%} |", flush=True
-        )
+        close, near = (sum(e <= bound for e in errors) / len(errors) for bound in (0.02, 0.1))
+        print(f"| {cache} | {kind} | {close:.1%} | {near:.1%} | {median(errors):.1%} |", flush=True)
 
 
 if __name__ == "__main__":
-    print("| Cache | Calls | Within 2% | Median error | 95th percentile |\n|---|---|---|---|---|")
+    print("| Cache | Calls | Within 2% | Within 10% | Median error |\n|---|---|---|---|---|")
     _report("simulated, SmolLM2's tokenizer", ExactCache("HuggingFaceTB/SmolLM2-135M-Instruct"))
     with llama_server() as url, httpx2.Client(base_url=url, timeout=60) as client:
         _report("llama-server", partial(engine, client))

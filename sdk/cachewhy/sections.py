@@ -16,6 +16,7 @@ _BANNER = re.compile(
 )
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _TAG = re.compile(r"<([^\W\d][\w.:-]*)(\s[^<>]*)?>")
+_LAYOUT_TAG = re.compile(r'<context name="([^"]+)"')
 _LABEL = re.compile(r"([^\W\d_][^:：]{0,79})[:：]")
 _KEY = re.compile(r"(?:[-*•] )?\**([^\W\d_][^:：=.,!?]{0,39}?)\**(?::\**\s|：|\s?=\s?\S)")
 _BULLET = re.compile(r"[-*•]|\d+[.)]")
@@ -30,6 +31,7 @@ class Title(Struct, frozen=True):
     text: str
     line: str
     rank: int
+    tag: str = ""
 
 
 class Passage(Struct):
@@ -103,10 +105,11 @@ def _title(
     line: str, text: str, titles: tuple[Title, ...], after_blank: bool, underlined: bool
 ) -> Title | None:
     if tag := _TAG.match(line):
-        name, around = tag[1], [title.text for title in titles if title.rank == _TAG_RANK]
+        name, around = tag[1], [title.tag for title in titles if title.tag]
         # Inside a tag, `<note id="3">` or the `<task>` of `<tasks>` is a record, not a section.
         record = around and (tag[2] or around[-1].startswith(name[:-1]) or name in ("item", "li"))
-        return Title(name, line, _TAG_RANK) if not record and f"</{name}>" in text else None
+        shown = layout[1] if (layout := _LAYOUT_TAG.match(line)) else name
+        return Title(shown, line, _TAG_RANK, name) if not record and f"</{name}>" in text else None
     if len(line) <= _MAX_HEADING_CHARACTERS:
         if heading := _HEADING.fullmatch(line):
             return Title(_before_colon(heading[2]), line, len(heading[1]))
@@ -137,6 +140,6 @@ def _enclosing(titles: tuple[Title, ...], new: Title) -> tuple[Title, ...]:
 
 def _closed(titles: tuple[Title, ...], line: str) -> tuple[Title, ...]:
     for depth, title in enumerate(titles):
-        if title.rank == _TAG_RANK and line.endswith(f"</{title.text}>"):
+        if title.tag and line.endswith(f"</{title.tag}>"):
             return titles[:depth]
     return titles

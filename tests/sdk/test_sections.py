@@ -1,0 +1,75 @@
+"""How a prompt is outlined: where its sections begin, and what kind of value a line holds."""
+
+import msgspec
+import pytest
+
+import cachewhy
+from cachewhy.exchange import Exchange
+from cachewhy.fingerprint import Fingerprinter
+from cachewhy.outline import Capture
+from cachewhy.outliner import MAX_LINES, MAX_SECTIONS
+from cachewhy.values import mask
+
+
+def outline(system):
+    body = msgspec.json.encode({"messages": [{"role": "system", "content": system}]})
+    exchange = Exchange(url="http://127.0.0.1/v1/chat/completions", request_body=body)
+    [found] = Fingerprinter(b"key", Capture.TEXT).call(exchange)[1].values()
+    return found
+
+
+@pytest.mark.parametrize(
+    ("system", "names"),
+    [
+        ("Hello.\n\n## Tasks (3 open)\n- a\n\n- b\n## Crew\nAda", [None, "Tasks", "Crew"]),
+        ("Tasks\n=====\n- a\n\n**Crew**\nAda\n[Tone]\nKind", ["Tasks", "Crew", "Tone"]),
+        ("<tasks>\n<task>a</task>\n</tasks>\nBe kind.", ["tasks", None]),
+        ("Tasks:\n- a: open\n\nTime: noon\nPlace: home", ["Tasks", "Time", "Place"]),
+        ("## Example\n```\n# a comment\n```\nDone.", ["Example"]),
+        ("【任务】\n- 甲\n\n当前时间：中午", ["任务"]),
+        ("Be kind.\n\n- a\n- b\n\n- c\n- d", [None, None]),
+    ],
+)
+def test_sections_follow_the_structure_that_people_write(system, names):
+    assert [section.name for section in outline(system)] == names
+
+
+def test_what_a_layout_holds_goes_by_its_own_name():
+    layout = cachewhy.Layout("openai-chat")
+    layout.pin("Account", "Gold member")
+    layout.freeze("Tasks", "- a")
+    request = layout.arrange(messages=[{"role": "user", "content": "Hi"}])
+    content = request["messages"][0]["content"]
+
+    assert [section.name for section in outline(content)] == ["Account", "Tasks"]
+
+
+def test_a_huge_prompt_has_a_bounded_outline_that_still_shows_an_edit():
+    text = "\n\n".join(f"Paragraph {n}." for n in range(3000))
+    before, after = outline(text), outline(f"{text} More.")
+
+    assert (len(before), len(before[-1].lines)) == (MAX_SECTIONS, MAX_LINES)
+    assert before[:-1] == after[:-1]
+    assert before[-1].lines[-1].hash != after[-1].lines[-1].hash
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [
+        ("Now: 2027-01-02T08:00:01Z", "Now: 2027-01-02T08:00:59Z", "clock"),
+        ("It is Friday, January 1, 2027", "It is Saturday, February 13, 2027", "clock"),
+        ("Heute ist der 31. März 2027", "Heute ist der 1. April 2027", "clock"),
+        ("今天是2027年1月2日", "今天是2027年11月13日", "clock"),
+        ("Saved 3 days ago", "Saved 2 weeks ago", "age"),
+        ("Saved yesterday", "Saved 2 days ago", "age"),
+        ("Gespeichert vor 3 Tagen", "Gespeichert vor 4 Tagen", "age"),
+        ("Request req_9f3kz81a", "Request req_a77b01zq", "id"),
+        ("Run 0b0e8c1e-6f2a-4c3d-9e10-5a6b7c8d9e0f", "Run 3fa85f64", "id"),
+        ("Tasks done: 2/5", "Tasks done: 12/15", "counter"),
+    ],
+)
+def test_a_changed_value_is_told_by_its_kind(before, after, kind):
+    (old_shape, old), (new_shape, new) = mask(before), mask(after)
+
+    assert old_shape == new_shape
+    assert {found for found, _ in old.items() ^ new.items()} == {kind}
