@@ -73,6 +73,18 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     output_tokens: Count | None = None  # Includes reasoning.
 
 
+class Unseen(StrEnum):
+    """What the record of a call leaves out. The SDK sees all of it."""
+
+    PROMPT = "prompt"
+    # The prompt was cut short or redacted, so none of it is used.
+    WHOLE_PROMPT = "whole_prompt"
+    # Cache markers, lifetimes and settings: an empty `Caching` then proves nothing.
+    CACHING = "caching"
+    # `started` only keeps the call in its place.
+    TIME = "time"
+
+
 class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One request and its outcome. Times are in seconds; `started` counts from the epoch."""
 
@@ -105,6 +117,9 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     caching: Caching = Caching()
     # Hashes of system lines that repeat what the latest tool exchange already said.
     echoes: tuple[int, ...] = ()
+    # Who recorded the call, if the SDK did not.
+    emitter: str = ""
+    unseen: tuple[Unseen, ...] = ()
 
     @property
     def served_model(self) -> str:

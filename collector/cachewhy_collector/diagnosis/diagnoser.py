@@ -137,6 +137,8 @@ def _attributed(drift: Outcome, entry: Entry, base: Baseline) -> Outcome:
 
 
 def _no_loss(entry: Entry, base: Baseline | None, rule: Rule) -> Outcome:
+    if unknown := wording.without_prompt(entry.call):
+        return Outcome(Cause.HIT if entry.read > rule.slack_tokens else Cause.COLD, unknown)
     if entry.read > rule.slack_tokens and not base:
         return Outcome(Cause.HIT, "It read from a cache that was warm before we looked.")
     if base and entry.read > (0 if base.relation is Relation.PARENT else rule.slack_tokens):

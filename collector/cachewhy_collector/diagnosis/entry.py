@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
-from cachewhy.call import REPLY_KINDS, Call, Kind
+from cachewhy.call import REPLY_KINDS, Call, Kind, Unseen
 from cachewhy.outline import Line, Outline
 from cachewhy_collector.diagnosis.verdict import Verdict
 
@@ -60,6 +60,11 @@ class Entry:
         return bool(self.call.previous_response_id) or self.call.caching.thread is not None
 
     @property
+    def shows_caching(self) -> bool:
+        """Its markers, lifetimes and settings are known."""
+        return Unseen.CACHING not in self.call.unseen
+
+    @property
     def read(self) -> int:
         return self.call.usage.cache_read_tokens or 0
 
@@ -88,6 +93,8 @@ class Entry:
         return [line for outline in found for section in outline for line in section.lines]
 
     def idle_since(self, earlier: "Entry") -> float | None:
+        if Unseen.TIME in self.call.unseen or Unseen.TIME in earlier.call.unseen:
+            return None
         now, then = self.call.started, earlier.call.started
         return None if now is None or then is None else now - then
 

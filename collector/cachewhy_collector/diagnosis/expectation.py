@@ -77,6 +77,9 @@ def of_sibling(sibling: Entry, entry: Entry, rule: Rule, changes: Sequence[Blame
         reported = not changes and abs(sibling.read - reusable) < reusable / 4
         reusable = sibling.read if reported else reusable
         return Expectation(reusable, reusable, shared, estimated=True)
+    if not sibling.shows_caching:  # Its counts say how much it stored, wherever its markers were.
+        stored = min(reusable, _cached(sibling) or sibling.read)
+        return Expectation(reusable, stored, shared, estimated=True)
     ends = [marker.end for marker in markers(sibling, rule)]
     reach = max((end for end in ends if end <= shared), default=0)
     exact = _cached(sibling) if reach and reach == max(ends) else None

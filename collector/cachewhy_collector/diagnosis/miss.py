@@ -36,7 +36,7 @@ class Inquiry:
         # Without a change to point at, only a gap too wide for an estimate's error is a miss.
         if not drift and self.expected.estimated and 2 * self.entry.read >= self.expected.reusable:
             return None
-        found = self._expired() or self._route() or self._parameter(drift) or drift
+        found = self._expired(drift) or self._route() or self._parameter(drift) or drift
         if found or not self._lost(self.rounding.most):
             return found
         return self._concurrent() or self._marker() or self._provider()
@@ -76,11 +76,13 @@ class Inquiry:
                 return None
         return Outcome(Cause.DRIFT, "", lost)
 
-    def _expired(self) -> Outcome | None:
+    def _expired(self, drift: Outcome | None) -> Outcome | None:
         idle, rule = self.entry.idle_since(self.earlier), self.rule
         marked = [m for m in self.earlier.call.caching.markers if m.end == self.expected.reach]
         asked = marked[-1].ttl_seconds if marked else None
         ttl = asked or self.earlier.call.caching.ttl_seconds or rule.ttl_seconds
+        if drift and not self.earlier.shows_caching:  # It may have asked for the long lifetime.
+            ttl = rule.long_ttl_seconds or ttl
         if idle is None or ttl is None or idle <= ttl or not self._lost(1, self.expected.stored):
             return None
         fix = Fix.EXTEND_TTL if idle <= (rule.long_ttl_seconds or 0) else Fix.NONE
@@ -127,7 +129,7 @@ class Inquiry:
 
     def _marker(self) -> Outcome | None:
         entry, expected, lookback = self.entry, self.expected, self.rule.lookback_segments
-        if not expectation.uses_markers(self.earlier, self.rule):
+        if not expectation.uses_markers(self.earlier, self.rule) or not entry.shows_caching:
             return None
         ends = [marker.end for marker in expectation.markers(entry, self.rule)]
         gap = min((end - expected.reach for end in ends if end >= expected.reach), default=None)

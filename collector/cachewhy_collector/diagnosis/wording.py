@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cachewhy.call import Call, Kind
+from cachewhy.call import Call, Kind, Unseen
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, How
@@ -38,6 +38,11 @@ def drift(changes: Sequence[Blame]) -> str:
 
 
 def unexplained(entry: Entry, earlier: Entry, rule: Rule, changed: bool) -> str:
+    if not entry.shows_caching:
+        return (
+            "The cache did not serve the prefix, and the recorded prompt does not say why. "
+            "The span has no cache markers, lifetimes or settings: cachewhy.instrument() adds them."
+        )
     ruled_out = ["a change at that point" if changed else "drift", "settings", "route"]
     if rule.style == "marker":
         ruled_out.append("markers")
@@ -56,6 +61,11 @@ def unexplained(entry: Entry, earlier: Entry, rule: Rule, changed: bool) -> str:
 
 def unreported(call: Call) -> tuple[str, str]:
     """What is missing, and how to get it."""
+    if Unseen.CACHING in call.unseen:
+        return "counts in spans", (
+            f"The span from {call.emitter} has no cache counts: "
+            "cachewhy.instrument() reads them from the response."
+        )
     if call.usage.prompt_tokens is not None:
         return "cached tokens", (
             "The server reports no cached tokens: start vLLM with --enable-prompt-tokens-details "
@@ -66,6 +76,20 @@ def unreported(call: Call) -> tuple[str, str]:
             'The stream carried no usage: send stream_options={"include_usage": True}.'
         )
     return "usage", "The response carried no usage: check that no gateway removes it."
+
+
+def without_prompt(call: Call) -> str | None:
+    """Why a call cannot be compared with any other, if its span is the reason."""
+    if Unseen.PROMPT in call.unseen:
+        gap = "The span has no prompt"
+    elif Unseen.WHOLE_PROMPT in call.unseen:
+        gap = "The span's prompt was cut short or redacted"
+    else:
+        return None
+    return (
+        f"{gap}, so it is unknown whether more could have been read. "
+        "cachewhy.instrument() would name what changed and where, without sending the text."
+    )
 
 
 def duration(seconds: float) -> str:
