@@ -12,10 +12,16 @@ from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import endpoint
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.worker import Worker
+from cachewhy_dashboard.access import login
+from cachewhy_dashboard.access.gate import Gate
+from cachewhy_dashboard.access.policy import Policy
 from cachewhy_dashboard.web import site
 
 
-def create_app(database: Database, rules: Rules, alerts: Settings | None = None) -> FastAPI:
+def create_app(
+    database: Database, rules: Rules, alerts: Settings | None = None, policy: Policy | None = None
+) -> FastAPI:
+    policy = policy or Policy()
     alerter = Alerter(database, alerts)
 
     @asynccontextmanager
@@ -32,5 +38,7 @@ def create_app(database: Database, rules: Rules, alerts: Settings | None = None)
     app.state.alerter = alerter
     app.include_router(endpoint.router(database))
     app.include_router(metrics.router(database))
+    app.include_router(login.router(policy))
+    app.add_middleware(Gate, policy=policy)
     site.install(app, database, rules)
     return app

@@ -24,14 +24,16 @@ def serve(
     from cachewhy_collector.alerts.settings import BadSetting, Settings
     from cachewhy_collector.store.database import Database, UnusableDatabase
     from cachewhy_dashboard import server
+    from cachewhy_dashboard.access.policy import Policy, Unprotected
     from cachewhy_dashboard.app import create_app
 
     path, cache_rules = database or state_folder() / "cachewhy.db", load_rules(rules)
     try:
         listener = server.listen(host, port)
         alerts = Settings.from_environment().served_at(server.address(listener))
-        application = create_app(Database(path), cache_rules, alerts)
-    except (server.CannotListen, BadSetting, UnusableDatabase) as error:
+        policy = Policy.from_environment(listener.getsockname()[0], alerts.public_url)
+        application = create_app(Database(path), cache_rules, alerts, policy)
+    except (server.CannotListen, BadSetting, Unprotected, UnusableDatabase) as error:
         fail(str(error))
     typer.echo(f"Dashboard and OTLP endpoint: {server.address(listener)}\nDatabase: {path}")
     server.create(application).run([listener])

@@ -2,16 +2,15 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Request
+from fastapi import APIRouter, Form, HTTPException, Request
 from fastapi.responses import RedirectResponse
 
 from cachewhy.outline import FixClass
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.store import queries, reviews
 from cachewhy_dashboard.web.rendering import Links
-from cachewhy_dashboard.web.security import refuse_cross_site
 
-router = APIRouter(dependencies=[Depends(refuse_cross_site)], tags=["forms"])
+router = APIRouter(tags=["forms"])
 
 
 @router.post("/findings/{id}/ignore", status_code=303, summary="Ignore a finding, or stop doing so")

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cachewhy_collector.diagnosis.wording import duration, listed
+from cachewhy_dashboard.access.gate import COOKIE
 from cachewhy_dashboard.views import words
 from cachewhy_dashboard.views.selection import PARAMETERS, moment
 from cachewhy_dashboard.web import assets, figures
@@ -43,6 +44,7 @@ class Links:
 
     def __init__(self, request: Request) -> None:
         self.path, self.query = request.url.path, request.query_params
+        self.logged_in = COOKIE in request.cookies
         self.origin = str(request.base_url).rstrip("/")
 
     def to(self, path: str, **parameters: object) -> str:

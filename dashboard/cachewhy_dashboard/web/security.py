@@ -1,8 +1,4 @@
-"""Keeps pages to their own origin, in both directions."""
-
-from urllib.parse import urlsplit
-
-from fastapi import HTTPException, Request
+"""Keeps pages from loading or running anything that is not their own."""
 
 # Plotly fills an empty <style> through the CSS object model. This is the hash of no text.
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
@@ -22,14 +18,3 @@ HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-cache",
 }
-
-
-def refuse_cross_site(request: Request) -> None:
-    """A browser sends one of these headers with every POST. A script sends neither."""
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if site is not None:
-        own = site in ("same-origin", "none")
-    else:
-        own = origin is None or urlsplit(origin).netloc == request.headers.get("host")
-    if not own:
-        raise HTTPException(403, "This form can be sent only from the dashboard itself.")

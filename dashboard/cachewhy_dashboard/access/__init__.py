@@ -1,0 +1,1 @@
+"""Who may send spans, and who may look at them."""

@@ -1,0 +1,93 @@
+"""The two tokens, the session that a login earns, and the names that this server answers to."""
+
+import hmac
+import os
+from enum import StrEnum
+from ipaddress import ip_address
+from typing import Self
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+INGEST_TOKEN, ADMIN_TOKEN = "CACHEWHY_INGEST_TOKEN", "CACHEWHY_ADMIN_TOKEN"
+ALLOWED_HOSTS = "CACHEWHY_ALLOWED_HOSTS"
+SESSION_SECONDS = 14 * 24 * 3600
+# Long enough that guessing is hopeless, so logins need no rate limit.
+_MIN_TOKEN_CHARACTERS = 16
+
+
+class Unprotected(Exception):
+    """Its message says which setting to change, and holds no secret."""
+
+
+class Role(StrEnum):
+    INGEST = "ingest"
+    ADMIN = "admin"
+
+
+class Policy(Struct, frozen=True):
+    """Without tokens everybody is let in, which is allowed only on loopback."""
+
+    tokens: dict[Role, str] = {}
+    hosts: frozenset[str] = frozenset()
+
+    def __repr__(self) -> str:
+        return f"Policy(hosts={set(self.hosts)})"
+
+    @classmethod
+    def from_environment(cls, listening_on: str, public_url: str) -> Self:
+        names = {Role.INGEST: INGEST_TOKEN, Role.ADMIN: ADMIN_TOKEN}
+        tokens = {role: os.environ.get(name, "").strip() for role, name in names.items()}
+        listed = os.environ.get(ALLOWED_HOSTS, "").replace(",", " ").split()
+        hosts = frozenset(filter(None, map(_hostname, [public_url, *listed])))
+        if not any(tokens.values()):
+            if ip_address(listening_on).is_loopback:
+                return cls(hosts=hosts)
+            raise Unprotected(
+                f"Listening on {listening_on} needs {INGEST_TOKEN} and {ADMIN_TOKEN}: "
+                "set them to two long random secrets."
+            )
+        for role, token in tokens.items():
+            if len(token) < _MIN_TOKEN_CHARACTERS or not (token.isascii() and token.isprintable()):
+                raise Unprotected(
+                    f"Set {names[role]} to at least {_MIN_TOKEN_CHARACTERS} ASCII characters."
+                )
+        if tokens[Role.INGEST] == tokens[Role.ADMIN]:
+            raise Unprotected(f"{INGEST_TOKEN} and {ADMIN_TOKEN} must differ.")
+        return cls(tokens, hosts)
+
+    def role_of(self, token: str) -> Role | None:
+        return next((role for role, own in self.tokens.items() if _equal(token, own)), None)
+
+    def session(self, now: float) -> str:
+        """Signed with the admin token, so every collector takes it and a new token ends it."""
+        return self._signed(int(now) + SESSION_SECONDS)
+
+    def is_session(self, cookie: str, now: float) -> bool:
+        expiry = cookie.partition(".")[0][:12]
+        valid = expiry.isascii() and expiry.isdigit() and int(expiry) > now
+        return valid and _equal(cookie, self._signed(int(expiry)))
+
+    def answers_to(self, host_header: str) -> bool:
+        """A page elsewhere can point its own name at this server, but not an address."""
+        name = _hostname(host_header)
+        try:
+            ip_address(name)
+        except ValueError:
+            return name in self.hosts or name == "localhost" or name.endswith(".localhost")
+        return True
+
+    def _signed(self, expiry: int) -> str:
+        key, message = self.tokens[Role.ADMIN].encode(), f"session {expiry}".encode()
+        return f"{expiry}.{hmac.digest(key, message, 'sha256').hex()}"
+
+
+def _hostname(address: str) -> str:
+    try:
+        return urlsplit(address if "://" in address else f"//{address}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _equal(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
