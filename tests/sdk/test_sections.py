@@ -73,3 +73,22 @@ def test_a_changed_value_is_told_by_its_kind(before, after, kind):
 
     assert old_shape == new_shape
     assert {found for found, _ in old.items() ^ new.items()} == {kind}
+
+
+def test_a_script_that_has_ended_is_still_found_to_be_the_application(run_program):
+    done = run_program(
+        """
+        import atexit
+        from cachewhy.code import CodeIndex
+
+        def look():
+            index = CodeIndex()
+            index.refresh()
+            print(*index.locate(["## House " + "rules of the shop"])[0])
+
+        PROMPT = "## House rules of the shop"
+        atexit.register(look)
+        """
+    )
+
+    assert done.printed.startswith("program.py:")
