@@ -8,7 +8,7 @@ import pytest
 
 from cachewhy.guard import guard
 
-pytest_plugins = ["tests.support.sdk"]
+pytest_plugins = ["tests.support.postgres", "tests.support.sdk"]
 
 FOREIGN_PREFIXES = ("CACHEWHY_", "OTEL_", "OPENAI_", "ANTHROPIC_")
 OFFLINE = {

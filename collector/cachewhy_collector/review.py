@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
-from cachewhy_collector import prices
+from cachewhy_collector import aside, prices
 from cachewhy_collector.diagnosis import resolution
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, outcome, plan
@@ -124,4 +124,9 @@ def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]
     found = calls.load(
         Pieces(connection, service), whole.order_by(CALL.c.id.desc()).limit(SAMPLE_CALLS)
     )
-    return [prices.sampled(d.call, d.verdict, rules) for d in reversed(found) if d.verdict]
+    sample = []
+    for stored in reversed(found):
+        if stored.verdict and not aside.is_set_aside(stored.verdict):
+            with aside.on_failure(stored.call):
+                sample.append(prices.sampled(stored.call, stored.verdict, rules))
+    return sample

@@ -120,6 +120,9 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     # Who recorded the call, if the SDK did not.
     emitter: str = ""
     unseen: tuple[Unseen, ...] = ()
+    # Once a process has had to drop calls: a random name for it, and how many so far.
+    sender: str | None = None
+    dropped_calls: Count | None = None
 
     @property
     def served_model(self) -> str:

@@ -38,6 +38,8 @@ _FIELDS = {
     "response_id": "gen_ai.response.id",
     "previous_response_id": "gen_ai.request.previous_response.id",
     "provider_diagnosis": "cachewhy.provider_diagnosis",
+    "sender": "cachewhy.sender",
+    "dropped_calls": "cachewhy.dropped_calls",
 }
 _USAGE = (
     "gen_ai.usage.input_tokens",

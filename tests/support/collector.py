@@ -63,13 +63,15 @@ class Collector:
 
     def __init__(self, path):
         self.path = path
+        # Later than any invented call, none of which should seem to come from the future.
+        self.now = 4e9
         self._open()
 
     def _open(self):
         self.database = Database(self.path)
         self.worker = Worker(self.database, Rules())
         app = FastAPI()
-        app.include_router(endpoint.router(self.database))
+        app.include_router(endpoint.router(self.database, lambda: self.now))
         self.client = TestClient(app)
 
     def restart(self):

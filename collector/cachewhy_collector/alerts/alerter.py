@@ -9,7 +9,7 @@ from cachewhy_collector.alerts import rollups
 from cachewhy_collector.alerts.evaluation import Evaluation
 from cachewhy_collector.alerts.outbox import Outbox
 from cachewhy_collector.alerts.settings import Settings
-from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.database import Database, Unavailable
 
 log = logging.getLogger("cachewhy")
 
@@ -47,8 +47,13 @@ class Alerter:
 
     def evaluate(self) -> None:
         """Judge every minute that has settled or changed, and queue the messages."""
+        if not self._database.claim("alerts"):
+            self._evaluations.clear()  # Another collector moves on meanwhile.
+            return
         with self._database.read() as connection:
             services = list(rollups.services(connection))
+        for deleted in self._evaluations.keys() - services:
+            del self._evaluations[deleted]
         for service in services:
             # Taken out, so that an evaluation that fails leaves no half-advanced history behind.
             evaluation = self._evaluations.pop(service, None) or Evaluation(
@@ -62,7 +67,8 @@ class Alerter:
                 self._evaluations[service] = evaluation
 
     def deliver(self) -> None:
-        self._outbox.deliver(self._clock())
+        if self._database.claim("alerts"):
+            self._outbox.deliver(self._clock())
 
     def send_test(self) -> dict[str, str | None]:
         """Sends to every channel and waits. Returns what went wrong, if anything, by channel."""
@@ -74,6 +80,10 @@ class Alerter:
             began = time.thread_time()
             try:
                 job()
+            except Unavailable as error:
+                log.warning("Alerting waits for the database: %s.", error)
+                pause = _LONGEST_PAUSE_SECONDS
+                continue
             except Exception:
                 log.exception("Alerting failed, and will try again.")
             # Resting in proportion keeps a collector with many services responsive.

@@ -1,5 +1,6 @@
 """Writes calls as they arrive, and reads them back with their verdicts."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from cachewhy.call import Call, Prompt
 from cachewhy.outline import Outlines
 from cachewhy_collector.diagnosis.index import HORIZON_SECONDS
 from cachewhy_collector.diagnosis.verdict import Verdict
-from cachewhy_collector.store import pieces
+from cachewhy_collector.store import admission, days, gaps, pieces
 from cachewhy_collector.store.database import insert_new, upsert
 from cachewhy_collector.store.pieces import Pieces, Runs
 from cachewhy_collector.store.tables import CALL, DIRTY, PIECE, VERDICT
@@ -53,8 +54,23 @@ def minute_of(id: str) -> int:
     return int(id[:_TIME_DIGITS], 16) // 60_000_000
 
 
-def save(connection: Connection, arrived: Sequence[tuple[Call, Outlines]]) -> None:
-    """Stores the calls, and marks their minutes for diagnosis in the same transaction."""
+def save(
+    connection: Connection, arrived: Sequence[tuple[Call, Outlines]], now: float | None = None
+) -> list[tuple[Call, str]]:
+    """Stores the calls, and marks their minutes for diagnosis in the same transaction.
+
+    Returns those that it refused, each with the reason.
+    """
+    today = days.day_of(time.time() if now is None else now)
+    refused = list(admission.refusals(connection, [call for call, _ in arrived], today))
+    left_out = {(call.service, call.id) for call, _ in refused}
+    kept = [(c, outlines) for c, outlines in arrived if (c.service, c.id) not in left_out]
+    _insert(connection, kept, today)
+    gaps.note_drops(connection, (call for call, _ in kept))
+    return refused
+
+
+def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], today: int) -> None:
     rows = []
     shared: dict[str, dict[int, bytes]] = {}
     for call, outlines in arrived:
@@ -65,11 +81,12 @@ def save(connection: Connection, arrived: Sequence[tuple[Call, Outlines]]) -> No
         columns = {name: getattr(call, name) for name in _COLUMNS}
         rows.append(columns | {"body": msgspec.msgpack.encode(body)})
     insert_new(connection, CALL, rows)
-    upsert(
-        connection,
-        PIECE,
-        [{"service": s, "hash": k, "body": b} for s, own in shared.items() for k, b in own.items()],
-    )
+    used = [
+        {"service": service, "hash": key, "body": body, "used": today}
+        for service, own in shared.items()
+        for key, body in own.items()
+    ]
+    upsert(connection, PIECE, used)
     minutes = {(call.service, minute_of(call.id)) for call, _ in arrived}
     dirty = [{"service": s, "minute": m, "until": m + HORIZON_MINUTES} for s, m in minutes]
     insert_new(connection, DIRTY, dirty)

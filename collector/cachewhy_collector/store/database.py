@@ -1,59 +1,71 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, create_engine, event
-from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, Table, exc, or_
+from sqlalchemy.dialects import postgresql, sqlite
+
+from cachewhy_collector.store.postgres import Postgres
+from cachewhy_collector.store.sqlite import Sqlite
 
 _BUSY_SECONDS = 5
+# A lock, a lost connection, a full disk, a read-only standby, and no free connection.
+_PASSING = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class UnusableDatabase(Exception):
     """Its message names the database and the cause."""
 
 
+class Unavailable(Exception):
+    """The database cannot serve now, and may later. The message is the reason."""
+
+
 class Database:
-    def __init__(self, path: Path) -> None:
-        url = URL.create("sqlite", database=str(path))
-        self._engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
-        event.listen(self._engine, "connect", _configure)
-        self._writing = Lock()
+    """`location` is a SQLite file or a PostgreSQL URL. `name` is safe to show."""
+
+    def __init__(self, location: Path | str) -> None:
+        self._backend = _backend(location)
+        self.name = self._backend.name
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with self.write() as connection:
+            with _translated(), self._backend.migrate() as connection:
                 command.upgrade(migrations(connection), "head")
-        except (OSError, DBAPIError) as error:
-            reason = getattr(error, "orig", error)
-            raise UnusableDatabase(f"Cannot open the database {path}: {reason}.") from error
+        except (OSError, Unavailable, exc.DBAPIError) as error:
+            self.close()
+            message = f"Cannot open the database {self.name}: {_reason(error)}."
+            raise UnusableDatabase(message) from error
         except CommandError as error:
-            message = f"The database {path} is from a newer cachewhy: upgrade, or choose another."
+            self.close()
+            advice = "upgrade, or choose another"
+            message = f"The database {self.name} is from a newer cachewhy: {advice}."
             raise UnusableDatabase(message) from error
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One consistent snapshot."""
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
+        with _translated(), self._backend.read() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """Commits on leaving. SQLite has one writer, and threads queue better on a lock."""
-        with self._writing, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        """Commits on leaving. With PostgreSQL, other transactions write at the same time."""
+        with _translated(), self._backend.write() as connection:
             yield connection
 
+    def claim(self, duty: str) -> bool:
+        """Whether the duty is this collector's. The first to ask keeps it until it disconnects."""
+        with _translated():
+            return self._backend.claim(duty)
+
     def close(self) -> None:
-        self._engine.dispose()
+        self._backend.close()
 
 
 def migrations(connection: Connection) -> Config:
@@ -65,18 +77,51 @@ def migrations(connection: Connection) -> Config:
 def insert_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
     """Inserts in bulk, and passes over rows that are there already."""
     if rows:
-        connection.execute(insert(table).on_conflict_do_nothing(), rows)
+        connection.execute(_insert(connection, table).on_conflict_do_nothing(), _sort(table, rows))
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Inserts in bulk, and replaces rows that are there already."""
+    """Inserts in bulk, and replaces rows that are there already and differ."""
     if rows:
-        statement = insert(table)
-        values = {c.name: statement.excluded[c.name] for c in table.c if not c.primary_key}
-        connection.execute(statement.on_conflict_do_update(table.primary_key, set_=values), rows)
+        insert = _insert(connection, table)
+        values = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
+        differs = or_(*(table.c[name].is_distinct_from(new) for name, new in values.items()))
+        statement = insert.on_conflict_do_update(
+            index_elements=table.primary_key, set_=values, where=differs
+        )
+        connection.execute(statement, _sort(table, rows))
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # Transactions begin where we say, schema changes included.
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = FULL")
+def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _sort(table: Table, rows: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+    """Transactions that lock rows in the same order cannot deadlock."""
+    key = [column.name for column in table.primary_key if column.name in rows[0]]
+    return sorted(rows, key=itemgetter(*key)) if key else rows
+
+
+def _backend(location: Path | str) -> Sqlite | Postgres:
+    # A mistyped URL must not become the name of a file, with the password in it.
+    if isinstance(location, Path) or not any(sign in location for sign in ("://", "password=")):
+        return Sqlite(Path(location), _BUSY_SECONDS)
+    try:
+        return Postgres(location, _BUSY_SECONDS)
+    except (ValueError, exc.ArgumentError):
+        raise UnusableDatabase(
+            "The database must be a file or a URL like postgresql://user:password@host/name. "
+            "Percent-encode special characters in the password."
+        ) from None
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except _PASSING as error:
+        raise Unavailable(_reason(error)) from error
+
+
+def _reason(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")

@@ -2,34 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Column, Connection, func, select
 
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.store import calls
 from cachewhy_collector.store.calls import Diagnosed, first_id, minute_of
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.tables import CALL, LOSS, TRAFFIC, VERDICT
+from cachewhy_collector.store.tables import CALL, LOSS, SERVICE, TRAFFIC, VERDICT
 
 
 def services(connection: Connection) -> list[str]:
-    """Hops from one name to the next, where DISTINCT would read every call."""
-    names = select(func.min(CALL.c.service).label("name")).cte(recursive=True)
-    following = select(func.min(CALL.c.service)).where(CALL.c.service > names.c.name)
-    names = names.union_all(select(following.scalar_subquery()).where(names.c.name.is_not(None)))
-    return list(connection.scalars(select(names.c.name).where(names.c.name.is_not(None))))
+    return sorted(connection.scalars(select(SERVICE.c.service)))
 
 
 def extent(connection: Connection) -> tuple[int, int] | None:
     """The minutes of the first call and the last, or None if there is no call."""
-    ends = [
-        minute_of(connection.execute(select(end).where(CALL.c.service == service)).scalar_one())
-        for service in services(connection)
-        for end in (func.min(CALL.c.id), func.max(CALL.c.id))
-    ]
-    return (min(ends), max(ends)) if ends else None
+
+    def ends(column: Column[Any]) -> list[Any]:
+        own = column.table.c.service == SERVICE.c.service
+        seeks = (select(end(column)).where(own).scalar_subquery() for end in (func.min, func.max))
+        rows = connection.execute(select(*seeks).select_from(SERVICE))
+        return [end for row in rows for end in row if end is not None]
+
+    # The newest calls have no rollups yet, and the oldest rollups have outlived their calls.
+    minutes = [*map(minute_of, ends(CALL.c.id)), *ends(TRAFFIC.c.minute)]
+    return (min(minutes), max(minutes)) if minutes else None
 
 
 def by_ids(connection: Connection, keys: Iterable[tuple[str, str]]) -> list[Diagnosed]:

@@ -1,6 +1,6 @@
 """Keeps each service's plan and its findings' states, and what the user said about a finding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
@@ -77,23 +77,31 @@ def set_class(connection: Connection, finding: Finding, fix_class: FixClass | No
     _mark(connection, finding, fix_class=fix_class)
 
 
-def set_stale(connection: Connection, services: Iterable[str], stale: bool = True) -> None:
-    for service in services:
-        insert_new(connection, REVIEW, [{"service": service, "stale": stale, "body": b""}])
-        connection.execute(update(REVIEW).where(REVIEW.c.service == service).values(stale=stale))
+def set_stale(connection: Connection, service: str) -> None:
+    blank = {"service": service, "stale": True, "body": b"", "changes": 0, "failed": False}
+    insert_new(connection, REVIEW, [blank])
+    own = update(REVIEW).where(REVIEW.c.service == service)
+    connection.execute(own.values(stale=True, changes=REVIEW.c.changes + 1))
 
 
 def stale_services(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(REVIEW.c.service).where(REVIEW.c.stale)).all()
 
 
-def save(connection: Connection, service: str, review: Review) -> None:
-    body = msgspec.msgpack.encode(review)
-    connection.execute(update(REVIEW).where(REVIEW.c.service == service).values(body=body))
+def changes_of(connection: Connection, service: str) -> int | None:
+    changes = select(REVIEW.c.changes).where(REVIEW.c.service == service)
+    return connection.execute(changes).scalar_one_or_none()
+
+
+def save(connection: Connection, service: str, review: Review | None, changes: int | None) -> None:
+    """None is a review that failed. It stays stale if it has changed since `changes` was read."""
+    own = update(REVIEW).where(REVIEW.c.service == service)
+    made = {"body": msgspec.msgpack.encode(review)} if review else {}
+    connection.execute(own.values(stale=REVIEW.c.changes != changes, failed=not review, **made))
 
 
 def _mark(connection: Connection, finding: Finding, **values: object) -> None:
     blank = {"finding": finding.id, "service": finding.service, "ignored": False}
     insert_new(connection, MARK, [blank])
     connection.execute(update(MARK).where(MARK.c.finding == finding.id).values(**values))
-    set_stale(connection, [finding.service])
+    set_stale(connection, finding.service)

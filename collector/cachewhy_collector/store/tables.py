@@ -5,7 +5,7 @@ Calls and pieces are what arrived. Verdicts and rollups are derived, and can be 
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Table
+from sqlalchemy import BigInteger, Double, Index, Integer, Table
 from sqlmodel import Field, SQLModel
 
 _CLUSTERED = {"sqlite_with_rowid": False}
@@ -21,6 +21,36 @@ def _big() -> Any:
 
 def _real() -> Any:
     return Field(sa_type=Double)
+
+
+class ServiceRow(SQLModel, table=True):
+    __tablename__ = "service"
+
+    service: str = _key()
+    # Changes whenever the diagnosis writes.
+    turn: int = _big()
+
+
+class ModelRow(SQLModel, table=True):
+    """A model that a service has used. Days count from the epoch, here and below."""
+
+    __tablename__ = "model"
+
+    service: str = _key()
+    model: str = _key()
+    used: int
+
+
+class DayRow(SQLModel, table=True):
+    """A day on which calls started, and the days on which they arrived."""
+
+    __tablename__ = "day"
+
+    service: str = _key()
+    day: int = _key()
+    first_arrival: int
+    last_arrival: int
+    state: str
 
 
 class CallRow(SQLModel, table=True):
@@ -43,10 +73,13 @@ class PieceRow(SQLModel, table=True):
     """What calls share, kept once: a run of segments, a segment's outline, or a section."""
 
     __tablename__ = "piece"
+    __table_args__ = (Index("piece_by_use", "service", "used"),)
 
     service: str = _key()
     hash: int = _key(sa_type=BigInteger)
     body: bytes
+    # The day on which it last arrived.
+    used: int
 
 
 class DirtyRow(SQLModel, table=True):
@@ -55,7 +88,7 @@ class DirtyRow(SQLModel, table=True):
     __tablename__ = "dirty"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
-    id: int | None = _key(default=None)
+    id: int | None = _key(default=None, sa_type=BigInteger().with_variant(Integer, "sqlite"))
     service: str
     minute: int
     until: int
@@ -131,6 +164,27 @@ class LossRow(SQLModel, table=True):
     latest: str
 
 
+class AsideRow(SQLModel, table=True):
+    """A call that cachewhy failed on."""
+
+    __tablename__ = "aside"
+
+    service: str = _key()
+    minute: int = _key()
+    call_id: str = _key()
+
+
+class DroppedRow(SQLModel, table=True):
+    """How many calls an SDK had dropped in all, by some minute."""
+
+    __tablename__ = "dropped"
+
+    service: str = _key()
+    sender: str = _key()
+    total: int = _key()
+    minute: int
+
+
 class MarkRow(SQLModel, table=True):
     """What the user said about a finding."""
 
@@ -150,12 +204,19 @@ class ReviewRow(SQLModel, table=True):
     service: str = _key()
     stale: bool
     body: bytes
+    # How often it was marked stale.
+    changes: int = _big()
+    # The last attempt failed, so `body` is older.
+    failed: bool
 
 
 def table(row: type[SQLModel]) -> Table:
     return SQLModel.metadata.tables[str(row.__tablename__)]
 
 
+SERVICE = table(ServiceRow)
+MODEL = table(ModelRow)
+DAY = table(DayRow)
 CALL = table(CallRow)
 PIECE = table(PieceRow)
 DIRTY = table(DirtyRow)
@@ -163,5 +224,7 @@ AWAITED = table(AwaitedRow)
 VERDICT = table(VerdictRow)
 TRAFFIC = table(TrafficRow)
 LOSS = table(LossRow)
+ASIDE = table(AsideRow)
+DROPPED = table(DroppedRow)
 MARK = table(MarkRow)
 REVIEW = table(ReviewRow)

@@ -1,0 +1,57 @@
+"""What no real call exceeds. One that did would spoil a chart, a price or a baseline."""
+
+from cachewhy.call import Call
+from cachewhy.outline import Outlines
+
+# The largest context windows hold ten million.
+MAX_TOKENS = 20_000_000
+MAX_SEGMENTS = 50_000
+MAX_OUTLINED_LINES = 200_000
+MAX_DURATION_HOURS = 24
+MAX_AHEAD_HOURS = 1
+# PostgreSQL indexes keys of up to 2,704 bytes: four names, or a name and an id.
+MAX_NAME_BYTES = 500
+MAX_ID_BYTES = 2000
+# The start of 2020. A sender that confuses its units lands in 1970.
+_EARLIEST = 1_577_836_800
+_NAMES = ("service", "environment", "release", "model", "response_model", "host", "format")
+_IDS = ("conversation", "response_id", "previous_response_id", "key_id", "sender")
+_CODES = ("error", "provider_diagnosis")
+_MAX_BYTES = dict.fromkeys(_NAMES, MAX_NAME_BYTES) | dict.fromkeys(_IDS + _CODES, MAX_ID_BYTES)
+
+
+def breach(call: Call, outlines: Outlines, now: float) -> str | None:
+    """The reason to reject the call, if there is one."""
+    return _of_times(call, now) or _of_sizes(call, outlines) or _of_strings(call)
+
+
+def _of_times(call: Call, now: float) -> str | None:
+    if (call.started or 0) < _EARLIEST:
+        return "it started before 2020"
+    if (call.started or 0) > now + MAX_AHEAD_HOURS * 3600:
+        return "it started in the future: check the sender's clock"
+    if max(call.duration_seconds or 0, call.first_byte_seconds or 0) > MAX_DURATION_HOURS * 3600:
+        return f"it took over {MAX_DURATION_HOURS} hours"
+    return None
+
+
+def _of_sizes(call: Call, outlines: Outlines) -> str | None:
+    usage = call.usage
+    counts = usage.prompt_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+    if max(count or 0 for count in (*counts, usage.output_tokens)) > MAX_TOKENS:
+        return f"it counts over {MAX_TOKENS:,} tokens"
+    if max(len(call.prompt.kinds), len(call.caching.markers), len(call.echoes)) > MAX_SEGMENTS:
+        return f"it has over {MAX_SEGMENTS:,} segments, markers or echoes"
+    if sum(len(section.lines) for section in outlines.sections.values()) > MAX_OUTLINED_LINES:
+        return f"its outlines have over {MAX_OUTLINED_LINES:,} lines"
+    return None
+
+
+def _of_strings(call: Call) -> str | None:
+    for field, max_bytes in _MAX_BYTES.items():
+        if value := getattr(call, field):
+            if len(value.encode()) > max_bytes:
+                return f"its {field} is over {max_bytes:,} bytes long"
+            if "\0" in value:
+                return f"its {field} holds a NUL character"
+    return None

@@ -1,0 +1,45 @@
+"""The services that have data. A service's row orders ingest, diagnosis and deletion."""
+
+import secrets
+from collections.abc import Collection
+
+from sqlalchemy import Connection, func, select, update
+
+from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.tables import SERVICE
+
+MAX_SERVICES = 1000
+
+
+def enrol(connection: Connection, names: Collection[str]) -> set[str]:
+    """Those that there is room for. None of them can be deleted until the transaction ends."""
+    present = select(SERVICE.c.service).where(SERVICE.c.service.in_(names))
+    known = set(connection.scalars(present.with_for_update(read=True, key_share=True)))
+    if new := sorted(set(names) - known):
+        room = MAX_SERVICES - connection.execute(select(func.count(SERVICE.c.service))).scalar_one()
+        new = new[: max(room, 0)]
+        insert_new(connection, SERVICE, [{"service": name, "turn": _turn()} for name in new])
+    return known.union(new)
+
+
+def turn_of(connection: Connection, service: str) -> int | None:
+    turn = select(SERVICE.c.turn).where(SERVICE.c.service == service)
+    return connection.execute(turn).scalar_one_or_none()
+
+
+def take_turn(connection: Connection, service: str, seen: int | None) -> int | None:
+    """The new turn, or None if the service was diagnosed or deleted since `seen` was read."""
+    unchanged = update(SERVICE).where(SERVICE.c.service == service, SERVICE.c.turn == seen)
+    turn = _turn()
+    return turn if connection.execute(unchanged.values(turn=turn)).rowcount else None
+
+
+def lock(connection: Connection, service: str) -> bool:
+    """Holds off the service's ingest and diagnosis, and tells whether it exists."""
+    row = select(SERVICE.c.service).where(SERVICE.c.service == service)
+    return connection.scalar(row.with_for_update()) is not None
+
+
+def _turn() -> int:
+    # Random, because a count would repeat when a deleted service comes back.
+    return secrets.randbits(63)

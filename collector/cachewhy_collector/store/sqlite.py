@@ -1,0 +1,74 @@
+"""SQLite: one file, one writer, one collector."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
+
+from sqlalchemy import URL, Connection, create_engine, event, exc
+
+
+class Sqlite:
+    def __init__(self, path: Path, busy_seconds: float) -> None:
+        self.name = str(path)
+        self._path, self._busy_seconds = path, busy_seconds
+        self._engine = create_engine(
+            URL.create("sqlite", database=self.name),
+            connect_args={"timeout": busy_seconds},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        event.listen(self._engine, "connect", _configure)
+        self._writing = Lock()
+
+    @contextmanager
+    def migrate(self) -> Iterator[Connection]:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.write() as connection:
+            yield connection
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        # Threads queue better on a lock than in SQLite's busy handler, which polls.
+        if not self._writing.acquire(timeout=self._busy_seconds):
+            raise exc.TimeoutError("database is busy")
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        finally:
+            self._writing.release()
+
+    def claim(self, duty: str) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def back_up(source: Path, target: Path) -> None:
+    """Copies one snapshot while a collector goes on writing. `target` appears whole or never."""
+    with (
+        closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as connection,
+        TemporaryDirectory(dir=target.parent) as folder,
+    ):
+        copy = Path(folder, target.name)
+        copy.touch(mode=0o600)
+        connection.execute("VACUUM INTO ?", [str(copy)])
+        copy.replace(target)
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # Transactions begin where we say, schema changes included.
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")
+    # The log shrinks again after a long reader has made it grow.
+    connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

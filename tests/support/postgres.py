@@ -1,0 +1,99 @@
+"""A PostgreSQL server of our own on loopback, with a throwaway database for each test."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.programs import skip_or_fail
+
+PASSWORD = "s3cret-word"
+
+
+def find_programs():
+    """The folder of initdb. Debian keeps it off the PATH."""
+    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    return next((Path(path).resolve().parent for path in found if path), None)
+
+
+class Server:
+    def __init__(self, folder, settings):
+        self._programs, self._folder, self._settings = find_programs(), folder, settings
+        self._names = (f"test{n}" for n in itertools.count())
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        (folder / "password").write_text(PASSWORD)
+        login = "--username=cachewhy", "--pwfile=password", "--auth=password"
+        self._run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", *login)
+
+    def start(self):
+        address = f"-h 127.0.0.1 -p {self.port} -k ''"
+        self._run("pg_ctl", "start", "--log=log", "-o", f"{address} {self._settings}")
+
+    def stop(self):
+        """As in a crash: the next start has to recover."""
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def url(self, name):
+        return f"postgresql://cachewhy:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def new_database(self):
+        """It sorts text by a language's rules, as most do, and unlike SQLite."""
+        name = next(self._names)
+        collation = "LOCALE_PROVIDER icu ICU_LOCALE 'en-u-kn'"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE template0 {collation}")
+        return self.url(name)
+
+    def disconnect_all(self):
+        others = "pg_stat_activity WHERE datname LIKE 'test%'"
+        self.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, "--pgdata=data", *arguments]
+        done = subprocess.run(
+            command, cwd=self._folder, user=self._user, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+
+
+@contextmanager
+def postgres_server(settings=""):
+    with tempfile.TemporaryDirectory(prefix="cachewhy-postgres-") as folder:
+        server = Server(Path(folder), settings)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        skip_or_fail("PostgreSQL 15 or later is not installed. Put its initdb on the PATH.")
+    with postgres_server("-c fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_location(request, tmp_path):
+    """Makes empty databases. A test that uses it runs on both kinds."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database
+    paths = (tmp_path / f"calls{n}.db" for n in itertools.count())
+    return lambda: next(paths)
