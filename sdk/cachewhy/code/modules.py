@@ -80,13 +80,15 @@ class Modules:
                 continue
             # Ordinary attribute access would make a lazy module import itself.
             attributes = object.__getattribute__(module, "__dict__")
-            path = attributes.get("__file__")
+            path, loader = attributes.get("__file__"), attributes.get("__loader__")
+            if name == "__main__":  # A script that has ended loses its __file__ before we flush.
+                path = path or getattr(loader, "path", None)
             if not isinstance(path, str) or not path.endswith(".py") or path in self._seen:
                 continue
             self._seen.add(path)
             names = getattr(attributes.get("__spec__"), "name", name).split(".")
             if _may_write_prompts(names, path):
-                yield Module(*_split(Path(path).absolute(), names), attributes.get("__loader__"))
+                yield Module(*_split(Path(path).absolute(), names), loader)
 
 
 @cache
