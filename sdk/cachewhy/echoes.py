@@ -1,6 +1,7 @@
 """Spots changes to the system prompt that only repeat what a tool exchange told the model."""
 
 import re
+from functools import cache
 
 MAX_ECHOES = 32
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -16,7 +17,8 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
     `T-4 docs: open` becoming `T-4 docs: done`, only `done`.
     """
     old, new = set(before.split("\n")), set(after.split("\n"))
-    heard = _words(_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange))
+    heard = _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange).lower()
+    heard_words = cache(lambda: _words(heard))
     echoes = []
     for changed, other_side in ((new - old, old - new), (old - new, new - old)):
         others = [_words(line) for line in other_side] if len(other_side) <= MAX_ECHOES else []
@@ -24,7 +26,9 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
             words = _words(line)
             earlier_form = max(others, key=lambda other: len(other & words), default=set())
             own = words - earlier_form if 2 * len(earlier_form & words) >= len(words) else words
-            if own and own <= heard and len(words & heard) >= 2:
+            # Most lines fail the first test, which is far cheaper than splitting the exchange.
+            said = own and all(word in heard for word in own) and own <= heard_words()
+            if said and len(words & heard_words()) >= 2:
                 echoes.append(line)
     return echoes[:MAX_ECHOES]
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_intdigest
 
-from cachewhy import sections, sources, values
+from cachewhy import sources, values
 from cachewhy.call import Kind
 from cachewhy.code import CodeIndex
 from cachewhy.formats.wire import Block
 from cachewhy.hashing import Hasher
 from cachewhy.memo import Memo
 from cachewhy.outline import Capture, Line, Location, Outline, Section
-from cachewhy.sections import Passage, Title
+from cachewhy.sections import Passage, Splitter
+from cachewhy.titles import Title, key_of
 
 MAX_SECTIONS = 256
 MAX_LINES = 512
@@ -26,6 +27,7 @@ class Outliner:
         self._hasher = hasher
         self._capture = capture
         self._code = None if capture is Capture.HASHES else code
+        self._splitter = Splitter()
         self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
 
     @property
@@ -37,8 +39,7 @@ class Outliner:
         if block.kind in (Kind.TOOL, Kind.TOOL_CALL):
             lines = [line for line in block.text.split("\n") if line.strip()]
             return (self._section(Passage((), None, lines), block),)
-        lines = block.text.split("\n")
-        passages = sections.split(block.text, lines, sources.declared_lines(block.text, lines))
+        passages = self._splitter.split(block.text, sources.declared_lines(block.text))
         if len(passages) > MAX_SECTIONS:
             rest = [line for passage in passages[MAX_SECTIONS - 1 :] for line in passage.lines]
             passages[MAX_SECTIONS - 1 :] = [Passage((), None, rest)]
@@ -101,7 +102,7 @@ class Outliner:
         return tuple(map(self._line, lines, places))
 
     def _line(self, line: str, locations: tuple[Location, ...]) -> Line:
-        short, (shape, found), key = self._hasher.short, values.mask(line), sections.key_of(line)
+        short, (shape, found), key = self._hasher.short, values.mask(line), key_of(line)
         return Line(
             hash=short(line),
             size=len(line.encode()) + 1,

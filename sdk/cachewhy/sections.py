@@ -1,37 +1,29 @@
-"""Splits a text into sections by the way people structure prompts."""
+"""Splits a text into sections. A paragraph that was seen before is not read line by line again."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from cachewhy.memo import Memo
 from cachewhy.sources import Declaration
-
-_HEADING = re.compile(r"(#{1,6}) +(\S.*?)[ #]*")
-_BANNER = re.compile(
-    r"""[=\-*#~_━─═]{3,}\ *([^\W_].*?)\ *[=\-*#~_━─═]{3,} | ==\ (.+?)\ == | \*\*([^*]+?):?\*\*:?
-    | \[\[?([^\W_][^\[\]]+)\]\]? | 【(.+)】 | ([A-Z][A-Z\ &/_-]{3,}[A-Z])""",
-    re.VERBOSE,
+from cachewhy.titles import (
+    BANNER_RANK,
+    BULLET,
+    END_TAG,
+    KEY_RANK,
+    LABEL_RANK,
+    MAX_HEADING_CHARACTERS,
+    UNDERLINE,
+    Title,
+    closed,
+    enclosing,
+    title_of,
 )
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
-_TAG = re.compile(r"<([^\W\d][\w.:-]*)(\s[^<>]*)?>")
-_LAYOUT_TAG = re.compile(r'<context name="([^"]+)"')
-_LABEL = re.compile(r"([^\W\d_][^:：]{0,79})[:：]")
-_KEY = re.compile(r"(?:[-*•] )?\**([^\W\d_][^:：=.,!?]{0,39}?)\**(?::\**\s|：|\s?=\s?\S)")
-_BULLET = re.compile(r"[-*•]|\d+[.)]")
-_MAX_HEADING_CHARACTERS = 120
-# Ranks nest like heading levels. Tags close only at their end tag, so they rank above all.
-_TAG_RANK, _BANNER_RANK, _LABEL_RANK, _KEY_RANK = 0, 2, 7, 8
 
-
-class Title(Struct, frozen=True):
-    """A heading, tag, label or key: `text` as it would be shown, and the line it stands in."""
-
-    text: str
-    line: str
-    rank: int
-    tag: str = ""
+_REMEMBERED_CHARACTERS = 2_000_000
 
 
 class Passage(Struct):
@@ -51,33 +43,72 @@ class Passage(Struct):
             return "paragraph"
         # Under a proper heading, deeper ones tend to be the items of a list.
         nested = any(title.rank != 1 for title in self.titles[:-1])
-        return "subheading" if nested and self.titles[-1].rank > _BANNER_RANK else "heading"
+        return "subheading" if nested and self.titles[-1].rank > BANNER_RANK else "heading"
 
 
-def key_of(line: str) -> str | None:
-    """The `Key` of a `Key: value` line."""
-    match = _KEY.match(line.lstrip())
-    return match[1].strip() if match else None
+class _State(Struct, frozen=True):
+    """All that a paragraph's structure depends on, besides its own text."""
 
-
-def split(text: str, lines: Sequence[str], declared: Mapping[int, Declaration]) -> list[Passage]:
-    passages: list[Passage] = []
-    for number, titles, opens in _walk(text, lines):
-        declaration = declared.get(number)
-        last = passages[-1] if passages else None
-        same_source = last and last.declaration == declaration
-        if not (last and same_source and (declaration or (last.titles == titles and not opens))):
-            listed = last and _BULLET.match(lines[number].lstrip())
-            opening = f"list {last.opening}" if last and listed else lines[number]
-            passages.append(Passage(titles, declaration, [], opening[:_MAX_HEADING_CHARACTERS]))
-        passages[-1].lines.append(lines[number])
-    return passages
-
-
-def _walk(text: str, lines: Sequence[str]) -> Iterator[tuple[int, tuple[Title, ...], bool]]:
-    """For each line that is not blank: its number, its titles, and whether it opens a section."""
+    end_tags: frozenset[str]
     titles: tuple[Title, ...] = ()
-    after_blank, fenced, previous, bullets = True, False, "", 0
+    fenced: bool = False
+    after_colon: bool = False
+    bullets: int = 0
+
+
+class _Run(Struct):
+    """Lines of one paragraph under the same titles, with their numbers in that paragraph."""
+
+    titles: tuple[Title, ...]
+    opens_section: bool
+    lines: list[str] = []
+    numbers: list[int] = []
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._seen: Memo[tuple[_State, str], tuple[list[_Run], _State]] = Memo(
+            _REMEMBERED_CHARACTERS
+        )
+
+    def split(self, text: str, declared: Mapping[int, Declaration]) -> list[Passage]:
+        """`declared` names the source of some lines, by their number."""
+        passages: list[Passage] = []
+        for run, declaration, lines in self._pieces(text, declared):
+            last = passages[-1] if passages else None
+            goes_on = last and last.titles == run.titles and not run.opens_section
+            if last and last.declaration == declaration and (declaration or goes_on):
+                last.lines += lines
+                continue
+            listed = last and BULLET.match(lines[0].lstrip())
+            opening = f"list {last.opening}" if last and listed else lines[0]
+            passages.append(
+                Passage(run.titles, declaration, [*lines], opening[:MAX_HEADING_CHARACTERS])
+            )
+        return passages
+
+    def _pieces(
+        self, text: str, declared: Mapping[int, Declaration]
+    ) -> Iterator[tuple[_Run, Declaration | None, list[str]]]:
+        state, start = _State(frozenset(END_TAG.findall(text))), 0
+        for paragraph in text.split("\n\n"):
+            key = state, paragraph
+            runs, state = self._seen.get(key) or self._seen.put(
+                key, _read(*key), len(paragraph) + 200
+            )
+            if not declared:
+                yield from ((run, None, run.lines) for run in runs)
+                continue
+            for run in runs:
+                sources = [declared.get(start + number) for number in run.numbers]
+                for source, group in groupby(zip(sources, run.lines, strict=True), lambda p: p[0]):
+                    yield run, source, [line for _, line in group]
+            start += paragraph.count("\n") + 2
+
+
+def _read(state: _State, paragraph: str) -> tuple[list[_Run], _State]:
+    end_tags, titles, fenced, after_colon, bullets = astuple(state)
+    lines, runs, after_blank = paragraph.split("\n"), list[_Run](), not fenced
     for number, raw in enumerate(lines):
         if not (line := raw.strip()):
             after_blank = not fenced
@@ -85,61 +116,21 @@ def _walk(text: str, lines: Sequence[str]) -> Iterator[tuple[int, tuple[Title, .
         fenced ^= line.startswith("```") and line.count("```") == 1
         # A label or key reaches to the end of its paragraph. A list belongs to the text that
         # introduces it, and its items may stand apart, but a second list is a new paragraph.
-        bullet = _BULLET.match(line)
-        in_list = bullet and bullets < 2 and not (titles and titles[-1].rank == _KEY_RANK)
-        new_paragraph = after_blank and not in_list and previous[-1:] not in ":："
-        bullets = (0 if after_blank else bullets) + 1 if bullet else 0
-        if new_paragraph:
-            titles = tuple(title for title in titles if title.rank < _LABEL_RANK)
-        underlined = number + 1 < len(lines) and bool(_UNDERLINE.fullmatch(lines[number + 1]))
-        title = None if fenced else _title(line, text, titles, after_blank, underlined)
+        bullet = BULLET.match(line)
+        in_list = bullet and bullets < 2 and not (titles and titles[-1].rank == KEY_RANK)
+        if new_paragraph := after_blank and not in_list and not after_colon:
+            titles = tuple(title for title in titles if title.rank < LABEL_RANK)
+        underlined = number + 1 < len(lines) and bool(UNDERLINE.fullmatch(lines[number + 1]))
+        title = None if fenced else title_of(line, end_tags, titles, after_blank, underlined)
         if title:
-            titles = (*_enclosing(titles, title), title)
-        yield number, titles, bool(title) or (new_paragraph and not titles)
+            titles = (*enclosing(titles, title), title)
+        opens = bool(title) or (new_paragraph and not titles)
+        if opens or not runs or runs[-1].titles != titles:
+            runs.append(_Run(titles, opens))
+        runs[-1].lines.append(raw)
+        runs[-1].numbers.append(number)
         if line.endswith(">") and not fenced:
-            titles = _closed(titles, line)
-        after_blank, previous = False, line
-
-
-def _title(
-    line: str, text: str, titles: tuple[Title, ...], after_blank: bool, underlined: bool
-) -> Title | None:
-    if tag := _TAG.match(line):
-        name, around = tag[1], [title.tag for title in titles if title.tag]
-        # Inside a tag, `<note id="3">` or the `<task>` of `<tasks>` is a record, not a section.
-        record = around and (tag[2] or around[-1].startswith(name[:-1]) or name in ("item", "li"))
-        shown = layout[1] if (layout := _LAYOUT_TAG.match(line)) else name
-        return Title(shown, line, _TAG_RANK, name) if not record and f"</{name}>" in text else None
-    if len(line) <= _MAX_HEADING_CHARACTERS:
-        if heading := _HEADING.fullmatch(line):
-            return Title(_before_colon(heading[2]), line, len(heading[1]))
-        if banner := _BANNER.fullmatch(line):
-            return Title(_before_colon(banner[banner.lastindex or 0]), line, _BANNER_RANK)
-        if after_blank and underlined:
-            return Title(_before_colon(line), line, _BANNER_RANK)
-    untitled = not titles or titles[0].rank == _KEY_RANK
-    if (after_blank or untitled) and (label := _LABEL.fullmatch(line)):
-        return Title(label[1].strip(), line, _LABEL_RANK)
-    if untitled and not _BULLET.match(line) and (key := key_of(line)):
-        return Title(key, line, _KEY_RANK)
-    return None
-
-
-def _before_colon(heading: str) -> str:
-    """In `Skill: audit` and `Tasks (3 open)`, what follows the first words is content."""
-    return re.split(r"[:：(（]", heading, maxsplit=1)[0].strip() or heading
-
-
-def _enclosing(titles: tuple[Title, ...], new: Title) -> tuple[Title, ...]:
-    # A tag ends the heading before it: prompts often put tagged blocks behind their last one.
-    rank = new.rank or 1
-    while titles and titles[-1].rank >= rank:
-        titles = titles[:-1]
-    return titles
-
-
-def _closed(titles: tuple[Title, ...], line: str) -> tuple[Title, ...]:
-    for depth, title in enumerate(titles):
-        if title.tag and line.endswith(f"</{title.tag}>"):
-            return titles[:depth]
-    return titles
+            titles = closed(titles, line)
+        bullets = min(2, (0 if after_blank else bullets) + 1) if bullet else 0
+        after_blank, after_colon = False, line[-1] in ":："
+    return runs, _State(end_tags, titles, fenced, after_colon, bullets)

@@ -1,7 +1,6 @@
 """Pieces of prompt text that the application named itself."""
 
 import re
-from collections.abc import Sequence
 from threading import Lock
 from typing import get_args
 
@@ -63,11 +62,11 @@ def source(
     return text
 
 
-def declared_lines(text: str, lines: Sequence[str]) -> dict[int, Declaration]:
+def declared_lines(text: str) -> dict[int, Declaration]:
     """For each of the text's lines that holds a declared piece, its declaration."""
     if not _pieces.declared:
         return {}
-    whole_lines = set(lines)
+    whole_lines = set(text.split("\n"))
     found: dict[int, Declaration] = {}
     # Longest first, so that a piece declared inside another keeps its own name.
     for piece, declaration in sorted(_pieces.declared.copy().items(), key=lambda p: -len(p[0])):
