@@ -203,7 +203,7 @@ def _add(totals: Totals, step: _Step, prompt: float, read: float, fixes: set[Fix
     rule, usage = step.rule, step.entry.call.usage
     rates = step.rates or Rates(1e-6, 1e-7, 1e-6 * rule.write_factor)
     # What lay behind the last marker stays plain input, and the rest of the unread is written.
-    plain = step.prompt - step.read - (usage.cache_write_tokens or 0)
+    plain: float = step.prompt - step.read - (usage.cache_write_tokens or 0)
     if step.marked and Fix.PLACE_MARKER in fixes and prompt >= rule.minimum_tokens:
         plain = 0
     plain = min(plain, prompt - read) if step.marked else prompt - read
