@@ -126,16 +126,14 @@ class Retention:
             time.sleep(time.monotonic() - began)  # Leaves ingest half of the writer's time.
 
 
-def erase(connection: Connection, service: str) -> bool:
-    """Deletes all that is kept of a service, and tells whether there was one."""
-    if not services.lock(connection, service):
-        return False
+def erase(connection: Connection, service: str) -> None:
+    """Deletes all that is kept of a service."""
+    services.lock(connection, service)
     alerts = select(ALERT.c.id).where(ALERT.c.service == service)
     connection.execute(delete(DELIVERY).where(DELIVERY.c.alert.in_(alerts)))
     for table in SQLModel.metadata.tables.values():
         if "service" in table.c:
             connection.execute(delete(table).where(table.c.service == service))
-    return True
 
 
 def _during(minute: ColumnElement[Any], day: int) -> ColumnElement[bool]:

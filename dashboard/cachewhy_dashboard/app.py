@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from cachewhy_collector import metrics
+from cachewhy_collector import health, metrics
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
@@ -40,5 +40,6 @@ def create_app(
     app.include_router(metrics.router(database))
     app.include_router(login.router(policy))
     app.add_middleware(Gate, policy=policy)
+    health.install(app, database)
     site.install(app, database, rules)
     return app

@@ -24,7 +24,7 @@ from cachewhy_collector.ingest import endpoint, recording
 from cachewhy_collector.store import calls, queries
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.pieces import Pieces
-from cachewhy_collector.store.tables import CALL, DIRTY
+from cachewhy_collector.store.tables import ASIDE, AWAITED, CALL, DIRTY, LOSS, TRAFFIC, VERDICT
 from cachewhy_collector.worker import Worker
 
 _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
@@ -114,14 +114,29 @@ def wait_until_diagnosed(database, seconds=60):
     raise TimeoutError("The collector did not finish its diagnosis.")
 
 
+def results(database):
+    """All that the diagnosis derives, to compare with another database's."""
+    with database.read() as connection:
+        return {
+            table.name: connection.execute(select(table).order_by(*table.primary_key)).all()
+            for table in (VERDICT, TRAFFIC, LOSS, AWAITED, ASIDE)
+        }
+
+
 @contextmanager
-def collector_process(path, *options):
-    """Runs `cachewhy serve` on a free port, and yields its URL."""
+def served(location, *options, stderr=subprocess.PIPE):
+    """Runs `cachewhy serve` on a free port, and yields the process and its URL."""
     command = [sys.executable, "-m", "cachewhy_dashboard", "serve", "--port", "0"]
-    with subprocess.Popen(
-        [*command, "--database", path, *options], stdout=subprocess.PIPE, text=True
-    ) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+    with subprocess.Popen([*command, "--database", location, *options], **pipes) as process:
         try:
-            yield re.search(r"http://\S+", process.stdout.readline())[0]
+            yield process, re.search(r"http://\S+", process.stdout.readline())[0]
         finally:
             process.terminate()
+
+
+@contextmanager
+def collector_process(path, *options):
+    """Yields only the URL, and leaves the log to the terminal."""
+    with served(path, *options, stderr=None) as (_, url):
+        yield url

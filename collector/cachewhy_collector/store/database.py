@@ -1,5 +1,6 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
@@ -68,6 +69,11 @@ class Database:
         self._backend.close()
 
 
+def is_url(location: str) -> bool:
+    """Generous, lest a mistyped URL become the name of a file, with the password in it."""
+    return bool(re.search(r"://|^postgres.*:|password=", location))
+
+
 def migrations(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "cachewhy_collector.store:migrations")
@@ -103,8 +109,7 @@ def _sort(table: Table, rows: Sequence[dict[str, Any]]) -> Sequence[dict[str, An
 
 
 def _backend(location: Path | str) -> Sqlite | Postgres:
-    # A mistyped URL must not become the name of a file, with the password in it.
-    if isinstance(location, Path) or not any(sign in location for sign in ("://", "password=")):
+    if isinstance(location, Path) or not is_url(location):
         return Sqlite(Path(location), _BUSY_SECONDS)
     try:
         return Postgres(location, _BUSY_SECONDS)

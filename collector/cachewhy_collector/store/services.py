@@ -34,10 +34,10 @@ def take_turn(connection: Connection, service: str, seen: int | None) -> int | N
     return turn if connection.execute(unchanged.values(turn=turn)).rowcount else None
 
 
-def lock(connection: Connection, service: str) -> bool:
-    """Holds off the service's ingest and diagnosis, and tells whether it exists."""
+def lock(connection: Connection, service: str) -> None:
+    """Holds off the service's ingest and diagnosis until the transaction ends."""
     row = select(SERVICE.c.service).where(SERVICE.c.service == service)
-    return connection.scalar(row.with_for_update()) is not None
+    connection.execute(row.with_for_update())
 
 
 def _turn() -> int:

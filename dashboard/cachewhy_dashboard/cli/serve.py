@@ -1,11 +1,10 @@
 """`cachewhy serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cachewhy.hash_key import state_folder
+from cachewhy_dashboard.cli.location import Location, or_default
 from cachewhy_dashboard.cli.options import Port, RulesFile, fail, load_rules
 
 
@@ -14,26 +13,45 @@ def serve(
         str, typer.Option(envvar="CACHEWHY_HOST", help="The address to listen on.")
     ] = "127.0.0.1",
     port: Port = 4318,
-    database: Annotated[
-        Path | None,
-        typer.Option(envvar="CACHEWHY_DATABASE", help="By default, one in your state folder."),
-    ] = None,
+    database: Location = None,
+    keep_calls_days: Annotated[
+        int,
+        typer.Option(
+            envvar="CACHEWHY_KEEP_CALLS_DAYS", min=2, max=36_500, help="Counted from their arrival."
+        ),
+    ] = 30,
+    keep_rollups_days: Annotated[
+        int,
+        typer.Option(
+            envvar="CACHEWHY_KEEP_ROLLUPS_DAYS",
+            min=2,
+            max=36_500,
+            help="For charts, findings and alerts. Never less than for calls.",
+        ),
+    ] = 400,
     rules: RulesFile = None,
 ) -> None:
     """Collect spans and serve the dashboard."""
     from cachewhy_collector.alerts.settings import BadSetting, Settings
+    from cachewhy_collector.retention import Retention
     from cachewhy_collector.store.database import Database, UnusableDatabase
     from cachewhy_dashboard import server
     from cachewhy_dashboard.access.policy import Policy, Unprotected
     from cachewhy_dashboard.app import create_app
 
-    path, cache_rules = database or state_folder() / "cachewhy.db", load_rules(rules)
+    cache_rules = load_rules(rules)
     try:
         listener = server.listen(host, port)
         alerts = Settings.from_environment().served_at(server.address(listener))
         policy = Policy.from_environment(listener.getsockname()[0], alerts.public_url)
-        application = create_app(Database(path), cache_rules, alerts, policy)
+        store = Database(or_default(database))
+        application = create_app(store, cache_rules, alerts, policy)
     except (server.CannotListen, BadSetting, Unprotected, UnusableDatabase) as error:
         fail(str(error))
-    typer.echo(f"Dashboard and OTLP endpoint: {server.address(listener)}\nDatabase: {path}")
+    retention = Retention(store, keep_calls_days, keep_rollups_days)
+    typer.echo(
+        f"Dashboard and OTLP endpoint: {server.address(listener)}\n"
+        f"Database: {store.name}\nKeeping {retention}."
+    )
+    retention.start()
     server.create(application).run([listener])
