@@ -1,11 +1,15 @@
 import logging
 import re
 from http.server import ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from apprise.plugins import pagerduty
 
 from cachewhy_collector.alerts.wording import inert
+from cachewhy_collector.diagnosis.tally import finding_id
+from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store import reviews
 from tests.alerts.support import HEALTHY, Webhook, drift, free_port, mail_channel, mail_server
 
 HOSTILE = "<b>x</b> *y* [z](http://a.test) @channel\n<!here>"
@@ -25,6 +29,15 @@ def test_one_message_says_that_it_fired_and_one_that_it_recovered(hooked, webhoo
     link = f"https://cachewhy.example/findings/{alert.finding}"
     assert (fired["title"], fired["message"]) == (alert.title, f"{alert.message}\n{link}")
     assert recovered["title"] == "shop (gpt-4o) has recovered"
+
+
+def test_an_alert_on_an_ignored_finding_is_recorded_but_not_sent(hooked, webhook):
+    ignored = SimpleNamespace(id=finding_id("shop", Cause.DRIFT, "Task list"), service="shop")
+    with hooked.database.write() as connection:
+        reviews.set_ignored(connection, ignored, True)
+
+    assert [alert.finding for alert in hooked.regress("Task list")] == [ignored.id]
+    assert kinds(webhook) == []
 
 
 def test_a_webhook_that_was_down_gets_the_alert_after_a_restart(site, monkeypatch):

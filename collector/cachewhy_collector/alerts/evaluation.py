@@ -14,6 +14,7 @@ from cachewhy_collector.alerts.outbox import Outbox
 from cachewhy_collector.alerts.rollups import Digest
 from cachewhy_collector.alerts.tables import ALERT, EVALUATED
 from cachewhy_collector.alerts.watch import Watch
+from cachewhy_collector.store import reviews
 from cachewhy_collector.store.database import Database, upsert
 
 # The longest baseline and the window behind it.
@@ -96,12 +97,13 @@ class Evaluation:
         watch.lapse(last)
 
     def _save(self, connection: Connection, announced: dict[str, int], now: float) -> None:
-        rows = []
+        rows, ignored = [], reviews.ignored(connection)
         for watch in self._watches.values():
             live = any(m.minute > now / 60 - _LIVE_MINUTES for m in watch.history.minutes[-1:])
             for alert in watch.alerts:
                 messages = announced.pop(alert.id, 0)
-                if messages == 1 if alert.recovery else (messages == 0 and live):
+                is_news = live and not (alert.culprit and alert.culprit.finding in ignored)
+                if messages == 1 if alert.recovery else (messages == 0 and is_news):
                     self._outbox.queue(connection, alert, alert.recovery is not None, now)
                     messages += 1
                 rows.append(_row(alert) | {"announced": messages})
