@@ -27,7 +27,7 @@ def page(browser, tmp_path_factory):
     chat.title = str
     for call in range(40):
         scene.recorder.release = RELEASE if call >= 10 else "1"
-        chat.show(SOURCE, [f"<u>{scene.writer.phrase()}</u>"], at=0)
+        chat.show(SOURCE, [f"- <u>{scene.writer.phrase()}</u>"], at=0)
         scene.send(chat.step())
     collector = Collector(tmp_path_factory.mktemp("names") / "names.db")
     collector.send(spans_of(scene.records, SERVICE, Capture.TEXT))

@@ -25,9 +25,11 @@ LISTS = ["/", "/findings", "/plan", "/sources", "/conversations", "/alerts"]
 
 
 class Site:
-    def __init__(self, folder, alerts=None):
-        self.collector = Collector(folder / "pages.db")
-        self.client = TestClient(create_app(self.collector.database, Rules(), alerts))
+    def __init__(self, location, alerts=None):
+        self.collector = Collector(location)
+        self.client = TestClient(
+            create_app(self.collector.database, Rules(), alerts), "http://localhost"
+        )
 
     def take(self, scene, service="shop"):
         self.collector.send(spans_of(scene.records, service, Capture.TEXT))
@@ -91,13 +93,13 @@ def with_response(scene, edit):
 
 @pytest.fixture
 def site(tmp_path):
-    return Site(tmp_path)
+    return Site(tmp_path / "pages.db")
 
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     """Two services, of which `shop` drifts and `desk` is healthy. Tests only read it."""
-    site = Site(tmp_path_factory.mktemp("shop")).take(drifting())
+    site = Site(tmp_path_factory.mktemp("shop") / "pages.db").take(drifting())
     desk, chat = stage(ANTHROPIC, NOON + 7200)
     desk.recorder.release = "7"
     return site.take(play(desk, chat, 4, drifts=False), "desk")
@@ -116,6 +118,16 @@ def test_every_page_has_a_twin_whose_fields_the_schema_lists(shop):
         fields = schema["components"]["schemas"][name.split("/")[-1]]["properties"]
         assert shop.json(path, **query).keys() == fields.keys()
         assert "This page as JSON" in shop.text(path, **query)
+
+
+def test_postgresql_serves_every_page(postgres):
+    site = Site(postgres.new_database()).take(drifting())
+    for path in (*LISTS, site.finding(), site.calls()[1]):
+        assert "shop" in site.text(path)
+    assert sum(site.json("/sources")["rows"][3]["calls"]) == 4
+    assert site.timeline()["rows"][3]["cells"] == "ncccc"
+    assert len(site.json("/search", q=site.calls()[0][7:])["calls"]) == 5
+    site.collector.database.close()
 
 
 def test_the_hit_rates_are_those_of_the_reported_counts(shop):
@@ -170,6 +182,18 @@ def test_a_link_to_an_old_finding_shows_all_time(shop):
 def test_an_empty_store_teaches_how_to_send_a_call(site, path):
     assert "cachewhy.instrument(" in site.text(path)
     assert site.json(path)["frame"]["last_call"] is None
+
+
+def test_a_healthy_service_is_told_that_it_lost_nothing(shop):
+    said = ["Nothing was lost", "No findings", "Nothing to fix", "Nothing drifts in desk"]
+    for path, words in zip(LISTS, said, strict=False):
+        assert words in shop.text(path, service="desk")
+
+
+def test_a_loss_whose_outline_has_not_arrived_is_said_to_be_unattributed(site):
+    site.collector.send(spans_of(drifting(ANTHROPIC).records)[1:])
+    site.collector.settle()
+    assert "not yet attributed" in site.text("/")
 
 
 def test_an_empty_range_says_when_the_last_call_was(shop):
@@ -361,6 +385,8 @@ class Refusing(LoopbackServer):
 
 def test_a_test_message_that_fails_shows_its_error(tmp_path):
     with Refusing() as hook:
-        site = Site(tmp_path, Settings(alert_channels=hook.url.replace("http", "json")))
+        site = Site(
+            tmp_path / "pages.db", Settings(alert_channels=hook.url.replace("http", "json"))
+        )
         page = site.client.post("/alerts/test").text
     assert "HTTP status 500" in page

@@ -30,7 +30,7 @@ class Sums(Struct, gc=False):
 
 
 class Slice(Struct, gc=False):
-    """One service's calls of one cause in one step of time, counted from the scope's start."""
+    """One service's calls of one cause in one step of time, counted from the scope's first."""
 
     service: str
     step: int
@@ -100,7 +100,7 @@ def _sums() -> list[ColumnElement[Any]]:
 
 
 def _step(rollup: Table, scope: Scope, step_minutes: int) -> ColumnElement[int]:
-    return ((rollup.c.minute - scope.first_minute) // step_minutes).label("step")
+    return (rollup.c.minute // step_minutes - scope.first_minute // step_minutes).label("step")
 
 
 def _within(connection: Connection, rollup: Table, scope: Scope) -> list[ColumnElement[bool]]:

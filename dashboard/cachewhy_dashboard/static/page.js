@@ -36,7 +36,9 @@ async function fetchMain() {
     const response = await fetch(location.href);
     if (!response.ok) throw new Error(response.statusText);
     warning.hidden = true;
-    return new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+    return new DOMParser()
+      .parseFromString(await response.text(), "text/html")
+      .querySelector("main");
   } catch {
     warning.hidden = false;
     return null;

@@ -1,13 +1,23 @@
 // Times in the viewer's zone.
 
-const MINUTE = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const MINUTE = {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+};
 const FORMATS = {
   minute: new Intl.DateTimeFormat("en", MINUTE),
   second: new Intl.DateTimeFormat("en", { ...MINUTE, second: "2-digit" }),
   full: new Intl.DateTimeFormat("en", { dateStyle: "full", timeStyle: "long", hourCycle: "h23" }),
 };
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "narrow" });
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 export function format(time, style = "minute") {
   if (style !== "ago") return FORMATS[style].format(new Date(time));

@@ -41,7 +41,10 @@ class Frame(Struct, kw_only=True):
 
 
 class Steps(Struct):
-    """Equal steps of time. Lists that go with it have one item for each."""
+    """Equal steps of time, of which the range may cut the first and last short.
+
+    Lists that go with it have one item for each.
+    """
 
     start: datetime
     seconds: int
@@ -150,8 +153,9 @@ class Selection:
         first = min((origin.first_minute for origin in self.origins), default=last)
         needed = (last - first) // most + 1
         step = next((s for s in _STEP_MINUTES if s >= needed), -(-needed // 1440) * 1440)
-        first = max(first // step * step, self.scope.first_minute)
-        steps = Steps(moment(first * 60), step * 60, (last - first) // step + 1)
+        steps = Steps(
+            moment(first // step * step * 60), step * 60, last // step - first // step + 1
+        )
         return replace(self.scope, first_minute=first), steps
 
     @cached_property

@@ -5,13 +5,23 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 _PLOTLY = distribution("plotly")
 _PLOTLY_FILE = Path(str(_PLOTLY.locate_file("plotly/package_data/plotly.min.js")))
 PLOTLY_URL = f"/static/plotly-{_PLOTLY.version}.min.js"
+
+
+class _Revalidated(StaticFiles):
+    """So that no browser runs the last version's scripts on this version's pages."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["cache-control"] = "no-cache"
+        return response
 
 
 def serve(app: FastAPI) -> None:
@@ -19,7 +29,7 @@ def serve(app: FastAPI) -> None:
     def plotly() -> FileResponse:
         return FileResponse(_PLOTLY_FILE, headers={"cache-control": "max-age=31536000, immutable"})
 
-    app.mount("/static", StaticFiles(packages=[("cachewhy_dashboard", "static")]))
+    app.mount("/static", _Revalidated(packages=[("cachewhy_dashboard", "static")]))
 
 
 @cache

@@ -21,7 +21,14 @@ export function churn({ steps: given, points, releases, rows }, element) {
       const { top, height } = grid.rows[index];
       const share = shares[index][n];
       const paint = share ? "changed" : point.hit_rate === null ? "hollow" : "rule";
-      grid.add(paint, x, width, top + 1, height - 2, share ? FAINTEST + ((1 - FAINTEST) * share) / peak : 0.6);
+      grid.add(
+        paint,
+        x,
+        width,
+        top + 1,
+        height - 2,
+        share ? FAINTEST + ((1 - FAINTEST) * share) / peak : 0.6,
+      );
       return share > 0 && `Changed in ${percent(share)}: ${plain(name)}`;
     });
     return steps.describe(n, releases, describeTraffic(point), ...changes);

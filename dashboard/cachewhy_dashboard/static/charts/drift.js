@@ -36,7 +36,13 @@ export function drift({ timeline: { rows, columns }, causes, link }, element) {
   }
 
   const numbers = columns.map(({ number }) => number);
-  const texts = columns.map((each, index) => describe(each, causes, rows.filter((row) => row.cells[index] === "c")));
+  const texts = columns.map((each, index) =>
+    describe(
+      each,
+      causes,
+      rows.filter((row) => row.cells[index] === "c"),
+    ),
+  );
   const every = [1, 2, 5, 10, 25, 50, 100].find((n) => n * column >= 36) ?? 250;
   const tickvals = numbers.filter((number) => number % every === 0);
   return {
@@ -47,7 +53,8 @@ export function drift({ timeline: { rows, columns }, causes, link }, element) {
       xaxis: axis({ range, tickvals, showgrid: false, fixedrange: false, ticklabelstandoff: 4 }),
     },
     on: {
-      plotly_click: ({ points }) => location.assign(link.replace("ID", columns[points[0].pointIndex].call.id)),
+      plotly_click: ({ points }) =>
+        location.assign(link.replace("ID", columns[points[0].pointIndex].call.id)),
     },
   };
 }
@@ -55,7 +62,8 @@ export function drift({ timeline: { rows, columns }, causes, link }, element) {
 function addHistory(grid, x, width, { segments, read, reusable, changed }, most) {
   const { top, height } = grid.rows.at(-1);
   const scale = height / most;
-  const add = (paint, from, to) => grid.add(paint, x, width, top + from * scale, (to - from) * scale);
+  const add = (paint, from, to) =>
+    grid.add(paint, x, width, top + from * scale, (to - from) * scale);
   if (read === null) return add("hollow", 0, segments);
   add("read", 0, read);
   add("lost", read, reusable);
@@ -69,7 +77,9 @@ function event({ number, call, idle_seconds }) {
 }
 
 function idle(seconds) {
-  return seconds < 7200 ? `idle ${Math.round(seconds / 60)} min` : `idle ${Math.round(seconds / 3600)} h`;
+  return seconds < 7200
+    ? `idle ${Math.round(seconds / 60)} min`
+    : `idle ${Math.round(seconds / 3600)} h`;
 }
 
 function describe({ number, call, idle_seconds }, causes, changed) {
@@ -77,7 +87,9 @@ function describe({ number, call, idle_seconds }, causes, changed) {
   return lines(
     `Call ${number}: ${causes[call.cause] ?? "Not diagnosed yet"}`,
     [format(call.started, "second"), idle_seconds && idle(idle_seconds)].filter(Boolean).join(", "),
-    known ? `${exact(call.cache_read_tokens)} of ${exact(call.prompt_tokens)} tokens read` : "Tokens read: not reported",
+    known
+      ? `${exact(call.cache_read_tokens)} of ${exact(call.prompt_tokens)} tokens read`
+      : "Tokens read: not reported",
     call.lost_tokens > 0 && `${call.estimated ? "≈" : ""}${exact(call.lost_tokens)} lost`,
     ...changed.map(({ name }) => `Changed: ${plain(name)}`),
   );

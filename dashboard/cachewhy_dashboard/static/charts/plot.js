@@ -39,6 +39,8 @@ function commonLayout() {
     plot_bgcolor: "transparent",
     showlegend: false,
     barmode: "overlay",
+    // On a touch screen, a drag has to scroll the page.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     hovermode: "x",
     hoverlabel: {
       align: "left",

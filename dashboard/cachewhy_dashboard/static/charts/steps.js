@@ -24,18 +24,31 @@ export class Steps {
       return clock === "00:00" ? day : clock;
     });
     const range = [...this.range];
-    return axis({ type: "linear", range, tickvals, ticktext, anchor, showgrid: false, fixedrange: false });
+    return axis({
+      type: "linear",
+      range,
+      tickvals,
+      ticktext,
+      anchor,
+      showgrid: false,
+      fixedrange: false,
+    });
   }
 
   marks(releases) {
-    const found = releases.map(({ time, name }) => ({ x: Date.parse(time), text: plain(name, 16) }));
+    const found = releases.map(({ time, name }) => ({
+      x: Date.parse(time),
+      text: plain(name, 16),
+    }));
     return marks(found, this.range, this.pixels);
   }
 
   // The hover text of step `n`: its time, then `details`, then the releases that began in it.
   describe(n, releases, ...details) {
     const from = this.start + n * this.width;
-    const began = releases.filter(({ time }) => Math.floor((Date.parse(time) - from) / this.width) === 0);
+    const began = releases.filter(
+      ({ time }) => Math.floor((Date.parse(time) - from) / this.width) === 0,
+    );
     const named = began.map(({ name, service }) => `Release ${plain(name)} of ${plain(service)}`);
     return lines(`${format(from)} to ${format(from + this.width)}`, ...details, ...named);
   }
@@ -59,7 +72,7 @@ export class Steps {
     const least = ((last - first) / 60_000) * (TICK_PIXELS / this.pixels);
     const minutes = TICK_MINUTES.find((m) => m >= least) ?? Math.ceil(least / 1440) * 1440;
     const [time, ticks] = [new Date(first), []];
-    for (time.setHours(0, 0, 0, 0); time <= last; ) {
+    for (time.setHours(0, 0, 0, 0); time <= last;) {
       if (time >= first) ticks.push(+time);
       time.setMinutes(time.getMinutes() + minutes);
     }
@@ -68,7 +81,10 @@ export class Steps {
 }
 
 export function describeLoss({ lost_tokens, cost }) {
-  return lost_tokens > 0 && `${exact(lost_tokens)} tokens lost, ${cost === null ? "unpriced" : money(cost)}`;
+  return (
+    lost_tokens > 0 &&
+    `${exact(lost_tokens)} tokens lost, ${cost === null ? "unpriced" : money(cost)}`
+  );
 }
 
 export function describeTraffic(point) {

@@ -22,7 +22,10 @@ export function traffic({ steps: given, points, releases, alerts }, element) {
   };
   const spans = alerts.map((alert) => span(alert, steps));
   const texts = points.map((point, n) => {
-    const firing = spans.filter(({ from, to }) => from < steps.middles[n] + steps.width / 2 && steps.middles[n] - steps.width / 2 < to);
+    const firing = spans.filter(
+      ({ from, to }) =>
+        from < steps.middles[n] + steps.width / 2 && steps.middles[n] - steps.width / 2 < to,
+    );
     return steps.describe(n, releases, describeTraffic(point), ...firing.map(({ text }) => text));
   });
   const { bars, scale } = lossBars(points, steps);
@@ -32,7 +35,13 @@ export function traffic({ steps: given, points, releases, alerts }, element) {
     layout: {
       margin: MARGIN,
       xaxis: steps.axis("y2"),
-      yaxis: axis({ domain: [0.33, 1], range: [0, 1.02], tickformat: ".0%", dtick: 0.25, ticklabelstandoff: 6 }),
+      yaxis: axis({
+        domain: [0.33, 1],
+        range: [0, 1.02],
+        tickformat: ".0%",
+        dtick: 0.25,
+        ticklabelstandoff: 6,
+      }),
       yaxis2: { ...scale, domain: [0, 0.23] },
       ...HOVER_AXIS,
       shapes: [...spans.map(shade), ...shapes],
@@ -45,11 +54,18 @@ export function traffic({ steps: given, points, releases, alerts }, element) {
 export function losses({ steps: given, points, releases }, element) {
   const steps = new Steps(given, element.clientWidth - MARGIN.l);
   const { bars, scale } = lossBars(points, steps);
-  const describe = (point) => (point ? lines(counted(point.calls, "call"), describeLoss(point)) : "Not seen");
+  const describe = (point) =>
+    point ? lines(counted(point.calls, "call"), describeLoss(point)) : "Not seen";
   const texts = points.map((point, n) => steps.describe(n, releases, describe(point)));
   return {
     data: [bars, hoverColumns(steps.middles, steps.width, texts)],
-    layout: { margin: MARGIN, xaxis: steps.axis("y2"), yaxis2: scale, ...HOVER_AXIS, ...steps.marks(releases) },
+    layout: {
+      margin: MARGIN,
+      xaxis: steps.axis("y2"),
+      yaxis2: scale,
+      ...HOVER_AXIS,
+      ...steps.marks(releases),
+    },
     on: steps.handlers,
   };
 }
@@ -59,16 +75,33 @@ function lossBars(points, steps) {
   const priced = points.every((point) => !point?.unpriced_tokens);
   const y = points.map((point) => (priced ? point?.cost : point?.lost_tokens) ?? null);
   const marker = { color: colour("lost") };
-  const unit = priced ? { tickformat: Math.max(...y) >= 10 ? "$,.0f" : Math.max(...y) >= 0.02 ? "$.2f" : "$.1~r" } : { tickformat: "~s", ticksuffix: " tok" };
+  const unit = priced
+    ? { tickformat: Math.max(...y) >= 10 ? "$,.0f" : Math.max(...y) >= 0.02 ? "$.2f" : "$.1~r" }
+    : { tickformat: "~s", ticksuffix: " tok" };
   return {
-    bars: { type: "bar", x: steps.middles, y, width: 0.8 * steps.width, yaxis: "y2", marker, hoverinfo: "skip" },
-    scale: axis({ ...unit, nticks: 3, rangemode: "tozero", ticklabelstandoff: 6, automargin: true, visible: y.some(Boolean) }),
+    bars: {
+      type: "bar",
+      x: steps.middles,
+      y,
+      width: 0.8 * steps.width,
+      yaxis: "y2",
+      marker,
+      hoverinfo: "skip",
+    },
+    scale: axis({
+      ...unit,
+      nticks: 3,
+      rangemode: "tozero",
+      ticklabelstandoff: 6,
+      automargin: true,
+      visible: y.some(Boolean),
+    }),
   };
 }
 
 function span({ fired, recovered, title }, steps) {
   const to = recovered ? Date.parse(recovered) : steps.range[1];
-  return { from: Date.parse(fired), to, text: `Alert: ${plain(title)}` };
+  return { from: Date.parse(fired), to, text: `Alert: ${plain(title, 90)}` };
 }
 
 function shade({ from, to }) {
