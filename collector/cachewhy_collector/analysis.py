@@ -2,14 +2,14 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cachewhy.call import Call
-from cachewhy.fingerprint import Fingerprinter
-from cachewhy.outline import Capture, Outline
+from cachewhy.call import Call, Unseen
+from cachewhy.outline import Capture
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.findings import Finding, findings
@@ -17,8 +17,9 @@ from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, Plan, plan
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.tally import Tally, tallies
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
-from cachewhy_collector.ingest import recording
-from cachewhy_collector.ingest.recording import UnusableInput
+from cachewhy_collector.ingest import traffic
+from cachewhy_collector.ingest.names import Shown
+from cachewhy_collector.ingest.traffic import Recorded, Skipped
 
 
 class CallReport(Struct, kw_only=True):
@@ -34,12 +35,7 @@ class CallReport(Struct, kw_only=True):
     cache_write_tokens: int | None
     output_tokens: int | None
     provider_diagnosis: str | None
-
-
-class Skipped(Struct):
-    file: str
-    line: int
-    reason: str
+    unseen: tuple[Unseen, ...]
 
 
 class Report(Struct):
@@ -51,31 +47,32 @@ class Report(Struct):
     skipped: list[Skipped]
 
 
-class _Recorded(Struct):
-    file: str
-    index: int
-    call: Call
-    # A record with no time stays behind the one before it.
-    order: float
+# Takes a verb, how many calls it is done for, and their total if that is known.
+Progress = Callable[[str, int, int | None], None]
 
 
 def analyze(
-    paths: Sequence[Path], capture: Capture = Capture.TEXT, rules: Rules | None = None
+    paths: Sequence[Path],
+    capture: Capture = Capture.TEXT,
+    rules: Rules | None = None,
+    progress: Progress = lambda *_: None,
 ) -> Report:
     """Treats the files as one stream of traffic. Raises UnusableInput if it is empty."""
     rules = rules or Rules()
-    outlines: dict[int, Outline] = {}
-    skipped: list[Skipped] = []
-    recorded = list(_read(paths, capture, outlines, skipped))
-    if not recorded:
-        first = "".join(f" {s.file}, line {s.line}: {s.reason}." for s in skipped[:1])
-        raise UnusableInput(
-            "Found no LLM call. Each line should be a JSON object with url, request_body and "
-            f"response_body, in UTF-8.{first}"
-        )
+    read = traffic.read(
+        paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("Read", n, None)
+    )
+    recorded = [
+        replace(record, call=replace(record.call, id=f"{number:09}"))
+        for number, record in enumerate(read.records)
+    ]
     calls = [record.call for record in sorted(recorded, key=lambda record: record.order)]
-    diagnosers = {service: Diagnoser(outlines, rules) for service in {c.service for c in calls}}
-    verdicts = {call.id: diagnosers[call.service].diagnose(call) for call in calls}
+    services = {call.service for call in calls}
+    diagnosers = {service: Diagnoser(read.outlines, rules) for service in services}
+    verdicts = {}
+    for call in calls:
+        verdicts[call.id] = diagnosers[call.service].diagnose(call)
+        progress("Diagnosed", len(verdicts), len(calls))
     found = _findings(calls, verdicts, rules)
     plans = (_plan(service, calls, verdicts, found, rules) for service in sorted(diagnosers))
     return Report(
@@ -83,7 +80,7 @@ def analyze(
         calls=[_call_report(record, verdicts[record.call.id]) for record in recorded],
         findings=found,
         plans=[made for made in plans if made and made.steps],
-        skipped=skipped,
+        skipped=read.skipped,
     )
 
 
@@ -111,35 +108,13 @@ def _plan(
     return plan([prices.sampled(call, verdicts[call.id], rules) for call in whole], found)
 
 
-def _read(
-    paths: Sequence[Path], capture: Capture, outlines: dict[int, Outline], skipped: list[Skipped]
-) -> Iterator[_Recorded]:
-    fingerprinter, order, count = Fingerprinter(secrets.token_bytes(), capture), 0.0, 0
-    for path in paths:
-        for index, (number, line) in enumerate(recording.lines(path)):
-            try:
-                record = recording.parse(line)
-                call, new_outlines = fingerprinter.call(
-                    record.exchange(),
-                    id=f"{count:09}",
-                    service=record.service or "",
-                    release=record.release or "",
-                )
-            except ValueError as error:
-                skipped.append(Skipped(str(path), number, str(error)))
-                continue
-            outlines |= new_outlines
-            order, count = call.started or order, count + 1
-            yield _Recorded(str(path), index, call, order)
-
-
 def _hit_rate(calls: Sequence[Call]) -> float | None:
     counts = [(c.usage.cache_read_tokens, c.usage.prompt_tokens) for c in calls]
     reported = [(read, prompt) for read, prompt in counts if read is not None and prompt]
     return sum(r for r, _ in reported) / sum(p for _, p in reported) if reported else None
 
 
-def _call_report(record: _Recorded, verdict: Verdict) -> CallReport:
+def _call_report(record: Recorded, verdict: Verdict) -> CallReport:
     call, usage = record.call, record.call.usage
     return CallReport(
         file=record.file,
@@ -154,4 +129,5 @@ def _call_report(record: _Recorded, verdict: Verdict) -> CallReport:
         cache_write_tokens=usage.cache_write_tokens,
         output_tokens=usage.output_tokens,
         provider_diagnosis=call.provider_diagnosis,
+        unseen=call.unseen,
     )

@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from cachewhy.call import Call
 from cachewhy_collector.ingest import limits, otlp
 from cachewhy_collector.ingest.backlog import Backlog, Overloaded
+from cachewhy_collector.ingest.others import Others
 from cachewhy_collector.store import calls
 from cachewhy_collector.store.database import Database, Unavailable
 
@@ -24,7 +25,7 @@ _SILENCE_SECONDS = 30
 
 
 def router(database: Database, clock: Callable[[], float] = time.time) -> APIRouter:
-    routes, backlog = APIRouter(), Backlog()
+    routes, backlog, others = APIRouter(), Backlog(), Others(database)
 
     @routes.post("/v1/traces", summary="Receive spans over OTLP/HTTP", tags=["ingest"])
     async def export(request: Request) -> Response:
@@ -32,7 +33,8 @@ def router(database: Database, clock: Callable[[], float] = time.time) -> APIRou
         encoding = request.headers.get("content-encoding", "").strip().lower()
 
         def take(body: bytes) -> Message:
-            return _store(database, otlp.read(body, content_type, encoding), clock())
+            batch = otlp.read(body, content_type, encoding, others.reader)
+            return _store(database, others, batch, clock())
 
         try:
             return _respond(await backlog.work_on(_chunks(request), take), content_type, 200)
@@ -58,7 +60,7 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
         raise otlp.Refusal(400, "The body ends early.") from error
 
 
-def _store(database: Database, batch: otlp.Batch, now: float) -> Message:
+def _store(database: Database, others: Others, batch: otlp.Batch, now: float) -> Message:
     kept, refused = [], list[tuple[Call, str]]()
     for call, outlines in batch.calls:
         if reason := limits.breach(call, outlines, now):
@@ -68,6 +70,7 @@ def _store(database: Database, batch: otlp.Batch, now: float) -> Message:
     if kept:
         with database.write() as connection:
             refused += calls.save(connection, kept, now)
+        others.count_once([call for call, _ in kept])
     answer = ExportTraceServiceResponse()
     if rejected := batch.rejected + [f"a span of trace {c.trace_id}: {why}" for c, why in refused]:
         log.warning("Rejected %d spans, such as %s.", len(rejected), rejected[0])

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from gzip import BadGzipFile, GzipFile
 from io import BytesIO
 from typing import Any
@@ -12,12 +12,15 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from msgspec import Struct
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from cachewhy import span as codec
 from cachewhy.call import Call
 from cachewhy.outline import Outlines
+from cachewhy_collector.ingest import provenance
+from cachewhy_collector.ingest.emitters import facts
+from cachewhy_collector.ingest.emitters.reader import SpanReader
 from cachewhy_collector.store.calls import call_id
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -30,6 +33,9 @@ _UNREADABLE = (
     DecodeError, json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError,
     RecursionError,
 )  # fmt: skip
+
+# Gives the reader of other emitters' spans, and is not called until one comes.
+GetReader = Callable[[], SpanReader]
 
 
 class Refusal(Exception):
@@ -44,49 +50,78 @@ class Batch(Struct):
     calls: list[tuple[Call, Outlines]] = []
     # The reason for each span that was rejected.
     rejected: list[str] = []
+    # By the id of the call, so that an import can send a span on as the same one.
+    span_ids: dict[str, bytes] = {}
 
 
 def too_large() -> Refusal:
     return Refusal(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.")
 
 
-def read(body: bytes, content_type: str, encoding: str) -> Batch:
-    """Spans that are not cachewhy's are accepted and ignored."""
+def read(body: bytes, content_type: str, encoding: str, others: GetReader) -> Batch:
+    return calls(_parse(_decompress(body, encoding), content_type), others)
+
+
+def calls(request: ExportTraceServiceRequest, others: GetReader) -> Batch:
+    """Spans that are not LLM calls are accepted and ignored."""
     batch = Batch()
-    for resource_spans in _parse(_decompress(body, encoding), content_type).resource_spans:
+    for resource_spans in request.resource_spans:
         resource = {"service.name": "unknown"} | _values(resource_spans.resource.attributes)
-        for span in (span for scope in resource_spans.scope_spans for span in scope.spans):
-            if codec.FORMAT in (attributes := _values(span.attributes)):
-                try:
-                    batch.calls.append(_call(span, resource | attributes))
-                except ValueError as error:
-                    batch.rejected.append(f"span {span.span_id.hex()[:32]}: {error}")
+        for scope, span in ((s.scope, x) for s in resource_spans.scope_spans for x in s.spans):
+            attributes = _values(span.attributes)
+            try:
+                if codec.FORMAT in attributes:
+                    fields = _place(span) | provenance.fields(attributes)
+                    batch.calls.append(codec.read(resource | attributes, **fields))
+                elif facts.is_llm_call(attributes):
+                    batch.calls.append(_other(others(), span, scope.name, resource | attributes))
+                else:
+                    continue
+                batch.span_ids[batch.calls[-1][0].id] = span.span_id
+            except ValueError as error:
+                batch.rejected.append(f"span {span.span_id.hex()[:32]}: {error}")
     return batch
 
 
-def _call(span: Span, attributes: dict[str, Any]) -> tuple[Call, Outlines]:
+def _other(
+    reader: SpanReader, span: Span, scope: str, attributes: dict[str, Any]
+) -> tuple[Call, Outlines]:
+    return reader.call(
+        attributes,
+        emitter=scope[:256] or "an unnamed emitter",
+        failed=span.status.code == Status.STATUS_CODE_ERROR,
+        dropped=span.dropped_attributes_count > 0,
+        **_place(span),
+    )
+
+
+def _place(span: Span) -> dict[str, Any]:
     start, end = span.start_time_unix_nano, span.end_time_unix_nano
     if (len(span.trace_id), len(span.span_id)) != (16, 8):
         raise ValueError("its trace id or span id has the wrong length")
     if not 0 < start < _LATEST_NS:
         raise ValueError("its start time is missing or impossible")
-    return codec.read(
-        attributes,
-        id=call_id(start, span.trace_id + span.span_id),
-        trace_id=span.trace_id.hex(),
-        started=start // 1000 / 1e6,
-        duration_seconds=(end - start) / 1e9 if end > start else None,
-    )
+    return {
+        "id": call_id(start, span.trace_id + span.span_id),
+        "trace_id": span.trace_id.hex(),
+        "started": start // 1000 / 1e6,
+        "duration_seconds": (end - start) / 1e9 if end > start else None,
+    }
 
 
 def _values(attributes: Iterable[KeyValue]) -> dict[str, Any]:
     """An empty string counts as absent."""
-    found = {}
-    for attribute in attributes:
-        kind = attribute.value.WhichOneof("value")
-        if kind in _SCALARS and (value := getattr(attribute.value, str(kind))) != "":
-            found[attribute.key] = value
-    return found
+    found = ((attribute.key, _value(attribute.value)) for attribute in attributes)
+    return {key: value for key, value in found if value not in (None, "")}
+
+
+def _value(value: AnyValue) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if kind == "kvlist_value":
+        return {pair.key: _value(pair.value) for pair in value.kvlist_value.values}
+    return getattr(value, str(kind)) if kind in _SCALARS else None
 
 
 def _decompress(body: bytes, encoding: str) -> bytes:
@@ -115,13 +150,30 @@ def _inflate(body: bytes) -> bytes:
     return plain
 
 
+def from_file(document: dict[str, Any]) -> ExportTraceServiceRequest:
+    """Also takes what protobuf's own printer and Tempo write, base64 ids and all."""
+    try:
+        export = {"resourceSpans": document.get("resourceSpans") or document.get("batches") or []}
+        for resource in export["resourceSpans"]:
+            for scope in resource.pop("instrumentationLibrarySpans", ()):  # Before OTLP 0.15.
+                scope["scope"] = scope.pop("instrumentationLibrary", None)
+                resource.setdefault("scopeSpans", []).append(scope)
+        return json_format.ParseDict(
+            _with_base64_ids(export, _from_either),
+            ExportTraceServiceRequest(),
+            ignore_unknown_fields=True,
+        )
+    except _UNREADABLE as error:
+        raise ValueError(f"The OTLP export is malformed: {error}"[:300]) from error
+
+
 def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     try:
         if content_type == PROTOBUF:
             request.ParseFromString(body)
         elif content_type == JSON:
-            document = _with_base64_ids(msgspec.json.decode(body, type=dict[str, Any]))
+            document = _with_base64_ids(msgspec.json.decode(body, type=dict[str, Any]), _from_hex)
             json_format.ParseDict(document, request, ignore_unknown_fields=True)
         else:
             raise Refusal(415, f"The content type must be {PROTOBUF} or {JSON}.")
@@ -130,7 +182,7 @@ def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
     return request
 
 
-def _with_base64_ids(document: dict[str, Any]) -> dict[str, Any]:
+def _with_base64_ids(document: dict[str, Any], decode: Callable[[Any], bytes]) -> dict[str, Any]:
     """OTLP writes ids in hex, which protobuf's parser would silently misread as base64."""
     for resource in document.get("resourceSpans") or ():
         for scope in resource.get("scopeSpans") or ():
@@ -138,7 +190,7 @@ def _with_base64_ids(document: dict[str, Any]) -> dict[str, Any]:
                 for unused in ("parentSpanId", "links", "events"):
                     span.pop(unused, None)
                 for field in ("traceId", "spanId"):
-                    span[field] = base64.b64encode(_from_hex(span.get(field))).decode()
+                    span[field] = base64.b64encode(decode(span.get(field))).decode()
     return document
 
 
@@ -147,3 +199,8 @@ def _from_hex(id: Any) -> bytes:
         return bytes.fromhex(id)
     except (TypeError, ValueError):
         return b""  # Rejects this span alone.
+
+
+def _from_either(id: Any) -> bytes:
+    # Neither 8 nor 16 bytes fill their last base64 group.
+    return base64.b64decode(id) if str(id).endswith("=") else _from_hex(id)

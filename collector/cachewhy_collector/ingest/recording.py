@@ -1,13 +1,8 @@
-"""Reads recordings: JSON Lines files with one HTTP exchange a line."""
+"""One recorded HTTP exchange: in our own format, or as a plain request and response."""
 
 import base64
-import codecs
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -16,28 +11,32 @@ from msgspec import Meta, Struct
 
 from cachewhy import formats
 from cachewhy.exchange import Exchange
+from cachewhy.formats.wire import Json
 
-
-class UnusableInput(Exception):
-    """Its message says what is wrong and what was expected."""
+Body = str | Json
+_EVENT = re.compile(rb"^(?:data|event)?:", re.MULTILINE)
+_OTHER_NAMES = {"request": "request_body", "response": "response_body", "timestamp": "time"}
+_ANTHROPIC_REPLY = re.compile(rb'"type": ?"(?:message|error)"|"input_tokens"')
+_CHAT_REPLY = re.compile(rb'"choices": ?\[|"prompt_tokens"|^\{\s*"error"')
 
 
 class Record(Struct, kw_only=True):
-    url: str
-    request_body: str | dict[str, Any]
+    url: str | None = None
+    request_body: Body
     request_headers: dict[str, str] | None = None
     status: int | None = None
-    response_body: str | dict[str, Any] | None = None
+    # A list holds the events of a stream.
+    response_body: Body | list[Json] | None = None
     response_body_base64: str | None = None
     response_headers: dict[str, str] | None = None
     time: datetime | None = None
-    duration: Annotated[float, Meta(ge=0)] | None = None
+    duration: Annotated[float, Meta(ge=0, le=10**6)] | None = None
     service: str | None = None
     release: str | None = None
     conversation: str | None = None
 
     def exchange(self) -> Exchange:
-        if formats.recognise(self.url) is None:
+        if self.url and formats.recognise(self.url) is None:
             raise ValueError(f"{urlsplit(self.url).path} is not an API that cachewhy reads")
         request, response = _bytes(self.request_body), _bytes(self.response_body or "")
         # A damaged body would otherwise pass for an empty prompt, or for a server without counts.
@@ -46,7 +45,7 @@ class Record(Struct, kw_only=True):
             _require_json("response_body", response)
         binary, time = self.response_body_base64, self.time
         return Exchange(
-            url=self.url,
+            url=self.url or _path(request, response),
             request_body=request,
             request_headers=_lower(self.request_headers),
             status=self.status,
@@ -58,32 +57,32 @@ class Record(Struct, kw_only=True):
         )
 
 
-_EVENT = re.compile(rb"^(?:data|event)?:", re.MULTILINE)
-_decoder = msgspec.json.Decoder(Record, strict=False)
+def parse(text: bytes) -> Record:
+    return of(msgspec.json.decode(text, type=Json))
 
 
-def lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each line that is not blank, with its number."""
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line := line.removeprefix(codecs.BOM_UTF8).strip():
-                    yield number, line
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise UnusableInput(f"Cannot read {path}: {reason}.") from error
+def of(fields: Json) -> Record:
+    """Raises ValueError, naming the field, if these are not a record's."""
+    renamed = {ours: fields[theirs] for theirs, ours in _OTHER_NAMES.items() if theirs in fields}
+    return msgspec.convert(renamed | fields, Record, strict=False)
 
 
-def parse(line: bytes) -> Record:
-    """Raises ValueError, naming the field, if the line is not a record."""
-    if line.startswith(b"["):
-        raise ValueError("A JSON array begins here: make JSON Lines of it with jq -c '.[]'")
-    try:
-        return _decoder.decode(line)
-    except msgspec.ValidationError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"The line is not one whole JSON object in UTF-8 ({error})") from error
+def _path(request: bytes, response: bytes) -> str:
+    """The path of the API that the bodies belong to."""
+    body = msgspec.json.decode(request, type=Json)
+    if "contents" in body:
+        model = str(body.get("model") or "").removeprefix("models/")
+        return f"/models/{model or 'unknown'}:generateContent"
+    if "modelId" in body:
+        return f"/model/{body['modelId']}/converse"
+    if "messages" not in body and "input" in body and b'"embedding"' not in response:
+        return "/responses"
+    # The two APIs that take messages count tokens differently, and only the response tells which.
+    if "messages" in body and _CHAT_REPLY.search(response):
+        return "/chat/completions"
+    if "messages" in body and _ANTHROPIC_REPLY.search(response):
+        return "/v1/messages"
+    raise ValueError("The bodies do not tell which API they belong to: add `url`")
 
 
 def _require_json(field: str, body: bytes) -> None:
@@ -93,7 +92,9 @@ def _require_json(field: str, body: bytes) -> None:
         raise ValueError(f"`{field}` is damaged ({error})") from error
 
 
-def _bytes(body: str | dict[str, Any]) -> bytes:
+def _bytes(body: Any) -> bytes:
+    if isinstance(body, list):
+        return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in body)
     return body.encode() if isinstance(body, str) else msgspec.json.encode(body)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, select
 from xxhash import xxh3_64_hexdigest
 
 from cachewhy.call import Call, Prompt
@@ -87,7 +87,11 @@ def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], to
         for key, body in own.items()
     ]
     upsert(connection, PIECE, used)
-    minutes = {(call.service, minute_of(call.id)) for call, _ in arrived}
+    mark_dirty(connection, [call for call, _ in arrived])
+
+
+def mark_dirty(connection: Connection, calls: Sequence[Call]) -> None:
+    minutes = {(call.service, minute_of(call.id)) for call in calls}
     dirty = [{"service": s, "minute": m, "until": m + HORIZON_MINUTES} for s, m in minutes]
     insert_new(connection, DIRTY, dirty)
 
@@ -112,6 +116,10 @@ def load(source: Pieces, statement: Select[Any]) -> list[Diagnosed]:
         )
         for row, body, prompt in zip(rows, bodies, prompts, strict=True)
     ]
+
+
+def without_prompt(row: RowMapping) -> Call:
+    return replace(_decode_body(row["body"]).call, **{name: row[name] for name in _COLUMNS})
 
 
 def save_verdicts(connection: Connection, judged: Sequence[tuple[Call, Verdict]]) -> None:

@@ -210,6 +210,15 @@ class ReviewRow(SQLModel, table=True):
     failed: bool
 
 
+class HashKeyRow(SQLModel, table=True):
+    """The one key under which collectors hash the prompts in other emitters' spans."""
+
+    __tablename__ = "hash_key"
+
+    id: int = _key()
+    secret: bytes
+
+
 def table(row: type[SQLModel]) -> Table:
     return SQLModel.metadata.tables[str(row.__tablename__)]
 
@@ -228,3 +237,4 @@ ASIDE = table(AsideRow)
 DROPPED = table(DroppedRow)
 MARK = table(MarkRow)
 REVIEW = table(ReviewRow)
+HASH_KEY = table(HashKeyRow)

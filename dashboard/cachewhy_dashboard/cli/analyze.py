@@ -24,7 +24,10 @@ def _rate(value: str) -> float:
 
 
 def analyze(
-    files: Annotated[list[Path], typer.Argument(help="Recordings: JSON Lines, or gzipped.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="JSON Lines, HAR or OTLP/JSON: files, folders, or - for stdin."),
+    ],
     before: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Compare with this earlier recording. Repeatable."),
@@ -48,22 +51,23 @@ def analyze(
 ) -> None:
     """Explain the cache misses in recorded traffic."""
     from cachewhy_collector import analysis
-    from cachewhy_collector.ingest.recording import UnusableInput
+    from cachewhy_collector.ingest.files import UnusableInput
     from cachewhy_dashboard.reports import markdown, terminal
     from cachewhy_dashboard.reports.comparison import compare
     from cachewhy_dashboard.reports.contents import contents
     from cachewhy_dashboard.reports.gates import judge
+    from cachewhy_dashboard.reports.progress import Progress
 
     if as_json and as_markdown:
         fail("Give --json or --markdown, not both.")
     cache_rules = load_rules(rules)
     try:
-        report = analysis.analyze(files, capture, cache_rules)
-        compared = (
-            compare(analysis.analyze(before, capture, cache_rules), report) if before else None
-        )
+        with Progress() as progress:
+            report = analysis.analyze(files, capture, cache_rules, progress)
+            earlier = analysis.analyze(before, capture, cache_rules, progress) if before else None
     except UnusableInput as error:
         fail(printable(str(error)))
+    compared = compare(earlier, report) if earlier else None
     gates = judge(report, min_hit_rate, fail_on or [])
 
     if as_json:

@@ -47,6 +47,7 @@ def left_out(totals: Totals) -> str:
     """What the figures cannot speak for, if anything."""
     gaps = [
         (totals.unreported_calls, "call", "without usable cache counts"),
+        (totals.promptless_calls, "call", "whose span lacks the whole prompt"),
         (totals.skipped_records, "record", "that could not be read"),
     ]
     return " and ".join(f"{counted(count, noun)} {why}" for count, noun, why in gaps if count)

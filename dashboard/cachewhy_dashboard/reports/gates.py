@@ -44,4 +44,6 @@ def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:
         return Gate(False, f"{counted(count, 'call')} had the cause “{cause}”")
     if not totals.judged_calls and cause not in UNJUDGED:
         return Gate(False, f"no call has usable cache counts, so “{cause}” cannot be ruled out")
+    if totals.loss is None and cause not in UNJUDGED:
+        return Gate(False, f"no span has a whole prompt, so “{cause}” cannot be ruled out")
     return Gate(True, f"no call had the cause “{cause}”")

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from cachewhy.call import Unseen
 from cachewhy_collector.analysis import Report
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.verdict import Cause
 
 UNJUDGED = (Cause.UNREPORTED, Cause.FAILED)
+_NO_PROMPT = frozenset({Unseen.PROMPT, Unseen.WHOLE_PROMPT})
 
 
 class Loss(Struct):
@@ -34,6 +36,8 @@ class Totals(Struct, kw_only=True):
     # Calls whose counts say whether they hit.
     judged_calls: int
     unreported_calls: int
+    # Judged calls that count in the hit rate, though what they lost is unknown.
+    promptless_calls: int
     skipped_records: int
     # Of the judged calls.
     prompt_tokens: int
@@ -46,6 +50,7 @@ class Totals(Struct, kw_only=True):
         judged = [call for call in report.calls if call.cause not in UNJUDGED]
         prompt = sum(call.prompt_tokens or 0 for call in judged)
         read = sum(call.cache_read_tokens or 0 for call in judged)
+        promptless = sum(not _NO_PROMPT.isdisjoint(call.unseen) for call in judged)
         loss = Loss.of(report.findings)
         # A loss that is charged to no finding has no price either.
         unclaimed = sum(call.lost_tokens for call in report.calls) - loss.tokens
@@ -56,8 +61,9 @@ class Totals(Struct, kw_only=True):
             calls=len(report.calls),
             judged_calls=len(judged),
             unreported_calls=sum(call.cause is Cause.UNREPORTED for call in report.calls),
+            promptless_calls=promptless,
             skipped_records=len(report.skipped),
             prompt_tokens=prompt,
             hit_rate=read / prompt if prompt else None,
-            loss=loss if judged else None,
+            loss=loss if len(judged) > promptless else None,
         )

@@ -1,0 +1,1 @@
+"""Other emitters' spans: OpenTelemetry's GenAI conventions, OpenInference and OpenLLMetry."""

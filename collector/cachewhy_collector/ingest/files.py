@@ -1,0 +1,136 @@
+"""Finds files, and reads the JSON values in them with the lines on which they start."""
+
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+STANDARD_INPUT = Path("-")
+_NAME = re.compile(r"\.(json|jsonl|ndjson|har)(\.gz)?$", re.IGNORECASE)
+_GZIP = b"\x1f\x8b"
+_BOM = b"\xef\xbb\xbf"
+# The first line of an array, or of an object that goes on over several lines.
+_OPENS_DOCUMENT = re.compile(rb"\[\s*(\{|$)|\{(.*[{\[,])?$")
+_ARCHIVE = re.compile(rb'\{\s*"log"\s*:')
+_VALUE = re.compile(r"\S")
+
+
+class UnusableInput(Exception):
+    """Its message says what is wrong and what was expected."""
+
+
+class Item(Struct):
+    """A line, an element of an array, or an entry of an archive. Or why it could not be read."""
+
+    line: int
+    value: Any = None
+    error: str | None = None
+
+
+class _Log(Struct):
+    entries: list[Raw]
+
+
+class _Archive(Struct):
+    log: _Log
+
+
+def found(paths: Sequence[Path]) -> list[Path]:
+    """Each file once. A folder stands for the files in and below it, by name and number."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        for file in _within(path) if path.is_dir() else [path]:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def items(path: Path) -> Iterator[Item]:
+    try:
+        with ExitStack() as stack:
+            raw = (
+                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+            )
+            file = io.BufferedReader(raw)  # type: ignore[type-var]
+            stack.callback(file.detach)
+            is_packed = file.peek(2).startswith(_GZIP)
+            yield from _items(gzip.GzipFile(fileobj=file) if is_packed else file)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UnusableInput(f"Cannot read {path}: {reason}.") from error
+
+
+def _within(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in folder.rglob("*")
+        if _NAME.search(file.name)
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and file.is_file()
+    ]
+    if not files:
+        raise UnusableInput(f"{folder} holds no .jsonl, .ndjson, .json or .har file.")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def _items(file: Iterable[bytes]) -> Iterator[Item]:
+    lines, is_first = enumerate(file, 1), True
+    for number, whole in lines:
+        if not (line := whole.removeprefix(_BOM).strip()):
+            continue
+        if is_first and _OPENS_DOCUMENT.match(line):
+            yield from _documents(b"".join([line, b"\n", *(rest for _, rest in lines)]), number)
+        else:
+            yield from _split(line, number)
+        is_first = False
+
+
+def _documents(data: bytes, line: int) -> Iterator[Item]:
+    """Values that span lines, one after another. Nothing behind a broken one can be trusted."""
+    try:
+        text, end, first = data.decode(), 0, line
+        while begins := _VALUE.search(text, end):
+            line += text.count("\n", end, begins.start())
+            _, end = json.JSONDecoder().raw_decode(text, begins.start())
+            yield from _split(text[begins.start() : end].encode(), line)
+            line += text.count("\n", begins.start(), end)
+    except json.JSONDecodeError as error:
+        yield Item(first + error.lineno - 1, error=f"The JSON is broken here ({error.msg})")
+    except (UnicodeDecodeError, RecursionError) as error:
+        yield Item(line, error=f"The file is not one whole JSON object in UTF-8 ({error})")
+
+
+def _split(data: bytes, line: int) -> Iterator[Item]:
+    try:
+        parts, position = _parts(data), 0
+    except (ValueError, RecursionError) as error:
+        yield _unreadable(line, error)
+        return
+    for part in parts:
+        start = data.find(part, position)
+        line += data.count(b"\n", position, start)
+        try:
+            yield Item(line, msgspec.json.decode(part))
+        except (ValueError, RecursionError) as error:
+            yield _unreadable(line, error)
+        line, position = line + part.count(b"\n"), start + len(part)
+
+
+def _parts(data: bytes) -> Iterable[bytes]:
+    if data.startswith(b"["):
+        return map(bytes, msgspec.json.decode(data, type=list[Raw]))
+    if _ARCHIVE.match(data):
+        return map(bytes, msgspec.json.decode(data, type=_Archive).log.entries)
+    return [data]
+
+
+def _unreadable(line: int, error: Exception) -> Item:
+    return Item(line, error=f"The line is not one whole JSON object in UTF-8 ({error})")

@@ -1,0 +1,45 @@
+"""What a collector does about records that are not the SDK's: it hashes them and counts once."""
+
+import os
+from collections.abc import Sequence
+
+from cachewhy.call import Call
+from cachewhy_collector.ingest import twins
+from cachewhy_collector.ingest.emitters.reader import SpanReader
+from cachewhy_collector.ingest.names import Shown
+from cachewhy_collector.store import duplicates, hash_key
+from cachewhy_collector.store.database import Database
+
+STORE_HEADINGS = "CACHEWHY_STORE_HEADINGS"
+
+
+class Others:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._reader: SpanReader | None = None
+        asked = os.environ.get(STORE_HEADINGS, "").strip().lower() in ("1", "true", "yes")
+        self._shown = Shown.HEADINGS if asked else Shown.TOOL_NAMES
+
+    def reader(self) -> SpanReader:
+        if self._reader is None:
+            with self._database.write() as connection:
+                key = hash_key.made(connection)
+            self._reader = SpanReader(key, self._shown)
+        return self._reader
+
+    def count_once(self, saved: Sequence[Call]) -> None:
+        """Removes the lesser of any twins that these calls have.
+
+        It runs after their commit, so that of two collectors the later one sees both twins.
+        """
+        if any(call.emitter for call in saved):
+            self.reader()
+        with self._database.read() as connection:
+            # The key shows that another emitter was ever seen, which spares most sites the search.
+            if hash_key.kept(connection) is None:
+                return
+            ever = {call.trace_id for call in saved if call.emitter == twins.RECORDING}
+            related = duplicates.related(connection, saved, twins.WINDOW_SECONDS, ever)
+        if redundant := twins.redundant(related):
+            with self._database.write() as connection:
+                duplicates.remove(connection, [related[position] for position in redundant])

@@ -1,0 +1,53 @@
+"""Finds the stored calls that may be one and the same, and removes those that are."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
+
+from cachewhy.call import Call
+from cachewhy_collector.store import calls
+from cachewhy_collector.store.calls import first_id, minute_of
+from cachewhy_collector.store.tables import CALL, VERDICT
+
+_IDS_AT_ONCE = 500
+
+
+def related(
+    connection: Connection, saved: Sequence[Call], seconds: int, ever: Collection[str | None]
+) -> list[Call]:
+    """Calls of any service, without their prompts, that share a trace or a response with these.
+
+    They started within `seconds` of them, or else are of the traces in `ever`.
+    """
+    minutes, margin = [minute_of(call.id) for call in saved], seconds // 60 + 1
+    near = CALL.c.id.between(first_id(min(minutes) - margin), first_id(max(minutes) + margin))
+    traces = {call.trace_id for call in saved}.difference(ever)
+    responses = {call.response_id for call in saved}
+    searches = [
+        *_among(CALL.c.trace_id, ever),
+        *(near & search for search in _among(CALL.c.trace_id, traces)),
+        *(near & search for search in _among(CALL.c.response_id, responses)),
+    ]
+    rows = {
+        (row["service"], row["id"]): row
+        for search in searches
+        for row in connection.execute(select(CALL).where(search)).mappings()
+    }
+    return [calls.without_prompt(rows[key]) for key in sorted(rows)]
+
+
+def remove(connection: Connection, removed: Sequence[Call]) -> None:
+    """Their minutes are diagnosed again, as if they had never come."""
+    keys = [{"s": s, "i": id} for s, id in sorted((call.service, call.id) for call in removed)]
+    for table, id in ((CALL, CALL.c.id), (VERDICT, VERDICT.c.call_id)):
+        own = table.c.service == bindparam("s"), id == bindparam("i")
+        connection.execute(delete(table).where(*own), keys)
+    calls.mark_dirty(connection, removed)
+
+
+def _among(
+    column: ColumnElement[str], values: Collection[str | None]
+) -> Iterator[ColumnElement[bool]]:
+    known = sorted(filter(None, values))
+    for start in range(0, len(known), _IDS_AT_ONCE):
+        yield column.in_(known[start : start + _IDS_AT_ONCE])
