@@ -19,6 +19,11 @@ class Shop:
         self._provider = SimulatedProvider(PrefixCache(128, 1024))
 
     def run(self, release, conversations, drifting):
+        records = self.records(release, conversations, drifting)
+        self.collector.send(spans_of(records, capture=Capture.TEXT))
+        return self.standing()
+
+    def records(self, release, conversations, drifting):
         records = []
         for _ in range(conversations):
             history = []
@@ -32,8 +37,7 @@ class Shop:
                 record = {"url": URL, "request_body": body, "response_body": response}
                 records.append(record | {"time": self.now, "release": release})
                 history.append({"role": "assistant", "content": f"Answer {self.now}. " * 40})
-        self.collector.send(spans_of(records, capture=Capture.TEXT))
-        return self.standing()
+        return records
 
     def standing(self):
         [self.finding] = self.collector.settle().findings()
@@ -81,3 +85,12 @@ def test_an_ignored_finding_leaves_the_plan(shop):
     shop.mark(reviews.set_ignored, True)
 
     assert (shop.standing().state, shop.plan.steps) == ("ignored", [])
+
+
+def test_a_loss_on_a_prefix_cache_is_drift_even_while_its_outline_is_missing(tmp_path):
+    shop = Shop(tmp_path / "cachewhy.db")
+    shop.collector.send(spans_of(shop.records("1", 1, drifting=True))[1:])
+
+    causes = [stored.verdict.cause for stored in shop.collector.settle().calls()]
+
+    assert (causes[1:], shop.collector.findings()) == (["drift"] * 6, [])

@@ -55,7 +55,13 @@ class Inquiry:
     def _read_past(self, change: Blame) -> bool:
         """The cache served far more than what lies ahead of the change."""
         unread = (self.entry.call.usage.prompt_tokens or 0) - self.entry.read
-        return unread < 0.6 * self.entry.tokens_in(self.entry.size - change.offset)
+        # Without an outline, the change may be anywhere in its segment.
+        ahead = (
+            change.offset
+            if self.base.attributed
+            else self.entry.bytes_between(0, change.segment + 1)
+        )
+        return unread < 0.6 * self.entry.tokens_in(self.entry.size - ahead)
 
     def _drift(self) -> Outcome | None:
         expected, entry, earlier = self.expected, self.entry, self.earlier
