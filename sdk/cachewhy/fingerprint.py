@@ -48,9 +48,14 @@ class Fingerprinter:
 
     def __init__(self, key: bytes, capture: Capture, code: CodeIndex | None = None) -> None:
         self._hasher = Hasher(key)
-        self._outliner = Outliner(self._hasher, capture, code)
-        self._parts: Memo[tuple[Reader, int], _Part] = Memo(_REMEMBERED_BYTES)
+        self._capture, self._code = capture, code
+        self._start_over()
         self._system_before: Memo[int, list[str]] = Memo(_REMEMBERED_BYTES)
+
+    def _start_over(self) -> None:
+        self._generation = self._code.generation if self._code else 0
+        self._outliner = Outliner(self._hasher, self._capture, self._code)
+        self._parts: Memo[tuple[Reader, int], _Part] = Memo(_REMEMBERED_BYTES)
 
     def call(self, exchange: Exchange, **fields: Any) -> tuple[Call, dict[int, Outline]]:
         """The call, with `fields` set, and its segments' outlines.
@@ -60,6 +65,8 @@ class Fingerprinter:
         format, url = formats.recognise(exchange.url), urlsplit(exchange.url)
         if format is None:
             raise ValueError(f"{url.path} is not the path of an LLM API that cachewhy reads")
+        if self._code and self._code.generation != self._generation:
+            self._start_over()  # Remembered outlines may lack names that can now be found.
         try:
             request = format.read_request(exchange)
             parts = [self._part(reader, raw) for reader, raw in request.parts]
@@ -97,14 +104,12 @@ class Fingerprinter:
         key = (reader, xxh3_64_intdigest(memoryview(raw)))
         if known := self._parts.get(key):
             return known
-        part, deferrals = _Part(), self._outliner.deferrals
+        part = _Part()
         for block in reader(msgspec.json.decode(raw)):
             if isinstance(block, Mark):
                 part.markers.append(Marker(len(part.hashes), block.ttl_seconds))
             else:
                 self._add(part, block)
-        if deferrals != self._outliner.deferrals:
-            return part
         # Outlines take several times the memory of their text, and other parts next to none.
         return self._parts.put(key, part, 500 + (3 * len(raw) if part.outlines else 0))
 

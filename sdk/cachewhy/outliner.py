@@ -28,12 +28,8 @@ class Outliner:
         self._capture = capture
         self._code = None if capture is Capture.HASHES else code
         self._splitter = Splitter()
+        self._seen_lines: Memo[tuple[int, tuple[Location, ...]], Line] = Memo(_REMEMBERED_LINES)
         self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
-
-    @property
-    def deferrals(self) -> int:
-        """Rises whenever an outline lacks a name or location that a later one may have."""
-        return self._code.deferrals if self._code else 0
 
     def outline(self, block: Block) -> Outline:
         if block.kind in (Kind.TOOL, Kind.TOOL_CALL):
@@ -51,7 +47,6 @@ class Outliner:
         seen_as = xxh3_64_intdigest(identity.encode(errors="replace"))
         if known := self._sections.get(seen_as):
             return known
-        deferrals = self.deferrals
         key, name = self._identify(passage, block)
         parent_key, parent_name = self._title(passage.titles[:-1])
         section = Section(
@@ -66,8 +61,6 @@ class Outliner:
             parent_name=None if passage.declaration else parent_name,
             fix_class=passage.declaration.fix_class if passage.declaration else None,
         )
-        if deferrals != self.deferrals:
-            return section
         return self._sections.put(seen_as, section, len(section.lines) + 1)
 
     def _identify(self, passage: Passage, block: Block) -> tuple[int, str | None]:
@@ -96,13 +89,23 @@ class Outliner:
     def _lines(self, lines: list[str], kind: Kind) -> tuple[Line, ...]:
         if len(lines) > MAX_LINES:
             lines = [*lines[: MAX_LINES - 1], "\n".join(lines[MAX_LINES - 1 :])]
-        # The model writes tool calls, so no line of the application did.
-        code = None if kind is Kind.TOOL_CALL else self._code
-        places = code.locate(lines) if code else [()] * len(lines)
-        return tuple(map(self._line, lines, places))
+        # The model writes tool calls, so they have no key to name and no line of code.
+        if kind is Kind.TOOL_CALL:
+            return tuple(self._line(line, (), None) for line in lines)
+        places = self._code.locate(lines) if self._code else [()] * len(lines)
+        return tuple(map(self._known_line, lines, places))
 
-    def _line(self, line: str, locations: tuple[Location, ...]) -> Line:
-        short, (shape, found), key = self._hasher.short, values.mask(line), key_of(line)
+    def _known_line(self, line: str, locations: tuple[Location, ...]) -> Line:
+        """Most lines of a section that changed are as they were."""
+        seen_as = hash(line), locations
+        if known := self._seen_lines.get(seen_as):
+            return known
+        key = key_of(line)
+        made = self._line(line, locations, self._name(line.strip(), key) if key else None)
+        return self._seen_lines.put(seen_as, made)
+
+    def _line(self, line: str, locations: tuple[Location, ...], name: str | None) -> Line:
+        short, (shape, found) = self._hasher.short, values.mask(line)
         return Line(
             hash=short(line),
             size=len(line.encode()) + 1,
@@ -110,6 +113,6 @@ class Outliner:
             bag=short(values.bag(line)),
             values={kind.value: short(value) for kind, value in found.items()},
             locations=locations,
-            name=self._name(line.strip(), key) if key else None,
+            name=name,
             text=line[:_MAX_TEXT_CHARACTERS] if self._capture is Capture.TEXT else None,
         )

@@ -16,12 +16,15 @@ class CodeIndex:
 
     def __init__(self) -> None:
         self._catalog = Catalog()
-        # How often an answer was left out because the batch's time for reading code had run out.
-        self.deferrals = 0
+        # Rises when answers that there was no time for may have become known.
+        self.generation = 0
+        self._deferred = False
 
     def refresh(self) -> None:
         """Take in the modules imported since the last refresh."""
         self._catalog.refresh()
+        self.generation += self._deferred
+        self._deferred = False
 
     def name(self, line: str, title: str) -> str | None:
         """What may be shown for `title`, a heading, tag or key that stands in `line`.
@@ -34,7 +37,7 @@ class CodeIndex:
                 return title
             names = [p.fixed_text(line, title) for p in self._catalog.matching(line) if p.nameable]
         except Unread:
-            self.deferrals += 1
+            self._deferred = True
             return None
         if title in names:
             return title
@@ -46,7 +49,7 @@ class CodeIndex:
             if self._catalog.covers_application:
                 found = Locator(self._catalog).locate([line.strip() for line in lines])
                 return [_locations(patterns) if patterns else () for patterns in found]
-        self.deferrals += 1
+        self._deferred = True
         return [() for _ in lines]
 
 
