@@ -60,7 +60,7 @@ def analyze(
     """Treats the files as one stream of traffic. Raises UnusableInput if it is empty."""
     rules = rules or Rules()
     read = traffic.read(
-        paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("Read", n, None)
+        paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("read", n, None)
     )
     recorded = [
         replace(record, call=replace(record.call, id=f"{number:09}"))
@@ -72,7 +72,7 @@ def analyze(
     verdicts = {}
     for call in calls:
         verdicts[call.id] = diagnosers[call.service].diagnose(call)
-        progress("Diagnosed", len(verdicts), len(calls))
+        progress("diagnosed", len(verdicts), len(calls))
     found = _findings(calls, verdicts, rules)
     plans = (_plan(service, calls, verdicts, found, rules) for service in sorted(diagnosers))
     return Report(

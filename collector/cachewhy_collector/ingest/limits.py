@@ -15,7 +15,7 @@ MAX_ID_BYTES = 2000
 # The start of 2020. A sender that confuses its units lands in 1970.
 _EARLIEST = 1_577_836_800
 _NAMES = ("service", "environment", "release", "model", "response_model", "host", "format")
-_IDS = ("conversation", "response_id", "previous_response_id", "key_id", "sender")
+_IDS = ("conversation", "response_id", "previous_response_id", "key_id", "sender", "emitter")
 _CODES = ("error", "provider_diagnosis")
 _MAX_BYTES = dict.fromkeys(_NAMES, MAX_NAME_BYTES) | dict.fromkeys(_IDS + _CODES, MAX_ID_BYTES)
 

@@ -86,9 +86,12 @@ def calls(request: ExportTraceServiceRequest, others: GetReader) -> Batch:
 def _other(
     reader: SpanReader, span: Span, scope: str, attributes: dict[str, Any]
 ) -> tuple[Call, Outlines]:
+    # One scope may wrap a call in several spans, which their names tell apart.
+    layer = span.name.partition(" ")[0][:64]
     return reader.call(
         attributes,
-        emitter=scope[:256] or "an unnamed emitter",
+        scope,
+        emitter=f"{scope[:128] or 'an unnamed scope'} ({layer})",
         failed=span.status.code == Status.STATUS_CODE_ERROR,
         dropped=span.dropped_attributes_count > 0,
         **_place(span),

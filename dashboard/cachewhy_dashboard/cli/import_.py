@@ -46,8 +46,8 @@ def import_(
     key, shown = hash_key.load(settings), Shown.HEADINGS if names else Shown.NOTHING
     try:
         with Progress() as progress:
-            read = traffic.read(files, key, shown, partial(progress, "Read"))
-            sent = partial(progress, "Sent", total=len(read.records))
+            read = traffic.read(files, key, shown, partial(progress, "read"))
+            sent = partial(progress, "sent", total=len(read.records))
             receipt = sender.send(read, settings, service, sent)
     except (UnusableInput, sender.Undeliverable) as error:
         fail(printable(str(error)))

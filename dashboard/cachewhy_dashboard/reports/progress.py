@@ -26,7 +26,7 @@ class Progress:
     def __call__(self, verb: str, done: int, total: int | None = None) -> None:
         if (now := monotonic()) < self._due:
             return
-        line = f"{verb} {done:,}{f' of {total:,}' if total else ''} calls"
+        line = f"Calls {verb}: {done:,}{f' of {total:,}' if total else ''}"
         if self._on_terminal:
             self._due, self._width = now + _TERMINAL_PAUSE_SECONDS, max(self._width, len(line))
             print(f"\r{line:{self._width}}", end="", file=sys.stderr, flush=True)

@@ -30,9 +30,9 @@ class Incomplete(ValueError):
     """The span holds only a part of the prompt."""
 
 
-def as_sent(attributes: Attributes, emitter: str) -> Exchange | None:
+def as_sent(attributes: Attributes, scope: str) -> Exchange | None:
     """The very bodies, markers and settings included, which OpenInference keeps for two clients."""
-    if not (client := _CLIENT_INSTRUMENTATION.search(emitter)):
+    if not (client := _CLIENT_INSTRUMENTATION.search(scope)):
         return None
     request = str(attributes.get("input.value", "")).encode()
     try:

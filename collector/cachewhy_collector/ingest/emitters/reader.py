@@ -9,6 +9,7 @@ from xxhash import xxh32_hexdigest
 from cachewhy.call import Caching, Call, Unseen, Usage
 from cachewhy.exchange import Exchange
 from cachewhy.fingerprint import Fingerprinter
+from cachewhy.formats import openai_chat
 from cachewhy.formats.wire import first
 from cachewhy.outline import Outlines
 from cachewhy_collector.ingest.emitters import facts, prompts
@@ -26,28 +27,25 @@ class SpanReader:
         self._lock = Lock()
 
     def call(
-        self, attributes: Attributes, emitter: str, *, failed: bool, dropped: bool, **fields: Any
+        self, attributes: Attributes, scope: str, *, failed: bool, dropped: bool, **fields: Any
     ) -> tuple[Call, Outlines]:
         """The call, with `fields` set. Raises ValueError if its counts are malformed."""
         reported = facts.usage(attributes)
-        call, outlines = self._content(attributes, emitter, dropped)
+        call, outlines = self._content(attributes, scope, dropped)
         # Emitters render one prompt differently, so a call is compared only with its own kind.
-        rendering = xxh32_hexdigest(f"{emitter} {Unseen.CACHING in call.unseen}".encode())
+        rendering = xxh32_hexdigest(f"{scope} {Unseen.CACHING in call.unseen}".encode())
         return replace(
             call,
             **(facts.fields(attributes, failed=failed) | fields),
-            emitter=emitter,
             key_id=f"{call.key_id}-{rendering}",
             usage=Usage(*map(first, astuple(reported), astuple(call.usage))),
             # They depend on which spans came before, and no verdict may.
             echoes=(),
         ), outlines
 
-    def _content(
-        self, attributes: Attributes, emitter: str, dropped: bool
-    ) -> tuple[Call, Outlines]:
+    def _content(self, attributes: Attributes, scope: str, dropped: bool) -> tuple[Call, Outlines]:
         try:
-            if exchange := prompts.as_sent(attributes, emitter):
+            if exchange := prompts.as_sent(attributes, scope):
                 return self._fingerprint(exchange)
             if exchange := prompts.rebuilt(attributes, dropped=dropped):
                 call, outlines = self._fingerprint(exchange)
@@ -55,7 +53,7 @@ class SpanReader:
             gap = Unseen.WHOLE_PROMPT if dropped else Unseen.PROMPT
         except _MALFORMED:
             gap = Unseen.WHOLE_PROMPT
-        return Call(unseen=(gap, Unseen.CACHING)), Outlines()
+        return Call(format=openai_chat.NAME, unseen=(gap, Unseen.CACHING)), Outlines()
 
     def _fingerprint(self, exchange: Exchange) -> tuple[Call, Outlines]:
         with self._lock:
