@@ -92,3 +92,25 @@ def test_a_script_that_has_ended_is_still_found_to_be_the_application(run_progra
     )
 
     assert done.printed.startswith("program.py:")
+
+
+def test_a_name_that_there_was_no_time_to_find_comes_with_a_later_batch(run_program):
+    done = run_program(
+        """
+        import json
+        from cachewhy.code import CodeIndex, catalog
+        from cachewhy.exchange import Exchange
+        from cachewhy.fingerprint import Fingerprinter
+        from cachewhy.outline import Capture
+
+        body = json.dumps({"messages": [{"role": "system", "content": "## House rules"}]}).encode()
+        index = CodeIndex()
+        fingerprinter = Fingerprinter(b"key", Capture.NAMES, index)
+        for catalog._PARSE_SECONDS in (-1, 60):
+            index.refresh()
+            _, outlines = fingerprinter.call(Exchange(url="/chat/completions", request_body=body))
+            print(*(section.name for outline in outlines.values() for section in outline))
+        """
+    )
+
+    assert done.printed.splitlines() == ["None", "House rules"]

@@ -23,7 +23,7 @@ class CodeIndex:
     def refresh(self) -> None:
         """Take in the modules imported since the last refresh."""
         self._catalog.refresh()
-        self.generation += self._deferred
+        self.generation += self._deferred and not self._catalog.full
         self._deferred = False
 
     def name(self, line: str, title: str) -> str | None:

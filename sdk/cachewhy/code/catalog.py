@@ -58,6 +58,10 @@ class Catalog:
     def covers_application(self) -> bool:
         return not self._waiting or bool(self._waiting[0][0].library)
 
+    @property
+    def full(self) -> bool:
+        return len(self._documents) > _MOST_PATTERNS
+
     def matching(self, line: str) -> list[Pattern]:
         """The distinct patterns that match `line`."""
         keys = keys_of_line(line)
@@ -107,7 +111,7 @@ class Catalog:
         if digest not in self._skimmed:
             return
         account = bool(self._skimmed[digest].library)
-        if self._spent_seconds[account] > _PARSE_SECONDS or len(self._documents) > _MOST_PATTERNS:
+        if self._spent_seconds[account] > _PARSE_SECONDS or self.full:
             raise Unread
         started = time.thread_time()
         module = self._skimmed.pop(digest)
