@@ -160,7 +160,7 @@ def test_a_marker_that_moves_inside_saved_blocks_is_not_drift(collector):
 def test_markers_that_were_not_recorded_are_not_called_absent(collector):
     send(collector, [span(conventions(n, RULES, 0, CLAUDE) | {WRITE: 0}, n) for n in range(2)])
     assert verdicts(collector)[1].cause == "provider"
-    assert "no cache markers" in verdicts(collector)[1].evidence
+    assert "does not record markers" in verdicts(collector)[1].evidence
 
 
 def test_a_clock_in_a_shared_prompt_is_found_without_knowing_the_markers(collector):

@@ -41,7 +41,7 @@ def unexplained(entry: Entry, earlier: Entry, rule: Rule, changed: bool) -> str:
     if not entry.shows_caching:
         return (
             "The cache did not serve the prefix, and the recorded prompt does not say why. "
-            "The span has no cache markers, lifetimes or settings: cachewhy.instrument() adds them."
+            "The span does not record markers, lifetimes or settings: cachewhy.instrument() does."
         )
     ruled_out = ["a change at that point" if changed else "drift", "settings", "route"]
     if rule.style == "marker":
