@@ -1,4 +1,5 @@
 import json
+from uuid import uuid4
 
 import pytest
 from google.protobuf.json_format import ParseDict
@@ -170,6 +171,14 @@ def test_a_clock_in_a_shared_prompt_is_found_without_knowing_the_markers(collect
         return span(attributes | {"gen_ai.input.messages": json.dumps(question)}, number)
 
     assert verdicts(send(collector, [opening(1), opening(2)]))[1].cause == "drift"
+
+
+def test_advice_does_not_count_markers_that_were_not_recorded(collector):
+    systems = [f"Request {uuid4()}\n{RULES}" for _ in range(2)]
+    spans = [span(conventions(n, systems[n], 0, CLAUDE) | {WRITE: 2048}, n) for n in range(2)]
+    [finding] = send(collector, spans).settle().findings()
+    assert finding.fix == "attach"
+    assert not any("markers left" in note for note in finding.advice.notes)
 
 
 @pytest.mark.parametrize(("systems", "cause"), [(ROSTERS, "drift"), ([RULES] * 2, "expired")])

@@ -121,7 +121,8 @@ def _notes(fix: Fix, example: Example, rule: Rule) -> list[str]:
             notes.append("On this cache, text at the very end of a request is harmless to drop.")
         elif rule.style == "marker":
             notes.append("On this cache, text may be dropped again only behind the last marker.")
-    if fix in (Fix.PLACE_MARKER, Fix.PIN, Fix.ATTACH) and rule.max_markers:
-        left = rule.max_markers - example.markers - rule.implicit_marker
+    markers = example.markers
+    if fix in (Fix.PLACE_MARKER, Fix.PIN, Fix.ATTACH) and rule.max_markers and markers is not None:
+        left = rule.max_markers - markers - rule.implicit_marker
         notes.append(f"The request has {max(left, 0)} of its {rule.max_markers} markers left.")
     return notes

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from cachewhy.call import Call
+from cachewhy.call import Call, Unseen
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
 
 
@@ -16,7 +16,8 @@ class Example(Struct):
     format: str
     host: str
     model: str
-    markers: int
+    # None if the call's record does not show them.
+    markers: int | None
     evidence: str
     blame: Blame
 
@@ -55,7 +56,8 @@ def finding_id(service: str, cause: Cause, source: str) -> str:
 
 
 def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[Tally]:
-    where = call.id, call.format, call.host, call.served_model, len(call.caching.markers)
+    markers = None if Unseen.CACHING in call.unseen else len(call.caching.markers)
+    where = call.id, call.format, call.host, call.served_model, markers
     for blame in verdict.blames():
         yield Tally(
             finding=finding_id(call.service, verdict.cause, blame.source),
