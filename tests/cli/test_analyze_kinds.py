@@ -126,8 +126,9 @@ def test_standard_input_is_read(pack):
 
 def test_a_file_without_calls_is_listed_beside_one_with_calls(analyze):
     Path("empty.har").write_text('{"log": {"entries": []}}')
-    [skipped] = json.loads(analyze(healthy(), "empty.har", "--json").out)["skipped"]
-    assert skipped["file"] == "empty.har"
+    result = analyze(healthy(), "empty.har", "--json")
+    assert [skipped["file"] for skipped in json.loads(result.out)["skipped"]] == ["empty.har"]
+    assert "Skipped 1 record" in result.err
 
 
 def test_a_file_of_another_kind_is_told_what_was_expected(analyze):

@@ -77,4 +77,5 @@ def _agree(a: int | None, b: int | None) -> bool:
 
 def _rank(call: Call) -> tuple[Any, ...]:
     """The SDK first, then a record with cache counts, then the one that leaves out least."""
-    return bool(call.emitter), call.usage.cache_read_tokens is None, len(call.unseen), call.emitter
+    gaps = call.usage.cache_read_tokens is None, len(call.unseen), Unseen.PROMPT in call.unseen
+    return bool(call.emitter), gaps, call.emitter

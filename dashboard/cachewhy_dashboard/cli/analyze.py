@@ -53,6 +53,7 @@ def analyze(
     from cachewhy_collector import analysis
     from cachewhy_collector.ingest.files import UnusableInput
     from cachewhy_dashboard.reports import markdown, terminal
+    from cachewhy_dashboard.reports.amounts import counted
     from cachewhy_dashboard.reports.comparison import compare
     from cachewhy_dashboard.reports.contents import contents
     from cachewhy_dashboard.reports.gates import judge
@@ -73,6 +74,10 @@ def analyze(
     if as_json:
         extra = {"comparison": compared} if compared else {}
         typer.echo(msgspec.json.encode(msgspec.structs.asdict(report) | extra))
+        if report.skipped:
+            typer.echo(
+                f"Skipped {counted(len(report.skipped), 'record')}: see `skipped`.", err=True
+            )
     elif as_markdown:
         typer.echo(markdown.text(contents(report, compared, gates)).encode(), nl=False)
     else:

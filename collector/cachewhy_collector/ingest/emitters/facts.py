@@ -100,7 +100,7 @@ def _server(attributes: Attributes) -> dict[str, Any]:
     port = attributes.get("server.port")
     with suppress(ValueError):
         url = urlsplit(address if "//" in address else f"//{address}")
-        return {"host": url.hostname or "", "port": port if isinstance(port, int) else url.port}
+        return {"host": url.hostname or "", "port": port if type(port) is int else url.port}
     return {}
 
 
