@@ -27,3 +27,11 @@ def recognise(url: str) -> Format | None:
     """The format that a POST to `url` speaks. Base URLs are arbitrary, so only the path counts."""
     path = urlsplit(url).path.rstrip("/")
     return next((format for format in FORMATS if format.PATH.search(path)), None)
+
+
+def is_call(url: str, body: bytes) -> bool:
+    """Whether a POST is a call that can be read. Bedrock's `invoke` serves any kind of model."""
+    format = recognise(url)
+    if format is anthropic and anthropic.OPAQUE_MODEL.search(url):
+        return b'"anthropic_version"' in body
+    return format is not None

@@ -14,9 +14,11 @@ from cachewhy.formats.events import events
 from cachewhy.formats.wire import Block, Blocks, Json, Reply, Request, dig
 
 NAME = "anthropic-messages"
+# An ARN that does not say which model it stands for.
+OPAQUE_MODEL = re.compile(r"application-inference-profile|provisioned-model")
 PATH = re.compile(
-    r"/v1/messages$|/anthropic/models/.+:(?:streamR|r)awPredict$"
-    r"|/model/.*anthropic\..*/invoke(?:-with-response-stream)?$"
+    r"/v1/messages$|/anthropic/models/(?!count-tokens).+:(?:streamR|r)awPredict$"
+    rf"|/model/.*(?:anthropic\.|{OPAQUE_MODEL.pattern}).*/invoke(?:-with-response-stream)?$"
 )
 _ROLES = {"assistant": Kind.ASSISTANT, "system": Kind.SYSTEM}
 _BILLING_LINE = "x-anthropic-billing-header:"

@@ -14,7 +14,8 @@ from cachewhy.formats.wire import Block, Blocks, Json, Mark, Reply, Request, dig
 
 NAME = "bedrock-converse"
 PATH = re.compile(
-    r"/model/.+/converse(?:-stream)?$|/model/.*\.nova-.*/invoke(?:-with-response-stream)?$"
+    r"/model/.+/converse(?:-stream)?$"
+    r"|/model/.*\.nova-(?!canvas|reel|.*embed).*/invoke(?:-with-response-stream)?$"
 )
 _ROLES = {"assistant": Kind.ASSISTANT, "system": Kind.SYSTEM}
 
@@ -55,6 +56,7 @@ def read_request(exchange: Exchange) -> Request:
 def read_reply(exchange: Exchange) -> Reply:
     reply = Reply()
     for event in events(exchange.response_body):
+        reply.failed |= event.get("type") == "error"
         if usage := event.get("usage") or dig(event, "metadata", "usage"):
             read, written = (
                 first(

@@ -12,10 +12,17 @@ from cachewhy.formats.wire import Json
 
 # Quotes inside generated text are escaped, so this matches only real keys.
 _WANTED = re.compile(rb'"(?:usage|usageMetadata|timings|error)": ?\{')
-_JSON_BODY = re.compile(rb"\s*[{\[]")
+_FINAL_EVENT = re.compile(
+    rb'\ndata: ?(?:\[DONE]|.*"type": ?"(?:message_stop|response\.(?:completed|incomplete))".*\n)'
+)
+_FINAL_FRAME = re.compile(rb'"(?:metrics|amazon-bedrock-invocationMetrics)": ?\{')
+# Some servers send no content type, so the body itself decides what it is.
+_NOT_SSE = re.compile(rb"\0|\s*[{\[]")
+_JSON_OBJECT = re.compile(rb"\s*\{")
 _COMPACT_BYTES = 256 * 1024
 _FRAME_PRELUDE = struct.Struct(">II4x")
 _FRAME_CHECKSUM_BYTES = 4
+_FAILED_FRAME = re.compile(rb":(?:exception-type|error-code)")
 
 
 class ResponseBuffer:
@@ -28,9 +35,11 @@ class ResponseBuffer:
     def add(self, chunk: bytes) -> None:
         self._data += chunk
         if len(self._data) > self._limit:
-            if is_event_stream(data := bytes(self._data)):
-                complete, _, partial = data.rpartition(b"\n")
-                self._data = bytearray(b"\n".join([b":", *_wanted_lines(complete), partial]))
+            if not _NOT_SSE.match(data := bytes(self._data)):
+                # The last event stays: it may be unfinished, or the one that ends the stream.
+                earlier, opening, last = data.rpartition(b"\ndata:")
+                kept = b"\n".join([b":", *_wanted_lines(earlier)]) if earlier else b""
+                self._data = bytearray(kept + opening + last)
             self._limit = max(_COMPACT_BYTES, 2 * len(self._data))
 
     def body(self) -> bytes:
@@ -38,16 +47,25 @@ class ResponseBuffer:
 
 
 def is_event_stream(body: bytes) -> bool:
-    """Some servers send no content type, so the body itself decides."""
-    return bool(body) and body[0] != 0 and not _JSON_BODY.match(body)
+    """Server-sent events, AWS's binary frames, or the JSON array that Gemini streams."""
+    return bool(body) and not _JSON_OBJECT.match(body)
+
+
+def is_whole(stream: bytes) -> bool:
+    """Whether it ends with the event that a provider sends last."""
+    if stream.startswith(b"\0"):
+        return any(_FINAL_FRAME.search(payload) for payload in list(_aws_payloads(stream))[-1:])
+    return bool(_FINAL_EVENT.match(stream, stream.rfind(b"\ndata:")))
 
 
 def events(body: bytes) -> Iterator[Json]:
     """The JSON objects of a response that may hold usage or an error, in order."""
-    if is_event_stream(body):
-        payloads = [line.removeprefix(b"data:") for line in _wanted_lines(body)]
+    if body.startswith(b"\0"):
+        payloads = list(filter(_WANTED.search, _aws_payloads(body)))
+    elif _NOT_SSE.match(body):
+        payloads = [body]
     else:
-        payloads = list(_aws_payloads(body)) if body.startswith(b"\0") else [body]
+        payloads = [line.removeprefix(b"data:") for line in _wanted_lines(body)]
     for payload in payloads:
         with suppress(ValueError):  # A stream can be cut anywhere.
             decoded = msgspec.json.decode(payload)
@@ -73,11 +91,14 @@ def _aws_payloads(body: bytes) -> Iterator[bytes]:
     """The payloads of AWS's binary event stream. InvokeModel wraps each in base64."""
     start = 0
     while start + _FRAME_PRELUDE.size <= len(body):
-        length, headers = _FRAME_PRELUDE.unpack_from(body, start)
+        length, header_bytes = _FRAME_PRELUDE.unpack_from(body, start)
+        middle = start + _FRAME_PRELUDE.size + header_bytes
         end = start + max(length, _FRAME_PRELUDE.size)
-        payload = body[start + _FRAME_PRELUDE.size + headers : end - _FRAME_CHECKSUM_BYTES]
-        if wrapped := re.match(rb'\{"bytes": ?"([^"]*)"', payload):
-            payload = base64.b64decode(wrapped[1])
-        if _WANTED.search(payload):
-            yield payload
+        payload = body[middle : end - _FRAME_CHECKSUM_BYTES]
+        if _FAILED_FRAME.search(body, start, middle):
+            payload = b'{"type": "error", "error": {}}'
+        elif wrapped := re.match(rb'\{"bytes": ?"([^"]*)"', payload):
+            with suppress(ValueError):
+                payload = base64.b64decode(wrapped[1])
+        yield payload
         start = end

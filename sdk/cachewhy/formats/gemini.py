@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from cachewhy.call import Kind, Usage
 from cachewhy.exchange import Exchange
@@ -13,32 +13,33 @@ from cachewhy.formats.events import events
 from cachewhy.formats.wire import Block, Blocks, Json, Reply, Request, dig
 
 NAME = "gemini"
-PATH = re.compile(r"/models/.+:(?:streamG|g)enerateContent$")
-
-
-class _Body(Struct, rename="camel"):
-    contents: list[Raw]
-    system_instruction: Raw = Raw(b"null")
-    tools: Raw = Raw(b"null")
-    tool_config: Any = None
-    generation_config: Any = None
-    cached_content: Any = None
+PATH = re.compile(r"/(?:models|tunedModels|endpoints)/.+:(?:streamG|g)enerateContent$")
+_NULL = Raw(b"null")
+_SNAKE = re.compile(r"_([a-z])")
 
 
 def read_request(exchange: Exchange) -> Request:
-    body = msgspec.json.decode(exchange.request_body, type=_Body)
-    config = body.generation_config
+    body = _camel(msgspec.json.decode(exchange.request_body, type=dict[str, Raw]))
+    config, tool_config, stored = (
+        msgspec.json.decode(body.get(key, _NULL))
+        for key in ("generationConfig", "toolConfig", "cachedContent")
+    )
+    config, contents = _camel(config or {}), body["contents"]
+    try:
+        messages = msgspec.json.decode(contents, type=list[Raw])
+    except msgspec.ValidationError:
+        messages = [contents]
     return Request(
         model=wire.model_in_url(exchange.url),
         parts=[
-            (_tools, body.tools),
-            (_system, body.system_instruction),
-            *((_message, message) for message in body.contents),
+            (_tools, body.get("tools", _NULL)),
+            (_system, body.get("systemInstruction", _NULL)),
+            *((_message, message) for message in messages),
         ],
         settings={
-            "tool_choice": body.tool_config,
-            "output_format": dig(config, "responseSchema") or dig(config, "responseJsonSchema"),
-            "stored_prompt": body.cached_content,
+            "tool_choice": tool_config,
+            "output_format": config.get("responseSchema") or config.get("responseJsonSchema"),
+            "stored_prompt": stored,
         },
     )
 
@@ -46,7 +47,8 @@ def read_request(exchange: Exchange) -> Request:
 def read_reply(exchange: Exchange) -> Reply:
     reply = Reply()
     for event in events(exchange.response_body):
-        reply.id, reply.model = event.get("responseId"), event.get("modelVersion")
+        reply.id = event.get("responseId") or reply.id
+        reply.model = event.get("modelVersion") or reply.model
         reply.failed |= bool(event.get("error"))
         usage = event.get("usageMetadata") or {}
         if (prompt := usage.get("promptTokenCount")) is not None:
@@ -56,9 +58,19 @@ def read_reply(exchange: Exchange) -> Reply:
     return reply
 
 
-def _tools(tools: list[Json] | Json | None) -> Blocks:
-    for tool in [tools] if isinstance(tools, dict) else tools or ():
-        yield from map(wire.tool, tool.get("functionDeclarations") or [tool])
+def _camel(fields: Json) -> Json:
+    """Google takes each field in two spellings. Deeper keys may be the user's, so they stay."""
+    return {_SNAKE.sub(lambda m: m[1].upper(), key): value for key, value in fields.items()}
+
+
+def _each(value: Any) -> list[Json]:
+    """It also takes one object in place of a list."""
+    return [_camel(item) for item in ([value] if isinstance(value, dict) else value or ())]
+
+
+def _tools(tools: Any) -> Blocks:
+    for tool in _each(tools):
+        yield from map(wire.tool, _each(tool.get("functionDeclarations")) or [tool])
 
 
 def _system(instruction: Json | None) -> Blocks:
@@ -66,11 +78,12 @@ def _system(instruction: Json | None) -> Blocks:
 
 
 def _message(message: Json) -> Blocks:
-    return _parts(Kind.ASSISTANT if message.get("role") == "model" else Kind.USER, message["parts"])
+    kind = Kind.ASSISTANT if message.get("role") == "model" else Kind.USER
+    return _parts(kind, message.get("parts"))
 
 
-def _parts(kind: Kind, parts: list[Json] | None) -> Blocks:
-    for part in parts or ():
+def _parts(kind: Kind, parts: Any) -> Blocks:
+    for part in _each(parts):
         match part:
             case {"text": str(text)}:
                 yield Block(Kind.THINKING if part.get("thought") else kind, text)
@@ -78,7 +91,7 @@ def _parts(kind: Kind, parts: list[Json] | None) -> Blocks:
                 yield Block(Kind.TOOL_CALL, wire.canonical(call))
             case {"functionResponse": dict(result)}:
                 yield Block(Kind.TOOL_RESULT, wire.canonical(result))
-            case {"inlineData": dict()} | {"fileData": dict()}:
-                yield wire.media(part)
+            case {"inlineData": dict(data)} | {"fileData": dict(data)}:
+                yield wire.media(_camel(data))
             case _:
                 yield Block(kind, wire.canonical(part, "thoughtSignature"))

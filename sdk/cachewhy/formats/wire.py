@@ -15,6 +15,8 @@ Json = dict[str, Any]
 # Media is billed by what it shows, not by its base64. These are typical costs, in bytes of text.
 MEDIA_SIZE = 5_000
 _MEDIA_TYPE = re.compile(r"image|document|file|audio|video")
+_MODEL_IN_PATH = re.compile(r".*/(?:models?|tunedModels|endpoints)/(.+?)(?::[a-zA-Z]+|/[a-z-]+)$")
+_ARN_OPENING = re.compile(r"^arn:(?:[^:]*:){4}(?:foundation-model/|inference-profile/)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -85,8 +87,9 @@ def seconds(lifetime: Any) -> int | None:
 
 
 def model_in_url(url: str) -> str:
-    match = re.search(r"/models?/(.+?)(?::[a-zA-Z]+|/[a-z-]+)$", urlsplit(url).path)
-    return unquote(match[1]) if match else ""
+    """Of an ARN only the end, which prices and rules go by and which holds no account number."""
+    match = _MODEL_IN_PATH.search(urlsplit(url).path)
+    return _ARN_OPENING.sub("", unquote(match[1])) if match else ""
 
 
 def marks(block: Json) -> Iterator[Mark]:
