@@ -6,6 +6,8 @@ import threading
 from typing import TYPE_CHECKING, Literal
 
 from cachewhy import hash_key as hash_keys
+from cachewhy.capture.aiohttp import AiohttpHook
+from cachewhy.capture.botocore import BotocoreHook
 from cachewhy.capture.httpx import HttpxHook
 from cachewhy.outline import Capture
 from cachewhy.settings import Settings
@@ -20,19 +22,23 @@ class _Runtime:
         self.settings = settings
         self._key = hash_keys.load(settings)
         self.worker = Worker(settings, self._key)
-        self._hook = HttpxHook(self.worker)
-        self._hook.install()
+        self._hooks = [hook(self.worker) for hook in (HttpxHook, BotocoreHook, AiohttpHook)]
+        for hook in self._hooks:
+            hook.install()
         atexit.register(self._exit)
 
     def stop(self) -> None:
         atexit.unregister(self._exit)
-        self._hook.remove()
+        for hook in self._hooks:
+            hook.remove()
         self.worker.stop()
 
     def forked(self) -> None:
         """What the parent queued is the parent's to send, and its thread did not come along."""
         self.worker.stopped = True
-        self._hook.recorder = self.worker = Worker(self.settings, self._key)
+        self.worker = Worker(self.settings, self._key)
+        for hook in self._hooks:
+            hook.recorder = self.worker
 
     def _exit(self) -> None:
         self.worker.finish()

@@ -15,6 +15,7 @@ from cachewhy.notices import Notices
 from cachewhy.settings import Settings
 
 if TYPE_CHECKING:
+    from cachewhy.code import CodeIndex
     from cachewhy.export.pipeline import Pipeline
 
 INTERVAL_SECONDS = 1.0
@@ -30,12 +31,16 @@ importing = threading.Lock()
 
 
 class Worker:
-    """Serves one process. Its thread starts with the first call."""
+    """Serves one process. Its thread starts with the first call.
 
-    def __init__(self, settings: Settings, key: bytes) -> None:
+    Prompts are looked up in `code`, which by default is that of this process.
+    """
+
+    def __init__(self, settings: Settings, key: bytes, code: "CodeIndex | None" = None) -> None:
         self.stopped = False
         self._settings = settings
         self._key = key
+        self._code = code
         self._notices = Notices()
         # Finalizers and signal handlers end calls too, so all that `ended` uses is reentrant.
         self._lock = threading.RLock()
@@ -134,7 +139,7 @@ class Worker:
             with importing:
                 from cachewhy.export.pipeline import Pipeline
 
-                pipeline = Pipeline(self._settings, self._key, self._notices)
+                pipeline = Pipeline(self._settings, self._key, self._notices, self._code)
             pipeline.index_code()
             return pipeline
         return None
@@ -154,7 +159,7 @@ class Worker:
         while remaining:
             count = min(remaining, BATCH_CALLS)
             remaining -= count
-            failed = count - pipeline.export(self._take(count))
+            failed = count - pipeline.export(self._take(count), self._dropped)
             with self._lock:
                 self._dropped += failed
             if remaining:

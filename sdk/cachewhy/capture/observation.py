@@ -1,21 +1,16 @@
 """One attempt at an LLM call, from the request to the end of its response."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter, time
 from typing import Protocol
 
 from cachewhy.capture.context import current_conversation, current_span
 from cachewhy.exchange import Exchange
-from cachewhy.formats.events import ResponseBuffer
+from cachewhy.formats.events import ResponseBuffer, is_whole
 from cachewhy.guard import guard
 
 # Far beyond the longest answer. Of a larger response, only the start is read.
 MAX_COMPRESSED_BYTES = 16 * 2**20
-# Quotes inside a JSON string are escaped, so a model's own words cannot match.
-_FINAL_EVENT = re.compile(
-    rb'\ndata: ?(?:\[DONE]|.*"type": ?"(?:message_stop|response\.(?:completed|incomplete))".*\n)'
-)
 
 Decompress = Callable[[bytes], Iterable[bytes]]
 
@@ -37,6 +32,8 @@ class Observation:
         recorder.began()
         self.parent = current_span()
         self.size_bytes = len(body)
+        # A proxy's callers say who they are. Otherwise the settings do.
+        self.service = self.release = ""
         self._recorder = recorder
         self._exchange = Exchange(
             url=url,
@@ -107,10 +104,6 @@ class Observation:
                 buffer.add(chunk)
             exchange.response_body = buffer.body()
         # Clients stop reading at the final event, a moment before the connection says it is over.
-        if (exchange.abandoned or exchange.error) and _is_whole(exchange.response_body):
+        if (exchange.abandoned or exchange.error) and is_whole(exchange.response_body):
             exchange.abandoned, exchange.error = False, None
         return exchange
-
-
-def _is_whole(stream: bytes) -> bool:
-    return bool(_FINAL_EVENT.match(stream, stream.rfind(b"\ndata:")))

@@ -1,6 +1,7 @@
 """Response streams that show each chunk to an observation on its way to the application."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from functools import cache
 from typing import Any
 
 from cachewhy.capture.observation import Observation
@@ -73,3 +74,9 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
     async def aclose(self) -> None:
         if isinstance(self._chunks, AsyncGenerator):
             await self._chunks.aclose()
+
+
+@cache
+def mixed(tee: type, stream: type) -> type:
+    """A tee that passes for one of the library's own streams, and has the same layout."""
+    return type(stream.__name__, (tee, stream), {"__slots__": (), "__module__": stream.__module__})

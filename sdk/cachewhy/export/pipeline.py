@@ -1,6 +1,10 @@
 """From observation to span."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from secrets import token_hex
+
+from msgspec.structs import replace
 
 from cachewhy import span
 from cachewhy.capture.observation import Observation
@@ -15,16 +19,22 @@ from cachewhy.notices import Notices
 from cachewhy.outline import Capture
 from cachewhy.settings import Settings
 
+_MAX_LEDGERS = 256
+
 
 class Pipeline:
     """Belongs to one thread."""
 
-    def __init__(self, settings: Settings, key: bytes, notices: Notices) -> None:
+    def __init__(
+        self, settings: Settings, key: bytes, notices: Notices, code: CodeIndex | None = None
+    ) -> None:
         self._settings = settings
-        self._code = None if settings.capture is Capture.HASHES else CodeIndex()
+        self._code = None if settings.capture is Capture.HASHES else code or CodeIndex()
         self._fingerprinter = Fingerprinter(key, settings.capture, self._code)
-        self._ledger = Ledger()
+        # The collector keeps each service's outlines apart.
+        self._ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
         self._lost = 0
+        self._sender = token_hex(8)
         resource = span.resource(settings.service, settings.environment, settings.release)
         self.sink: Sink
         if settings.tracer_provider is None:
@@ -37,40 +47,49 @@ class Pipeline:
             with guard:
                 self._code.refresh()
 
-    def export(self, observations: Iterable[Observation]) -> int:
-        """Give the sink a span for each observation, and tell how many it took."""
+    def export(self, observations: Iterable[Observation], dropped: int = 0) -> int:
+        """Give the sink a span for each observation, and tell how many it took.
+
+        `dropped` counts the calls so far that never came this far.
+        """
         self.index_code()
-        if self.sink.lost != self._lost:
+        if self.sink.lost != self._lost or len(self._ledgers) > _MAX_LEDGERS:
             # A lost span may have carried outlines.
             self._lost = self.sink.lost
-            self._ledger.forget()
+            self._ledgers.clear()
         drafts = []
         for observation in observations:
             with guard:
-                drafts.append(self._draft(observation))
+                drafts.append(self._draft(observation, dropped + self._lost))
         with guard:
             self.sink.add(drafts)
             return len(drafts)
-        self._ledger.forget()
+        self._ledgers.clear()
         return 0
 
-    def _draft(self, observation: Observation) -> Draft:
+    def _draft(self, observation: Observation, dropped: int) -> Draft:
         settings = self._settings
         call, outlines = self._fingerprinter.call(
             observation.exchange(),
-            service=settings.service,
+            service=observation.service or settings.service,
             environment=settings.environment,
-            release=settings.release,
+            release=observation.release or settings.release,
         )
-        unsent = self._ledger.unsent(outlines)
+        if dropped:
+            call = replace(call, sender=self._sender, dropped_calls=min(dropped, 2**31 - 1))
+        ledger = self._ledgers[call.service]
+        unsent = ledger.unsent(outlines)
+        attributes = span.attributes(call, unsent)
+        if observation.service or observation.release:
+            attributes |= span.resource(call.service, call.environment, call.release)
         start_ns = round((call.started or 0) * 1e9)
         draft = Draft(
             name=span.name(call),
-            attributes=span.attributes(call, unsent),
+            attributes=attributes,
             start_ns=start_ns,
             end_ns=start_ns + round((call.duration_seconds or 0) * 1e9),
             parent=observation.parent,
             failed=call.error is not None,
         )
-        self._ledger.note(unsent)
+        ledger.note(unsent)
         return draft
