@@ -2,7 +2,16 @@
 
 import typer
 
-from cachewhy_dashboard.cli import analyze, demo, serve, test_alert
+from cachewhy_dashboard.cli import (
+    analyze,
+    backup,
+    delete_service,
+    demo,
+    import_,
+    proxy,
+    serve,
+    test_alert,
+)
 
 app = typer.Typer(
     help="Explains LLM prompt-cache misses.",
@@ -12,5 +21,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.command()(proxy.proxy)
 app.command()(analyze.analyze)
+app.command("import")(import_.import_)
 app.command()(test_alert.test_alert)
+app.command()(backup.backup)
+app.command()(delete_service.delete_service)

@@ -1,0 +1,83 @@
+"""`cachewhy proxy`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cachewhy import hash_key
+from cachewhy.outline import Capture
+from cachewhy.settings import DEFAULT_ENDPOINT, Settings
+from cachewhy.worker import Worker
+from cachewhy_dashboard.cli.options import fail
+
+# Longer than clients keep an idle connection, so that it is never closed under a new request.
+_KEEP_ALIVE_SECONDS = 620
+_SHUTDOWN_SECONDS = 5
+
+
+def proxy(
+    upstream: Annotated[
+        str, typer.Option(envvar="CACHEWHY_UPSTREAM", help="The provider's URL.", metavar="URL")
+    ],
+    code: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            help="The application's source folder. Headings found in it are named and located.",
+        ),
+    ] = None,
+    service: Annotated[
+        str, typer.Option(envvar="CACHEWHY_SERVICE", help="For requests that name none.")
+    ] = "proxy",
+    capture: Annotated[
+        Capture, typer.Option(envvar="CACHEWHY_CAPTURE", help="How much of a prompt may leave.")
+    ] = Capture.NAMES,
+    endpoint: Annotated[
+        str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector's URL.")
+    ] = DEFAULT_ENDPOINT,
+    host: Annotated[
+        str, typer.Option(envvar="CACHEWHY_PROXY_HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="CACHEWHY_PROXY_PORT", min=0, max=65535, help="0 picks one.")
+    ] = 4319,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(help="A name other than localhost by which clients reach the proxy."),
+    ] = None,
+) -> None:
+    """Observe an application in any language, which uses this proxy as its base URL."""
+    import uvicorn
+
+    from cachewhy_collector.proxy.app import Proxy
+    from cachewhy_collector.proxy.code import FolderIndex
+    from cachewhy_collector.proxy.rules import upstream_url
+    from cachewhy_dashboard import server
+
+    try:
+        url = upstream_url(upstream)
+        settings = Settings.read(service=service, capture=capture, endpoint=endpoint)
+        listener = server.listen(host, port)
+    except (ValueError, server.CannotListen) as error:
+        fail(str(error))
+    index = FolderIndex(code or ())
+    config = uvicorn.Config(
+        Proxy(url, Worker(settings, hash_key.load(settings), index), allow_host or ()),
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    typer.echo(f"Proxy: {server.address(listener)}\nUpstream: {url}")
+    typer.echo(f"Collector: {settings.endpoint}")
+    if code:
+        typer.echo(f"Source files and templates read: {index.files}")
+    elif capture is Capture.NAMES:
+        typer.echo("Headings stay unnamed. To name them, add --code with the application's folder.")
+    uvicorn.Server(config).run([listener])
