@@ -1,17 +1,28 @@
 BIN := .venv/bin
 SERVER := .venv/.server
 READY := .venv/.ready
+STACKS := .tools/stacks
+NODE_OPENAI := .tools/node/node_modules/openai
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && break; done; echo $$name)
 
-.PHONY: demo test lint examples
+.PHONY: demo test test-stacks lint examples
 
 demo: $(SERVER)
 	$(BIN)/cachewhy demo
 
 test: $(READY)
 	$(BIN)/pytest
+
+# The client libraries and frameworks, in an environment of their own.
+test-stacks: $(NODE_OPENAI) | $(BIN)/uv
+	UV_PROJECT_ENVIRONMENT=$(STACKS) $(BIN)/uv sync --frozen --quiet --compile-bytecode \
+		--no-dev --extra server --group stacks
+	$(STACKS)/bin/pytest tests/stacks
+
+$(NODE_OPENAI):
+	npm install --prefix .tools/node --ignore-scripts --no-audit --no-fund openai@7.83.0
 
 examples: $(READY)
 	$(BIN)/python -m examples
