@@ -1,27 +1,41 @@
+# Needs three secrets, from the environment or from a file named .env: see docs/deployment.md.
 services:
   collector:
     build: .
-    # The dashboard has no login, so only this machine may reach it.
+    environment:
+      CACHEWHY_DATABASE: postgresql://cachewhy@postgres/cachewhy
+      # Apart from the URL, where it would need percent-encoding.
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a random secret}
+      CACHEWHY_INGEST_TOKEN: ${CACHEWHY_INGEST_TOKEN:?set it to a random secret}
+      CACHEWHY_ADMIN_TOKEN: ${CACHEWHY_ADMIN_TOKEN:?set it to a random secret}
+      # These are passed on if they are set.
+      CACHEWHY_PUBLIC_URL:
+      CACHEWHY_ALLOWED_HOSTS:
+      CACHEWHY_ALERT_CHANNELS:
+      CACHEWHY_KEEP_CALLS_DAYS:
+      CACHEWHY_KEEP_ROLLUPS_DAYS:
     ports:
-      - "127.0.0.1:4318:4318"
-    volumes:
-      - data:/data
+      - "${CACHEWHY_PUBLISH:-127.0.0.1:4318}:4318"
+    depends_on:
+      postgres:
+        condition: service_healthy
     init: true
     restart: unless-stopped
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: cachewhy
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it to a random secret}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    shm_size: 256m
+    restart: unless-stopped
     healthcheck:
-      # An export of no spans, which OTLP answers with 200.
-      test:
-        - CMD
-        - python
-        - -c
-        - |
-          from http.client import HTTPConnection
-          collector = HTTPConnection("127.0.0.1", 4318)
-          collector.request("POST", "/v1/traces", "{}", {"Content-Type": "application/json"})
-          assert collector.getresponse().status == 200
-      interval: 10s
-      timeout: 5s
-      start_period: 20s
+      # Over TCP, which the server that sets up a new volume does not listen on.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=cachewhy]
+      interval: 5s
+      retries: 12
 
 volumes:
-  data:
+  postgres:

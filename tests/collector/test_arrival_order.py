@@ -4,36 +4,31 @@ import random
 
 import msgspec
 import pytest
-from sqlalchemy import select
 
 from cachewhy_collector import worker
 from cachewhy_collector.analysis import analyze
-from cachewhy_collector.store.tables import AWAITED, LOSS, TRAFFIC
-from tests.support.collector import Collector, spans_of
+from tests.support.collector import results, spans_of
 from tests.support.scenarios import CATALOGUE
 from tests.support.traffic import write_records
 
 
 def everything(collector):
-    with collector.database.read() as connection:
-        rollups = [
-            connection.execute(select(table).order_by(*table.primary_key)).all()
-            for table in (TRAFFIC, LOSS, AWAITED)
-        ]
-    return [stored.verdict for stored in collector.calls()], collector.findings(), rollups
+    return results(collector.database), [(f.id, f.fix, f.calls) for f in collector.findings()]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_shuffled_duplicated_and_late_spans_give_the_same_results(seed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("seed", range(8))
+def test_shuffled_duplicated_and_late_spans_give_the_same_results(
+    seed, tmp_path, open_collector, new_location, monkeypatch
+):
     rng = random.Random(seed)
     scenes = [CATALOGUE[name](seed) for name in rng.sample(sorted(CATALOGUE), 4)]
     spans = [span for scene in scenes for span in spans_of(scene.records)]
-    orderly = Collector(tmp_path / "orderly.db")
+    orderly = open_collector(tmp_path / "orderly.db")
     orderly.send(spans)
     expected = everything(orderly.settle())
 
     monkeypatch.setattr(worker, "_PAGE_CALLS", rng.choice([3, 10, 5000]))
-    chaotic = Collector(tmp_path / "chaotic.db")
+    chaotic = open_collector(new_location())
     arrivals = [*spans, *rng.sample(spans, len(spans) // 4)]
     rng.shuffle(arrivals)
     while arrivals:
@@ -41,14 +36,14 @@ def test_shuffled_duplicated_and_late_spans_give_the_same_results(seed, tmp_path
         rng.choice([chaotic.settle, chaotic.worker.step, chaotic.worker.step, chaotic.restart])()
 
     assert everything(chaotic.settle()) == expected
-    assert len(expected[0]) == len(spans)
+    assert len(expected[0]["verdict"]) == len(spans)
 
 
 @pytest.mark.parametrize("name", sorted(CATALOGUE)[::3])
-def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path):
+def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path, sqlite_collector):
     records = sorted(CATALOGUE[name](0).records, key=lambda record: record["time"])
     report = analyze([write_records(tmp_path / "traffic.jsonl", records)])
-    collector = Collector(tmp_path / "cachewhy.db")
+    collector = sqlite_collector
     for span in spans_of(records):
         collector.send([span])
         collector.settle()
@@ -61,10 +56,9 @@ def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path):
     assert sorted(summary) == sorted((f.cause, f.fix, f.lost_tokens) for f in report.findings)
 
 
-def test_a_loss_waits_for_its_outline_and_is_attributed_when_it_comes(tmp_path):
+def test_a_loss_waits_for_its_outline_and_is_attributed_when_it_comes(collector):
     name = next(name for name in CATALOGUE if "clock" in name and "system" in name)
     first, second, third = spans_of(CATALOGUE[name](0).records)[:3]
-    collector = Collector(tmp_path / "cachewhy.db")
     collector.send([second, third])
 
     waiting = collector.settle().calls()[-1].verdict

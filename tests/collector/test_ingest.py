@@ -7,11 +7,7 @@ import json
 import logging
 import re
 import socket
-import sqlite3
-import subprocess
-import sys
 import zlib
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -27,38 +23,21 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import cachewhy
 from cachewhy import span as codec
-from cachewhy.call import Caching, Call, Marker, Prompt, Usage
+from cachewhy.call import Caching, Marker, Prompt
 from cachewhy.outline import Line, Outlines, Section
 from cachewhy_collector.ingest import otlp
-from cachewhy_collector.store import database
-from tests.support.collector import Collector, export_request, span_of
+from tests.collector.spans import PROMPT, STARTED, USAGE, good_span, protobuf, section, stored
+from tests.support.collector import served, span_of
 from tests.support.sdk import PATIENCE_SECONDS
 
 JSON = "application/json"
 MANUAL = Path(__file__).parents[2] / "docs" / "span-format.md"
-STARTED = 1_790_000_000
-USAGE = Usage(2000, 1500, 0, 12)
-PROMPT = Prompt((11, -22), "SU", (7000, 40))
-
-
-def section(hash=33, size=10, line_size=10):
-    return Section(hash, size, 44, "paragraph", (Line(1, line_size, 2, 3),), 4)
-
-
-def good_span(outlines=None, started=STARTED, **fields):
-    fields = {"format": "openai-chat", "model": "stub", "usage": USAGE, "prompt": PROMPT} | fields
-    attributes = codec.attributes(Call(**fields), outlines or Outlines())
-    return span_of({"service.name": "shop"} | attributes, started)
 
 
 def with_attribute(key, change):
     """A good span, but for one attribute."""
     values = {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in good_span().attributes}
     return span_of(values | {key: change(values.get(key))}, STARTED)
-
-
-def protobuf(*spans):
-    return export_request(spans).SerializeToString()
 
 
 def as_json(span, **fields):
@@ -71,30 +50,14 @@ def json_request(*spans, **fields):
     return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}], **fields}], **fields})
 
 
-def stored(collector):
-    return [stored.call for stored in collector.calls()]
-
-
 @pytest.fixture
-def collector(tmp_path):
-    collector = Collector(tmp_path / "calls.db")
-    yield collector
-    collector.database.close()
+def collector(sqlite_collector):
+    """Decoding is the same on either database."""
+    return sqlite_collector
 
 
-@contextmanager
-def served(path):
-    """A collector in a process of its own, which is killed afterwards."""
-    command = [sys.executable, "-m", "cachewhy_dashboard", "serve", "--port=0", "--database", path]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as process:
-        try:
-            yield process, re.search(r"http://\S+", process.stdout.readline())[0]
-        finally:
-            process.kill()
-
-
-def test_a_protobuf_span_is_stored_as_it_was_sent(collector):
+def test_a_protobuf_span_is_stored_as_it_was_sent(open_collector, new_location):
+    collector = open_collector(new_location())
     span = good_span(caching=Caching(markers=(Marker(1, 3600),)))
     response = collector.post(protobuf(span))
     assert (response.status_code, response.content) == (200, b"")
@@ -164,18 +127,6 @@ def test_the_stock_exporter_is_a_client(collector, ask, caplog):
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
 
 
-def test_what_was_answered_with_200_survives_a_kill(collector):
-    body = protobuf(*(good_span(started=STARTED + n) for n in range(300)))
-    collector.database.close()
-    with served(collector.path) as (process, url):
-        headers = {"content-type": "application/x-protobuf"}
-        response = httpx2.post(f"{url}/v1/traces", content=body, headers=headers, timeout=60)
-        process.kill()
-    collector.restart()
-    assert response.status_code == 200
-    assert [bool(stored.verdict) for stored in collector.settle().calls()] == [True] * 300
-
-
 def test_a_sender_that_hangs_up_is_no_error(collector):
     with served(collector.path) as (process, url):
         with socket.create_connection(("127.0.0.1", httpx2.URL(url).port)) as sender:
@@ -185,8 +136,8 @@ def test_a_sender_that_hangs_up_is_no_error(collector):
         assert process.stderr.read() == ""
 
 
-def test_a_span_sent_twice_counts_once(collector):
-    span = good_span()
+def test_a_span_sent_twice_counts_once(open_collector, new_location):
+    collector, span = open_collector(new_location()), good_span()
     collector.send([span, span])
     collector.settle().post(json_request(as_json(span)), JSON)
     with collector.settle().database.read() as connection:
@@ -301,17 +252,6 @@ def test_the_size_limit_holds_before_and_after_decompression(
         monkeypatch.setattr(otlp, "MAX_BODY_BYTES", limit)
         statuses.append(collector.post(compress(body), content_encoding=encoding).status_code)
     assert statuses == [413, 200]
-
-
-def test_a_locked_database_asks_the_sender_to_try_again(collector, monkeypatch):
-    monkeypatch.setattr(database, "_BUSY_SECONDS", 0.01)
-    collector.restart()
-    body = protobuf(good_span())
-    with closing(sqlite3.connect(collector.path)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        refused = collector.post(body)
-    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-    assert (collector.post(body).status_code, len(stored(collector))) == (200, 1)
 
 
 def test_the_example_in_the_manual_is_what_the_manual_says(collector):

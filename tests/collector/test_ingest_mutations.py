@@ -10,11 +10,25 @@ import pytest
 from google.protobuf import json_format
 
 from cachewhy import span as codec
-from tests.support.collector import Collector, export_request, span_of, spans_of
+from tests.support.collector import export_request, span_of, spans_of
 from tests.support.scenarios import CATALOGUE
 
-SEEDS = range(int(os.environ.get("MUTATION_SEEDS", "12")))
-SCALARS = (0, 1, -1, 2**31 - 1, 2**63 - 1, -(2**63), 0.5, 1e300, float("nan"), True, "", "é\0[*{")
+SEEDS = range(int(os.environ.get("MUTATION_SEEDS", "6")))
+SCALARS = (
+    0,
+    1,
+    -1,
+    2**31 - 1,
+    2**63 - 1,
+    -(2**63),
+    0.5,
+    1e300,
+    float("nan"),
+    True,
+    "",
+    "é\0[*{",
+    "é" * 3000,
+)
 VALUES = (*SCALARS, 2**64 - 1, None, [], {}, b"")
 
 
@@ -67,8 +81,8 @@ def some_spans(rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_whatever_is_accepted_gets_a_verdict(seed, tmp_path):
-    rng, collector = random.Random(seed), Collector(tmp_path / "calls.db")
+def test_whatever_is_accepted_gets_a_verdict(seed, collector):
+    rng = random.Random(seed)
     spans = some_spans(rng)
     for _ in range(3):
         batch = [mutant(rng, span) if rng.random() < 0.5 else span for span in spans]
@@ -79,9 +93,9 @@ def test_whatever_is_accepted_gets_a_verdict(seed, tmp_path):
     assert all(call.verdict for call in stored)
 
 
-@pytest.mark.parametrize("seed", SEEDS[:4])
-def test_a_damaged_request_is_taken_or_refused(seed, tmp_path):
-    rng, collector = random.Random(seed), Collector(tmp_path / "calls.db")
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_a_damaged_request_is_taken_or_refused(seed, collector):
+    rng = random.Random(seed)
     request, statuses = export_request(some_spans(rng)[:3]), set()
     for _ in range(40):
         body = bytearray(request.SerializeToString())

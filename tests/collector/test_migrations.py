@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import sqlite3
 import stat
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from typer.testing import CliRunner
 import cachewhy_dashboard.app  # noqa: F401 (declares every table)
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.cli import app
+from tests.support.postgres import PASSWORD
 
 
 def keys_and_options(connection):
@@ -79,8 +79,43 @@ def test_a_path_that_is_no_database_gets_one_sentence(tmp_path, name):
     assert notes.read_text() == "Not a database. " * 20
 
 
-def test_a_database_from_a_later_version_gets_one_sentence(tmp_path):
-    Database(path := tmp_path / "calls.db").close()
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    assert "is from a newer cachewhy" in refusal("--port", 0, "--database", path)
+def test_a_database_from_a_later_version_is_refused_untouched(collector):
+    with collector.database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+        connection.exec_driver_sql("DROP TABLE channel")
+    sentence = refusal("--port", 0, "--database", collector.path)
+    with collector.database.read() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("9999",)]
+        assert not inspect(connection).has_table("channel")
+    assert "is from a newer cachewhy" in sentence
+    assert PASSWORD not in sentence
+
+
+def test_postgres_has_the_same_tables_and_sorts_all_text_by_its_bytes(postgres, open_collector):
+    with open_collector(postgres.new_database()).database.read() as migrated:
+        context = MigrationContext.configure(migrated, opts={"compare_type": False})
+        assert compare_metadata(context, SQLModel.metadata) == []
+        collations = migrated.exec_driver_sql(
+            "SELECT DISTINCT collation_name FROM information_schema.columns "
+            "WHERE table_schema = 'public' AND data_type IN ('character varying', 'text') "
+            "AND table_name != 'alembic_version'"
+        )
+        assert collations.all() == [("C",)]
+
+
+@pytest.mark.parametrize(
+    ("url", "advice"),
+    [
+        ("postgresql://me:hunter2@{}/calls", "Cannot open the database postgresql://me@127.0.0.1"),
+        ("postgres://me@{}/calls?password=hunter2", "Cannot open the database"),
+        ("postgresql://me:a@hunter2@{}/calls", "Percent-encode"),
+        ("postgresql://me:hunter2", "must be a file or a URL"),
+        ("postgresql:/me:hunter2@{}/calls", "must be a file or a URL"),
+        ("mysql://me:hunter2@{}/calls", "must be a file or a URL"),
+        ("host={} password=hunter2", "must be a file or a URL"),
+    ],
+)
+def test_a_url_that_does_not_work_gets_one_sentence_without_its_password(url, advice, nowhere):
+    sentence = refusal("--port", 0, "--database", url.format(nowhere.removeprefix("http://")))
+    assert advice in sentence
+    assert "hunter2" not in sentence

@@ -1,9 +1,9 @@
 """Bounds the memory and the threads that exports may take."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
-
-from anyio import CapacityLimiter, to_thread
 
 MAX_HELD_BYTES = 256 * 2**20
 MAX_WAITING = 64
@@ -22,22 +22,27 @@ class Backlog:
 
     def __init__(self) -> None:
         self._held_bytes = 0
-        self._threads = CapacityLimiter(_THREADS)
+        self._waiting = 0
+        self._threads = ThreadPoolExecutor(_THREADS, "ingest")
 
     async def work_on(self, chunks: AsyncIterator[bytes], job: Callable[[bytes], T]) -> T:
         """Gathers a body, and gives it to `job` on a thread."""
         parts: list[bytes] = []
-        size = 0
         try:
             async for chunk in chunks:
                 if self._held_bytes + len(chunk) > MAX_HELD_BYTES:
                     raise Overloaded
                 parts.append(chunk)
-                size += len(chunk)
                 self._held_bytes += len(chunk)
-            if self._threads.statistics().tasks_waiting >= MAX_WAITING:
-                raise Overloaded
-            parts = [b"".join(parts)]
-            return await to_thread.run_sync(job, parts[0], limiter=self._threads)
+            return await self._in_turn(lambda: job(b"".join(parts)))
         finally:
-            self._held_bytes -= size
+            self._held_bytes -= sum(map(len, parts))
+
+    async def _in_turn(self, job: Callable[[], T]) -> T:
+        if self._waiting >= MAX_WAITING:
+            raise Overloaded
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._threads.submit(job))
+        finally:
+            self._waiting -= 1

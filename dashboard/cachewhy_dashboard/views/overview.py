@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
-from cachewhy_collector.store import reviews, series
+from cachewhy_collector.store import gaps, reviews, series
+from cachewhy_collector.store.gaps import Gaps
 from cachewhy_collector.store.series import Slice
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.events import Release, releases
@@ -37,6 +38,7 @@ class Overview(Struct, kw_only=True):
     points: list[Totals | None]
     releases: list[Release]
     alerts: list[Alert]
+    gaps: Gaps
     causes: list[Share]
     services: list[Share]
     # Those that are not ignored.
@@ -66,6 +68,9 @@ def overview(selection: Selected) -> Overview:
         points=by_step(slices, steps.count),
         releases=releases(selection),
         alerts=alerts_of(selection),
+        gaps=gaps.within(
+            selection.connection, scope.service, scope.first_minute, scope.last_minute
+        ),
         causes=_shares(grouped([s for s in slices if s.cause is not Cause.HIT], lambda s: s.cause)),
         services=_shares(grouped(slices, lambda part: part.service)),
         finding_count=len(heeded),

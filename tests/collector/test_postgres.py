@@ -1,0 +1,142 @@
+"""Several collectors on one PostgreSQL behave as one does on SQLite."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from fastapi.testclient import TestClient
+from sqlalchemy import func, select
+
+from cachewhy.outline import Outlines
+from cachewhy_collector import worker
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.store.database import Unavailable
+from cachewhy_collector.store.tables import CALL
+from cachewhy_dashboard.app import create_app
+from tests.alerts.support import Site, Webhook
+from tests.collector.spans import drifting, good_span, section, stored
+from tests.support.collector import results
+from tests.support.otlp_sink import wait_until
+
+
+@pytest.fixture
+def pair(postgres, open_collector):
+    url = postgres.new_database()
+    with ThreadPoolExecutor() as pool:  # At once, so that their migrations meet.
+        return list(pool.map(open_collector, [url, url]))
+
+
+def reconnect(collector):
+    with suppress(Unavailable):
+        collector.database.claim("anything")
+
+
+def undisturbed(collector, spans):
+    collector.send(spans)
+    return results(collector.settle().database)
+
+
+def test_a_service_stays_with_one_collector_until_that_is_gone(pair):
+    (first, second), spans = pair, drifting()
+    first.send(spans[:3])
+    first.settle().send(spans[3:])
+    assert [bool(c.verdict) for c in second.settle().calls()] == [True] * 3 + [False] * 3
+    first.database.close()
+    # The server frees the locks a moment after the connection ends.
+    wait_until(lambda: second.database.claim("diagnosis of shop"))
+    assert all(c.verdict for c in second.settle().calls())
+
+
+def test_a_collector_forgets_what_it_knew_once_another_has_diagnosed(
+    pair, postgres, sqlite_collector
+):
+    (first, second), spans = pair, drifting(12)
+    # The second collector gets calls from the past of the first.
+    for collector, part in ((first, spans[:2] + spans[8:11]), (second, spans[2:8])):
+        collector.send(part)
+        collector.settle()
+        postgres.disconnect_all()
+    reconnect(first)
+    late = drifting(13)[12]
+    late.start_time_unix_nano += 120 * 10**9
+    first.send([late])
+    assert results(first.settle().database) == undisturbed(sqlite_collector, [*spans[:11], late])
+
+
+def test_a_page_is_discarded_if_another_collector_wrote_while_it_was_made(
+    pair, postgres, sqlite_collector, monkeypatch
+):
+    (first, second), spans, rollup = pair, drifting(), worker.Rollup
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(worker, "Rollup", rollup)
+        postgres.disconnect_all()
+        second.send(spans[:3])
+        second.settle()
+        return rollup(*arguments)
+
+    monkeypatch.setattr(worker, "Rollup", overtaken)
+    first.send(spans[3:])
+    first.worker.step()
+    assert results(first.database) == undisturbed(sqlite_collector, spans)
+
+
+def test_a_read_sees_one_snapshot(collector):
+    count = select(func.count()).select_from(CALL)
+    with collector.database.read() as connection:
+        before = connection.scalar(count)
+        collector.send([good_span()])
+        assert (before, connection.scalar(count), len(stored(collector))) == (0, 0, 1)
+
+
+def test_exports_that_share_pieces_in_any_order_do_not_deadlock(pair):
+    def export(seed):
+        hashes = random.Random(seed).sample(range(100, 400), 300)
+        outlines = Outlines({}, {hash: section(hash) for hash in hashes})
+        pair[seed % 2].send([good_span(outlines)])
+
+    pair[0].send([good_span()])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(export, range(12)))
+    assert len(stored(pair[0])) == 13
+
+
+def test_an_alert_is_sent_by_one_collector(postgres):
+    url = postgres.new_database()
+    with Webhook() as webhook:
+        first, second = (Site(url, alert_channels=webhook.channel) for _ in range(2))
+        first.alerter.deliver = lambda: None
+        assert first.regress()
+        second.now = first.now
+        second.wait()
+        waited = len(webhook.requests)
+        del first.alerter.deliver
+        first.wait()
+        for site in (first, second):
+            site.database.close()
+    assert (waited, len(webhook.requests)) == (0, 1)
+
+
+def answers(collector, spans):
+    """The JSON behind every kind of page. Sums of money may differ in their last digit."""
+    collector.send(spans)
+    app = create_app(collector.settle().database, Rules())
+    app.state.alerter.evaluate()
+    client, last = TestClient(app, base_url="http://127.0.0.1"), collector.calls()[-1]
+    lists = ["overview", "findings", "plan", "sources", "conversations", "alerts"]
+    paths = [*lists, f"findings/{collector.findings()[0].id}", f"calls/{last.call.id}"]
+    asked = [(path, {}) for path in paths] + [("overview", {"model": "a\0"})]
+    asked += [("conversation", {"service": "shop", "id": last.verdict.conversation})]
+    asked += [("search", {"q": text}) for text in (last.call.trace_id, "a\0")]
+    period = {"from": "2026-09-21T00:00Z", "to": "2026-09-23T00:00Z"}
+    texts = [client.get(f"/api/{p}", params=period | q).raise_for_status().text for p, q in asked]
+    return [json.loads(text, parse_float=lambda n: round(float(n), 9)) for text in texts]
+
+
+def test_every_page_says_the_same_on_both_databases(postgres, open_collector, sqlite_collector):
+    spans = [*drifting(20), *drifting(service="Shop 10"), *drifting(service="shop 9")]
+    expected = answers(sqlite_collector, spans)
+    assert expected[0]["totals"]["calls"] == len(spans)
+    assert answers(open_collector(postgres.new_database()), spans) == expected
