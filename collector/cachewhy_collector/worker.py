@@ -21,7 +21,7 @@ from cachewhy_collector.store.database import Database, Unavailable, insert_new
 from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.reviews import Review
 from cachewhy_collector.store.rollups import Rollup
-from cachewhy_collector.store.tables import AWAITED, CALL, DIRTY, PIECE
+from cachewhy_collector.store.tables import AWAITED, CALL, DIRTY, PIECE, SERVICE
 
 log = logging.getLogger("cachewhy")
 
@@ -71,7 +71,8 @@ class Worker:
         now = monotonic()
         self._kept = {s: kept for s, kept in self._kept.items() if now - kept.since < _IDLE_SECONDS}
         with self._database.read() as connection:
-            dirty = connection.scalars(select(DIRTY.c.service).distinct()).all()
+            known = DIRTY.c.service.in_(select(SERVICE.c.service))
+            dirty = connection.scalars(select(DIRTY.c.service).where(known).distinct()).all()
         behind = False
         for service in self._claimed(s for s in dirty if now >= self._retry_due.get(s, 0)):
             try:
