@@ -38,7 +38,8 @@ def entry(record):
 def archive(records):
     page = entry(records[0])
     page["request"] = {"method": "GET", "url": "http://127.0.0.1/logo.svg"}
-    return {"log": {"version": "1.2", "entries": [page, *map(entry, records)]}}
+    preflight = page | {"request": {"method": "OPTIONS", "url": records[0]["url"]}}
+    return {"log": {"version": "1.2", "entries": [page, *map(entry, records), preflight]}}
 
 
 def otlp_json(spans, scope="tracer", *, hex_ids=True):

@@ -11,6 +11,8 @@ from cachewhy.formats.wire import Json, dig
 from cachewhy_collector.ingest.recording import Record
 
 _BINARY_STREAM = "amazon.eventstream"
+# A browser's preflight, or a listing. Any other request to an LLM's path is read or reported.
+_WITHOUT_PROMPT = ("GET", "HEAD", "OPTIONS")
 
 
 class _Header(Struct):
@@ -46,7 +48,7 @@ class _Entry(Struct, rename="camel"):
 
 def is_llm_call(entry: Json) -> bool:
     url, method = dig(entry, "request", "url"), dig(entry, "request", "method")
-    return str(method).upper() == "POST" and formats.recognise(str(url)) is not None
+    return str(method).upper() not in _WITHOUT_PROMPT and formats.recognise(str(url)) is not None
 
 
 def record(fields: Json) -> Record:
