@@ -130,6 +130,7 @@ def answers(collector, spans):
     asked = [(path, {}) for path in paths] + [("overview", {"model": "a\0"})]
     asked += [("conversation", {"service": "shop", "id": last.verdict.conversation})]
     asked += [("search", {"q": text}) for text in (last.call.trace_id, "a\0")]
+    asked += [("findings", {"from": "0001-01-01", "to": "9999-12-31"})]
     period = {"from": "2026-09-21T00:00Z", "to": "2026-09-23T00:00Z"}
     texts = [client.get(f"/api/{p}", params=period | q).raise_for_status().text for p, q in asked]
     return [json.loads(text, parse_float=lambda n: round(float(n), 9)) for text in texts]

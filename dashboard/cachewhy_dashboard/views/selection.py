@@ -23,7 +23,8 @@ SIMULATED = "simulated"
 _RANGE_MINUTES = {"1h": 60, "24h": 1440, "7d": 7 * 1440, "30d": 30 * 1440}
 _STEP_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
 _MOST_STEPS = 100
-_LAST_MINUTE = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp()) // 60
+# Well within PostgreSQL's 32-bit integers.
+_LAST_MINUTE = int(datetime(4000, 1, 1, tzinfo=UTC).timestamp()) // 60
 
 
 class Frame(Struct, kw_only=True):
