@@ -15,6 +15,7 @@ OFFLINE = {
     "OPENAI_API_KEY": "dummy",
     "ANTHROPIC_API_KEY": "dummy",
     "ANTHROPIC_OPEN_TELEMETRY": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }

@@ -6,9 +6,7 @@ import threading
 from typing import TYPE_CHECKING, Literal
 
 from cachewhy import hash_key as hash_keys
-from cachewhy.capture.aiohttp import AiohttpHook
-from cachewhy.capture.botocore import BotocoreHook
-from cachewhy.capture.httpx import HttpxHook
+from cachewhy.capture.stacks import install_hooks
 from cachewhy.outline import Capture
 from cachewhy.settings import Settings
 from cachewhy.worker import Worker, importing
@@ -22,9 +20,7 @@ class _Runtime:
         self.settings = settings
         self._key = hash_keys.load(settings)
         self.worker = Worker(settings, self._key)
-        self._hooks = [hook(self.worker) for hook in (HttpxHook, BotocoreHook, AiohttpHook)]
-        for hook in self._hooks:
-            hook.install()
+        self._hooks = install_hooks(self.worker)
         atexit.register(self._exit)
 
     def stop(self) -> None:

@@ -12,6 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError, EndpointConnectionError, EventStreamError
 
 from cachewhy.call import Marker
+from cachewhy_collector.check.prompt_cache import PromptCache
 from tests.stacks.clouds import BEDROCK_USAGE, frame
 
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -176,3 +177,12 @@ def test_a_failed_connection_has_its_class(nowhere, exported):
     with pytest.raises(EndpointConnectionError):
         connect(nowhere).converse(modelId=CLAUDE, **CONVERSE)
     assert [span.call.error for span in exported()] == ["EndpointConnectionError"]
+
+
+def test_the_pytest_check_sees_its_requests(bedrock):
+    with PromptCache() as check:
+        for count in range(2):
+            system = [{"text": f"## Progress\nSteps taken: {count}"}]
+            bedrock.converse(modelId=CLAUDE, **CONVERSE | {"system": system})
+
+    assert "Progress" in check.failure()

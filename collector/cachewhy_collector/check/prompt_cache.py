@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from cachewhy.capture.httpx import HttpxHook
+from cachewhy.capture.stacks import install_hooks
 from cachewhy_collector.check import faults, prefix, validity
 from cachewhy_collector.check.recorder import Recorder
 from cachewhy_collector.check.requests import read
 
 _NO_REQUEST = (
     "prompt_cache: the test sent no LLM request, so nothing was checked.\n"
-    "Requests are seen in httpx2 and httpx: mock the transport, not the client's methods."
+    "Requests are seen in the HTTP library: mock the transport, not the client's methods."
 )
 
 
@@ -18,16 +18,16 @@ class PromptCache:
 
     def __init__(self) -> None:
         self._recorder = Recorder()
-        self._hook = HttpxHook(self._recorder)
         self._resets, self._heads = 0, 1
         self._tails: set[str] = set()
 
     def __enter__(self) -> Self:
-        self._hook.install()
+        self._hooks = install_hooks(self._recorder)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._hook.remove()
+        for hook in self._hooks:
+            hook.remove()
 
     def allow(
         self, *, resets: int | None = None, heads: int | None = None, tail: str | None = None
