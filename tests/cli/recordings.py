@@ -44,5 +44,10 @@ def drifting(title="Roster", lines=("scout", "auditor", "translator"), **options
     return [record(turn, system, 0, **options) for turn, system in enumerate(systems)]
 
 
+def parallel():
+    """One request twice, the second before the first has answered."""
+    return [record(0, RULES, 0) | {"duration": 30}] * 2
+
+
 def unreported():
     return [record(turn, RULES, None) for turn in range(3)]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from cachewhy_dashboard.cli import app
 from cachewhy_dashboard.reports import progress
 from tests.cli.kinds import archive, bodies, lines, otlp_json, plain
-from tests.cli.recordings import RULES, drifting, healthy, record
+from tests.cli.recordings import drifting, healthy, parallel
 from tests.ingest import emitted
 from tests.support.collector import spans_of
 
@@ -138,7 +138,7 @@ def test_a_file_of_another_kind_is_told_what_was_expected(analyze):
 
 
 def test_records_without_a_time_get_no_verdict_that_needs_one(analyze):
-    records = [record(turn, RULES, 0) | {"duration": 30} for turn in range(2)]
+    records = parallel()
     timed, untimed = (report(analyze, lines(r | t for r in records)) for t in ({}, {"time": None}))
     assert (timed["calls"][1]["cause"], untimed["calls"][1]["cause"]) == ("concurrent", "provider")
 

@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 from cachewhy_collector.ingest import sender
 from cachewhy_dashboard.cli import app
 from tests.cli.kinds import archive, lines, otlp_json
-from tests.cli.recordings import RULES, drifting, healthy, record
+from tests.cli.recordings import RULES, drifting, healthy, parallel, record
 from tests.ingest import emitted
 from tests.support.collector import Collector
 from tests.support.loopback import LoopbackServer
@@ -109,7 +109,7 @@ def test_records_keep_their_order(run, collector, time):
 
 
 def test_records_without_a_time_get_no_verdict_that_needs_one(run, collector):
-    run(untimed(record(turn, RULES, 0) | {"duration": 30} for turn in range(2)))
+    run(untimed(parallel()))
     assert causes(collector) == ["cold", "provider"]
 
 
