@@ -7,6 +7,8 @@ import traceback
 import pytest
 
 from cachewhy.guard import guard
+from tests.support.llama import find_llama_server, llama_server
+from tests.support.programs import skip_or_fail
 
 pytest_plugins = ["tests.support.postgres", "tests.support.sdk"]
 
@@ -41,6 +43,15 @@ def isolated_environment(tmp_path_factory, nowhere):
         patch.setenv("no_proxy", "127.0.0.1,localhost", prepend=",")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(scope="module")
+def engine():
+    """The URL of a real llama-server."""
+    if not find_llama_server():
+        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
+    with llama_server() as url:
+        yield url
 
 
 @pytest.fixture(autouse=True)

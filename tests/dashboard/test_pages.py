@@ -12,8 +12,8 @@ from fastapi.testclient import TestClient
 from cachewhy.outline import Capture
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_dashboard import figures
 from cachewhy_dashboard.app import create_app
-from cachewhy_dashboard.web import figures
 from tests.support.collector import Collector, spans_of
 from tests.support.loopback import LoopbackServer
 from tests.support.scenarios.scene import Scene

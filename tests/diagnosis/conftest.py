@@ -5,16 +5,6 @@ import pytest
 import cachewhy
 from cachewhy_collector.store.database import Database
 from tests.support.collector import collector_process
-from tests.support.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
-
-
-@pytest.fixture(scope="package")
-def engine():
-    if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
-    with llama_server() as url:
-        yield url
 
 
 @pytest.fixture(scope="module")

@@ -9,16 +9,6 @@ import openai
 import pytest
 
 from tests.sdk.test_layout import App
-from tests.support.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
-
-
-@pytest.fixture(scope="module")
-def engine():
-    if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
-    with llama_server() as url:
-        yield url
 
 
 # Each returns the prompt's tokens, the cached tokens, and the answer as the client's own objects.

@@ -5,18 +5,8 @@ from pathlib import Path
 import pytest
 
 from examples.runs import EXAMPLES, run, simulate
-from tests.support.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
 
 README = Path(__file__).parents[2] / "examples" / "README.md"
-
-
-@pytest.fixture(scope="module")
-def engine():
-    if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
-    with llama_server() as url:
-        yield url
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,6 @@ import pytest
 
 import cachewhy
 from tests.stacks.clouds import Clouds
-from tests.support.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
 from tests.support.sdk import PATIENCE_SECONDS
 
 # Some of the libraries read these as they are imported, which is before any fixture runs.
@@ -48,14 +46,6 @@ def stays_on_loopback():
 def clouds():
     with Clouds() as stub:
         yield stub
-
-
-@pytest.fixture(scope="session")
-def engine():
-    if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
-    with llama_server() as url:
-        yield url
 
 
 @pytest.fixture

@@ -52,8 +52,8 @@ def analyze(
     """Explain the cache misses in recorded traffic."""
     from cachewhy_collector import analysis
     from cachewhy_collector.ingest.files import UnusableInput
+    from cachewhy_dashboard.figures import counted
     from cachewhy_dashboard.reports import markdown, terminal
-    from cachewhy_dashboard.reports.amounts import counted
     from cachewhy_dashboard.reports.comparison import compare
     from cachewhy_dashboard.reports.contents import contents
     from cachewhy_dashboard.reports.gates import judge

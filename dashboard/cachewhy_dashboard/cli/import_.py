@@ -36,7 +36,7 @@ def import_(
     from cachewhy_collector.ingest import sender, traffic
     from cachewhy_collector.ingest.files import UnusableInput
     from cachewhy_collector.ingest.names import Shown
-    from cachewhy_dashboard.reports.amounts import counted
+    from cachewhy_dashboard.figures import counted
     from cachewhy_dashboard.reports.progress import Progress
 
     try:

@@ -1,5 +1,6 @@
 """Amounts in words, so that an unknown or an estimate never reads as zero or as a fact."""
 
+from cachewhy_dashboard.figures import counted, percent
 from cachewhy_dashboard.reports.totals import Loss, Totals
 
 
@@ -8,16 +9,6 @@ def dollars(amount: float) -> str:
     if 0 < amount < 0.00005:
         return "under $0.0001"
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
-
-
-def percent(share: float) -> str:
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def hit_rate(rate: float | None) -> str:

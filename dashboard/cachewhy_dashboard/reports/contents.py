@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from cachewhy_collector.analysis import CallReport, Report
 from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_dashboard.figures import counted
 from cachewhy_dashboard.reports import amounts, comparison, findings
-from cachewhy_dashboard.reports.amounts import counted
 from cachewhy_dashboard.reports.comparison import Comparison
 from cachewhy_dashboard.reports.document import Block, Fields, Heading, Paragraph, Table
 from cachewhy_dashboard.reports.gates import Gate

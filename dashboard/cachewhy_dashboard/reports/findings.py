@@ -8,8 +8,8 @@ from cachewhy_collector.diagnosis import wording
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.plan import Outcome, Plan
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_dashboard.figures import counted, percent
 from cachewhy_dashboard.reports import amounts
-from cachewhy_dashboard.reports.amounts import counted, percent
 from cachewhy_dashboard.reports.document import Block, Code, Fields, Heading, Paragraph, Table
 from cachewhy_dashboard.reports.totals import Loss
 

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from cachewhy_collector.analysis import Report
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_dashboard.reports.amounts import counted, left_out
+from cachewhy_dashboard.figures import counted
+from cachewhy_dashboard.reports.amounts import left_out
 from cachewhy_dashboard.reports.totals import UNJUDGED, Totals
 
 

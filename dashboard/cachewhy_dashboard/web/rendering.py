@@ -10,10 +10,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cachewhy_collector.diagnosis.wording import duration, listed
+from cachewhy_dashboard import figures
 from cachewhy_dashboard.access.gate import COOKIE
 from cachewhy_dashboard.views import words
 from cachewhy_dashboard.views.selection import PARAMETERS, moment
-from cachewhy_dashboard.web import assets, figures
+from cachewhy_dashboard.web import assets
 from cachewhy_dashboard.web.security import HEADERS
 
 _templates = Environment(
