@@ -8,7 +8,7 @@ from cachewhy.capture.observation import Recorder
 
 
 def install_hooks(recorder: Recorder) -> list[Hook]:
-    hooks = [hook(recorder) for hook in (HttpxHook, BotocoreHook, AiohttpHook)]
+    hooks: list[Hook] = [hook(recorder) for hook in (HttpxHook, BotocoreHook, AiohttpHook)]
     for hook in hooks:
         hook.install()
     return hooks
