@@ -14,7 +14,7 @@ from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.app import create_app
-from tests.support.collector import Collector, spans_of
+from tests.support.collector import Collector, span_of, spans_of
 from tests.support.loopback import LoopbackServer
 from tests.support.scenarios.scene import Scene
 from tests.support.traffic.recorder import counts
@@ -390,3 +390,16 @@ def test_a_test_message_that_fails_shows_its_error(tmp_path):
         )
         page = site.client.post("/alerts/test").text
     assert "HTTP status 500" in page
+
+
+def test_calls_without_a_prompt_are_not_said_to_have_lost_nothing(tmp_path):
+    site, usage = Site(tmp_path / "cachewhy.db"), {"gen_ai.usage.cache_read.input_tokens": 0}
+    call = {"cachewhy.format": "openai-chat", "gen_ai.usage.input_tokens": 9000, **usage}
+    site.collector.send([span_of(call, NOON)])
+    site.collector.settle()
+
+    text = site.text("/")
+
+    assert "What cache misses cost is unknown." in text
+    assert "1 call came without a prompt" in text
+    assert "$0.00" not in text

@@ -18,7 +18,15 @@ from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.tables import ASIDE, LOSS, TRAFFIC
 
 _PLACE = ("service", "minute", "environment", "model", "release")
-_SUMS = ("calls", "prompt_tokens", "read_tokens", "write_tokens", "lost_tokens", "unpriced_tokens")
+_SUMS = (
+    "calls",
+    "promptless_calls",
+    "prompt_tokens",
+    "read_tokens",
+    "write_tokens",
+    "lost_tokens",
+    "unpriced_tokens",
+)
 
 
 class Rollup:
@@ -79,6 +87,7 @@ class Rollup:
             sums["prompt_tokens"] += usage.prompt_tokens or 0
             sums["read_tokens"] += usage.cache_read_tokens or 0
             sums["write_tokens"] += min(usage.cache_write_tokens or 0, usage.prompt_tokens or 0)
+            sums["promptless_calls"] += not call.prompt.kinds
             sums["lost_tokens"] += lost
             sums["unpriced_tokens"] += lost if token_cost is None else 0
             self._costs[key] += lost * (token_cost or 0)

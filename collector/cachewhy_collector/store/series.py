@@ -23,6 +23,7 @@ class Sums(Struct, gc=False):
     lost_tokens: int = 0
     unpriced_tokens: int = 0
     cost: float = 0
+    promptless_calls: int = 0
 
     @classmethod
     def of(cls, parts: Iterable["Sums"]) -> "Sums":

@@ -136,6 +136,8 @@ class TrafficRow(SQLModel, table=True):
     lost_tokens: int = _big()
     unpriced_tokens: int = _big()
     cost: float = _real()
+    # Calls with counts but no prompt to compare. What they lost is unknown.
+    promptless_calls: int = Field(sa_column_kwargs={"server_default": "0"})
 
 
 class LossRow(SQLModel, table=True):

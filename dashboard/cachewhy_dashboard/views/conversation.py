@@ -86,6 +86,7 @@ def _sums(stored: Diagnosed, rules: Rules) -> Sums:
         lost_tokens=lost,
         unpriced_tokens=lost if token_cost is None else 0,
         cost=lost * (token_cost or 0),
+        promptless_calls=int(not call.prompt.kinds),
     )
 
 

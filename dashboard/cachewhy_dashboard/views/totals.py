@@ -22,6 +22,8 @@ class Totals(Struct, kw_only=True):
     hit_rate: float | None
     # In dollars. None if tokens were lost and none of them has a price.
     cost: float | None
+    # What these calls lost is unknown, and no part of the figures above.
+    promptless_calls: int
 
     @classmethod
     def of(cls, sums: Sums) -> "Totals":
@@ -33,6 +35,7 @@ class Totals(Struct, kw_only=True):
             unpriced_tokens=sums.unpriced_tokens,
             hit_rate=sums.read_tokens / sums.prompt_tokens if sums.prompt_tokens else None,
             cost=None if 0 < sums.lost_tokens == sums.unpriced_tokens else sums.cost,
+            promptless_calls=sums.promptless_calls,
         )
 
 
