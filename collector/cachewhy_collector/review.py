@@ -27,16 +27,16 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     found = findings_in(connection, scope, rules)
     standings = _standings(connection, scope, found)
     resolved = [f for f in found if standings[f.id].state is State.RESOLVED]
-    for release, cohort in _cohorts(connection, scope, resolved):
+    # A loss that happened once or twice and then stopped is no sign that anybody fixed it.
+    fixed = [f for f in resolved if f.fix is not Fix.NONE and f.calls >= resolution.ESTABLISHED]
+    for release, cohort in _cohorts(connection, scope, fixed):
         result = _result(connection, service, release, cohort, rules)
         for finding in cohort:
             standings[finding.id].result = result
     ignored = reviews.ignored(connection)
     to_fix = [f for f in found if f not in resolved and f.id not in ignored]
     # Traffic from before the last fix would be credited with losses that are gone.
-    since = max(
-        (int(f.last_seen or 0) // 60 + 1 for f in resolved if f.fix is not Fix.NONE), default=0
-    )
+    since = max((int(f.last_seen or 0) // 60 + 1 for f in fixed), default=0)
     sample = _sample(connection, Scope(service=service, first_minute=since), rules)
     return Review(plan(sample, to_fix), standings)
 
@@ -68,20 +68,18 @@ def _standings(connection: Connection, scope: Scope, found: list[Finding]) -> di
 
 
 def _cohorts(
-    connection: Connection, scope: Scope, resolved: list[Finding]
+    connection: Connection, scope: Scope, fixed: list[Finding]
 ) -> list[tuple[str | None, list[Finding]]]:
     """The latest groups of findings that one release ended. Without releases they are one group."""
     start = func.min(TRAFFIC.c.minute)
     starts = select(TRAFFIC.c.release, start).where(*scope.conditions(TRAFFIC))
     releases = connection.execute(starts.group_by(TRAFFIC.c.release).order_by(start)).all()[1:]
     cohorts: dict[str | None, list[Finding]] = defaultdict(list)
-    for finding in sorted(resolved, key=lambda f: f.last_seen or 0):
-        if finding.fix is not Fix.NONE:
-            # Old and new instances overlap for a while in a rolling deploy.
-            ended = (finding.last_seen or 0) // 60 - 15
-            began = (finding.first_seen or 0) // 60
-            later = (name for name, minute in releases if minute >= ended and minute > began)
-            cohorts[next(later, None)].append(finding)
+    for finding in sorted(fixed, key=lambda f: f.last_seen or 0):
+        # Old and new instances overlap for a while in a rolling deploy.
+        ended, began = (finding.last_seen or 0) // 60 - 15, (finding.first_seen or 0) // 60
+        later = (name for name, minute in releases if minute >= ended and minute > began)
+        cohorts[next(later, None)].append(finding)
     return list(cohorts.items())[-_RESULTS:]
 
 

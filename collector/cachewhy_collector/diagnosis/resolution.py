@@ -8,7 +8,7 @@ _QUIET_CALLS = 30
 _TIMES_LONGEST_GAP = 3
 _TIMES_MEAN_GAP = 10
 # With fewer occurrences than this, a silence may be only chance.
-_ESTABLISHED = 5
+ESTABLISHED = 5
 
 
 class State(StrEnum):
@@ -26,7 +26,7 @@ def state(minutes: Iterable[tuple[int, int]]) -> State:
         if not minute_occurrences:
             quiet += minute_calls * bool(occurrences)
             continue
-        if occurrences >= _ESTABLISHED and _is_silence(quiet, longest, calls / occurrences):
+        if occurrences >= ESTABLISHED and _is_silence(quiet, longest, calls / occurrences):
             found, calls, occurrences, longest = State.REGRESSED, 0, 0, 0
         else:
             calls, longest = calls + quiet, max(longest, quiet)
