@@ -38,7 +38,7 @@ def main():
     folder = RELEASES / version("cachewhy")
     folder.mkdir(parents=True)
     spans = [
-        *drifting(24),
+        *drifting(40),
         *drifting(3, service="hashes", capture=Capture.HASHES),
         *drifting(3, service="text", capture=Capture.TEXT),
         good_span(started=STARTED - 60, sender="a process", dropped_calls=2),

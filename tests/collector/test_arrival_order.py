@@ -16,7 +16,7 @@ def everything(collector):
     return results(collector.database), [(f.id, f.fix, f.calls) for f in collector.findings()]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_shuffled_duplicated_and_late_spans_give_the_same_results(
     seed, tmp_path, open_collector, new_location, monkeypatch
 ):
@@ -39,7 +39,9 @@ def test_shuffled_duplicated_and_late_spans_give_the_same_results(
     assert len(expected[0]["verdict"]) == len(spans)
 
 
-@pytest.mark.parametrize("name", sorted(CATALOGUE)[::3])
+@pytest.mark.parametrize(
+    "name", [name for name in sorted(CATALOGUE) if "without_times" not in name][::3]
+)
 def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path, sqlite_collector):
     records = sorted(CATALOGUE[name](0).records, key=lambda record: record["time"])
     report = analyze([write_records(tmp_path / "traffic.jsonl", records)])

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import msgspec
@@ -33,11 +34,16 @@ _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", st
 def spans_of(records, service="shop", capture=Capture.NAMES):
     """The spans that one process would export for these records, each outline sent once."""
     fingerprinter, ledger, spans = Fingerprinter(b"test key", capture), Ledger(), []
+    started, starts = 1_790_000_000, Counter()
     for record in (recording.parse(msgspec.json.encode(record)) for record in records):
         call, outlines = fingerprinter.call(record.exchange())
         ledger.note(unsent := ledger.unsent(outlines))
         attributes = codec.resource(service, "", record.release) | codec.attributes(call, unsent)
-        spans.append(span_of(attributes, call.started, call.duration_seconds or 0))
+        # A span needs a start, and only its start keeps it in its place.
+        started = call.started or started + 1
+        started += 1e-6 * starts[started]
+        starts[call.started] += 1
+        spans.append(span_of(attributes, started, call.duration_seconds or 0))
     return spans
 
 

@@ -26,7 +26,7 @@ def find_programs():
 class Server:
     def __init__(self, folder, settings):
         self._programs, self._folder, self._settings = find_programs(), folder, settings
-        self._names = (f"test{n}" for n in itertools.count())
+        self._names = []
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
@@ -54,10 +54,14 @@ class Server:
 
     def new_database(self):
         """It sorts text by a language's rules, as most do, and unlike SQLite."""
-        name = next(self._names)
+        self._names.append(name := f"test{len(self._names)}")
         collation = "LOCALE_PROVIDER icu ICU_LOCALE 'en-u-kn'"
         self.execute(f"CREATE DATABASE {name} TEMPLATE template0 {collation}")
         return self.url(name)
+
+    def drop_databases(self):
+        while self._names:
+            self.execute(f"DROP DATABASE {self._names.pop()} WITH (FORCE)")
 
     def disconnect_all(self):
         others = "pg_stat_activity WHERE datname LIKE 'test%'"
@@ -83,11 +87,18 @@ def postgres_server(settings=""):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def shared_postgres():
     if not find_programs():
         skip_or_fail("PostgreSQL 15 or later is not installed. Put its initdb on the PATH.")
-    with postgres_server("-c fsync=off") as server:
+    with postgres_server("-c fsync=off -c max_wal_size=48MB -c checkpoint_flush_after=0") as server:
         yield server
+
+
+@pytest.fixture
+def postgres(shared_postgres):
+    yield shared_postgres
+    # At once, since files that have reached the disk take far longer to delete.
+    shared_postgres.drop_databases()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
