@@ -14,23 +14,25 @@ def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
     """The changed lines whose own words, and at least two words in all, occur in `exchange`.
 
     A line's own words are those that no line on the other side of the change has: for
-    `T-4 docs: open` becoming `T-4 docs: done`, only `done`.
+    `T-4 docs: open` becoming `T-4 docs: done`, only `done`. The line that an echo took
+    the place of is accounted for, and so is listed too.
     """
     old, new = set(before.split("\n")), set(after.split("\n"))
     heard = _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange).lower()
     heard_words = cache(lambda: _words(heard))
-    echoes = []
+    echoes: list[str] = []
     for changed, other_side in ((new - old, old - new), (old - new, new - old)):
-        others = [_words(line) for line in other_side] if len(other_side) <= MAX_ECHOES else []
+        others = {x: _words(x) for x in sorted(other_side)} if len(other_side) <= MAX_ECHOES else {}
         for line in sorted(changed):
             words = _words(line)
-            earlier_form = max(others, key=lambda other: len(other & words), default=set())
-            own = words - earlier_form if 2 * len(earlier_form & words) >= len(words) else words
+            forms = [other for other in others if 2 * len(others[other] & words) >= len(words)]
+            form = max(forms, key=lambda other: len(others[other] & words), default=None)
+            own = words if form is None else words - others[form]
             # Most lines fail the first test, which is far cheaper than splitting the exchange.
             said = own and all(word in heard for word in own) and own <= heard_words()
             if said and len(words & heard_words()) >= 2:
-                echoes.append(line)
-    return echoes[:MAX_ECHOES]
+                echoes += [line, form] if form and form in old else [line]
+    return list(dict.fromkeys(echoes))[:MAX_ECHOES]
 
 
 def _words(text: str) -> set[str]:

@@ -12,6 +12,8 @@ from cachewhy_collector.diagnosis.similarity import SYSTEM_KINDS
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
 
 TOOLS, SIDE_CALL = "tools", "side call"
+# Whatever edits this many tools at once is one source.
+_MANY_TOOLS = 3
 
 
 class Alignment:
@@ -36,7 +38,7 @@ class Alignment:
         if old.head_key == new.head_key:
             return _first_of_each(self._history.changes([]))
         # A system message in front of the first question looks like head until it moves on.
-        later = new.hashes[new.head :]
+        later = set(new.hashes[new.head :])
         moved = [i for i in old.positions(SYSTEM_KINDS, 0, old.head) if old.hashes[i] in later]
         system = self._system(SYSTEM_KINDS, moved)
         history = list(self._history.changes(system))
@@ -76,9 +78,9 @@ class Alignment:
         )
         if list(was) != list(now):
             yield self._tool_list(was, now)
-        for key in was:
-            if key in now and was[key].section.hash != now[key].section.hash:
-                yield from self._tool_edit(was[key], now[key])
+        edited = [k for k in was if k in now and was[k].section.hash != now[k].section.hash]
+        for key in edited:
+            yield from self._tool_edit(was[key], now[key], alone=len(edited) < _MANY_TOOLS)
 
     def _tool_list(self, was: dict[int, Placed], now: dict[int, Placed]) -> Blame:
         gone = [placed.section for key, placed in was.items() if key not in now]
@@ -90,13 +92,14 @@ class Alignment:
         blame.added_text = tuple(tool.name for tool in come if tool.name)
         return blame
 
-    def _tool_edit(self, was: Placed, now: Placed) -> Iterator[Blame]:
+    def _tool_edit(self, was: Placed, now: Placed, *, alone: bool) -> Iterator[Blame]:
         for edit in edits.compare([was], [now], "tool", was.offset):
             blame = self._comparison.blame(edit)
             blame.name, blame.detail = was.section.name or f"tool {was.segment + 1}", None
-            if was.section.bag == now.section.bag and edit.values != (WHITESPACE,):
-                # Whatever shuffles one schema shuffles them all, so that is one source.
+            shuffled = was.section.bag == now.section.bag and edit.values != (WHITESPACE,)
+            if shuffled or not alone:  # Whatever shuffles one schema shuffles them all.
                 blame.source, blame.name, blame.detail = TOOLS, TOOLS, was.section.name
+            if shuffled:
                 blame.how, blame.fix, blame.values = How.REORDERED, Fix.SORT, ()
             elif blame.fix in (Fix.FREEZE, Fix.APPEND):
                 blame.fix = Fix.HOLD_TOOLS

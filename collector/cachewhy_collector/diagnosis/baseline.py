@@ -41,7 +41,7 @@ def of_parent(entry: Entry, parent: Parent, rule: Rule, outlines: OutlineSource)
         # A prefix cache loses nothing by a tail that is thrown away or continued.
         expected.cap(expected.stored - earlier.tokens_in(earlier.size - changes.pop().offset))
     if dropped:  # What is gone could not have been read.
-        expected.cap(entry.tokens_in(earlier.size - dropped))
+        expected.cap(entry.tokens_before(earlier.size - dropped))
     clean = parent.certain and entry.read and not changes and not expected.estimated
     grown = {change.source for change in changes if change.how is How.ADDED}
     return Baseline(
@@ -75,9 +75,6 @@ def of_sibling(entry: Entry, sibling: Sibling, rule: Rule, outlines: OutlineSour
     habitual = novel >= (2 if sibling.unreused else _HABITUAL_NOVEL_HEADS)
     if not (mechanical or habitual) or entry.has_reply != earlier.has_reply or alignment.incomplete:
         changes = []
-    for change in changes:  # Between unrelated calls, what differs belongs to one of them.
-        if change.fix in (Fix.FREEZE, Fix.APPEND):
-            change.fix = Fix.ATTACH
     return Baseline(
         earlier=earlier,
         relation=Relation.SIBLING,

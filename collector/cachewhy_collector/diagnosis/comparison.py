@@ -1,6 +1,8 @@
 """Turns the differences between two calls' segments into blames."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
 
 from cachewhy.outline import Line
 from cachewhy.values import Value
@@ -13,6 +15,8 @@ from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
 _SHOWN_LINES = 12
 # Less than this, replaced whole, is more likely a state than a turn's own material.
 _REPLACED_BYTES = 160
+# A line such as "(no open tasks)", and the heading or tags around it.
+_PLACEHOLDER_BYTES, _FRAME_LINES = 32, 2
 
 
 class Comparison:
@@ -21,12 +25,16 @@ class Comparison:
         # An outline that a change needed has not arrived, so the changes cannot be trusted.
         self.incomplete = False
 
+    @cached_property
+    def _offsets(self) -> dict[Entry, list[int]]:
+        return {entry: list(accumulate(entry.sizes, initial=0)) for entry in (self.old, self.new)}
+
     def placed(self, entry: Entry, positions: Sequence[int]) -> list[Placed]:
         placed = []
         for position in positions:
             outline = self.outlines.get(entry.hashes[position])
             self.incomplete |= outline is None
-            offset = entry.bytes_between(0, position)
+            offset = self._offsets[entry][position]
             for section in outline or ():
                 placed.append(Placed(section, position, offset))
                 offset += section.size
@@ -38,7 +46,7 @@ class Comparison:
         if [old.hashes[i] for i in before] == [new.hashes[i] for i in after]:
             return []
         was, now = self.placed(old, before), self.placed(new, after)
-        end = old.bytes_between(0, before[-1] + 1 if before else old.head)
+        end = self._offsets[old][before[-1] + 1 if before else old.head]
         if (found := edits.compare(was, now, part, end)) or not was:
             return found
         # Every line is the same, so blank lines or the split into blocks changed.
@@ -51,7 +59,7 @@ class Comparison:
 
     def whole(self, segment: int, source: str, how: How, fix: Fix) -> Blame:
         """A change that begins where one of the old call's segments does."""
-        offset = self.old.bytes_between(0, segment)
+        offset = self._offsets[self.old][segment]
         return Blame(source=source, name=source, how=how, fix=fix, segment=segment, offset=offset)
 
     def blame(self, edit: Edit) -> Blame:
@@ -83,11 +91,20 @@ class Comparison:
             return Fix.PIN
         if values and values <= {Value.CLOCK, Value.AGE}:
             return Fix.COARSEN
-        if all(line.hash in self.new.call.echoes for line in edit.added or edit.removed):
+        if self._is_echo(edit):
             return Fix.FREEZE
         if Value.ID in values and Value.COUNTER not in values:
             return Fix.ATTACH
         return Fix.ATTACH if self._lasted_one_turn(edit) else Fix.APPEND
+
+    def _is_echo(self, edit: Edit) -> bool:
+        """The latest tool exchange told of every line that came or went."""
+        added, removed = edit.added, edit.removed
+        # The only line of a list that gets its first items just said that it was empty.
+        filled = added and len(removed) == 1 and removed[0].size < _PLACEHOLDER_BYTES
+        if filled and len(edit.before) <= _FRAME_LINES + 1:
+            removed = []
+        return all(line.hash in self.new.call.echoes for line in [*added, *removed])
 
     def _lasted_one_turn(self, edit: Edit) -> bool:
         trail = self.old.verdict.trail

@@ -1,12 +1,13 @@
 """Gives each call its verdict. Usage decides whether tokens were lost, and hashes explain why."""
 
+from math import inf
+
 from msgspec.structs import replace
 
 from cachewhy.call import Call
 from cachewhy_collector.diagnosis import baseline, expectation, rounding, wording
 from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.history import OLDEST_TURNS
 from cachewhy_collector.diagnosis.index import Index
 from cachewhy_collector.diagnosis.lineage import Lineage
 from cachewhy_collector.diagnosis.miss import Inquiry, Outcome, shares
@@ -16,6 +17,8 @@ from cachewhy_collector.diagnosis.siblings import Siblings
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
 
 _ROUNDING_SAMPLES = 32
+# The fixes of changes that a running application makes by itself.
+_AT_RUN_TIME = (Fix.COARSEN, Fix.SORT, Fix.FREEZE, Fix.BATCH_TRIM)
 
 
 class Diagnoser:
@@ -75,7 +78,10 @@ class Diagnoser:
         if entry.hashes and (parent := self._lineage.parent(entry)):
             return baseline.of_parent(entry, parent, rule, self._outlines)
         if entry.hashes and (sibling := self._siblings.sibling(entry, rule)):
-            return baseline.of_sibling(entry, sibling, rule, self._outlines)
+            base = baseline.of_sibling(entry, sibling, rule, self._outlines)
+            for change in base.changes:
+                change.fix = self._siblings.fix_for(entry, change)
+            return base
         return None
 
     def _loss(self, entry: Entry, base: Baseline | None, rule: Rule) -> Outcome | None:
@@ -85,14 +91,29 @@ class Diagnoser:
             return Outcome(
                 Cause.COMPACTION, "Much of the history was replaced, which costs one miss."
             )
-        miss = Inquiry(entry, base, rule, self._rounding(entry, base, rule)).miss()
+        if base.expected.reusable - entry.read <= rule.slack_tokens:
+            return None
+        rounded, last_use = self._rounding(entry, base, rule), self._last_use(entry, base, rule)
+        miss = Inquiry(entry, base, rule, rounded, last_use).miss()
         return _attributed(miss, entry, base) if miss and miss.cause is Cause.DRIFT else miss
+
+    def _last_use(self, entry: Entry, base: Baseline, rule: Rule) -> Entry:
+        """Forks and keep-warm calls renew the earlier call's entry by reading it."""
+        earlier, expected = base.earlier, base.expected
+        # Where entries end at markers, a read of a longer one may not renew this one.
+        most = expected.stored if expectation.uses_markers(earlier, rule) else inf
+        least = expected.stored - (rule.block_tokens or 1) - rule.slack_tokens
+        for other in self._index.recent(entry, "conversation", earlier.verdict.conversation):
+            if other is earlier or (other.idle_since(earlier) or 0) < 0:
+                break
+            if least <= other.read <= most and other.shared_prefix(earlier) >= expected.reach:
+                return other
+        return earlier
 
     def _rounding(self, entry: Entry, base: Baseline, rule: Rule) -> Rounding:
         if rule.block_tokens:
             return Rounding(rule.block_tokens, rule.block_tokens)
-        short = base.expected.reusable - entry.read
-        if short <= rule.slack_tokens or expectation.uses_markers(base.earlier, rule):
+        if expectation.uses_markers(base.earlier, rule):
             return Rounding(1, 1)
         call = entry.call
         server = ("server", call.host, call.port, call.served_model)
@@ -128,7 +149,9 @@ def _attributed(drift: Outcome, entry: Entry, base: Baseline) -> Outcome:
         change.lost_tokens = share
     drift.evidence = wording.drift(changes)
     was, now = base.earlier.call.release, entry.call.release
-    if was and now and was != now and changes[0].source != OLDEST_TURNS:
+    restless = {change.source for change in base.earlier.verdict.changes}
+    edited = any(c.fix not in _AT_RUN_TIME and c.source not in restless for c in changes)
+    if was and now and was != now and edited:
         # A deploy changes every conversation once. That is no fault of the section it edited.
         drift.evidence = f"Release {now} changed the prompt. {drift.evidence}"
         source = "new release"
@@ -151,7 +174,8 @@ def _too_short(entry: Entry, rule: Rule) -> Outcome | None:
     ends = [marker.end for marker in entry.call.caching.markers if rule.style == "marker"]
     part, tokens = "prompt", usage.prompt_tokens or 0
     if ends and not rule.implicit_marker and tokens >= rule.minimum_tokens:
-        part, tokens = "marked prefix", entry.tokens_in(entry.bytes_between(0, max(ends))) * 4 // 5
+        marked = entry.tokens_before(entry.bytes_between(0, max(ends)))
+        part, tokens = "marked prefix", round(entry.at_least(marked))
     if tokens >= rule.minimum_tokens or usage.cache_write_tokens:
         return None
     evidence = f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."

@@ -1,15 +1,17 @@
 """Compares two outlined texts, and groups the lines that differ by the source they belong to."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
 
 from msgspec import Struct
 
 from cachewhy.outline import Line, Location, Section
+from cachewhy_collector.diagnosis import matching
 from cachewhy_collector.diagnosis.verdict import How, labelled
 
 WHITESPACE = "whitespace"
+# This many subsections with a line in common are a list of records. Rules and fences do not count.
+_RECORDS, _RULE_BYTES = 3, 8
 
 
 class Placed(Struct, frozen=True):
@@ -45,7 +47,8 @@ class Edit(Struct, kw_only=True):
     def how(self) -> How:
         removed, added = self.removed, self.added
         same_words = sorted(line.bag for line in removed) == sorted(line.bag for line in added)
-        if same_words and self.values != (WHITESPACE,):
+        same_size = sum(line.size for line in removed) == sum(line.size for line in added)
+        if same_words and same_size and self.values != (WHITESPACE,):
             return How.REORDERED
         return How.of(removed=bool(removed), added=bool(added))
 
@@ -84,16 +87,14 @@ class Edit(Struct, kw_only=True):
 def compare(old: Sequence[Placed], new: Sequence[Placed], part: str, end: int) -> list[Edit]:
     """The edits from `old` to `new`, in order. `part` names the text, which stops at `end`."""
     old_hashes, new_hashes = ([p.section.hash for p in side] for side in (old, new))
-    lasting = {p.section.key for p in old} & {p.section.key for p in new}
+    lasting = ({p.section.key for p in old} & {p.section.key for p in new}) - _records(old)
     unchanged = set(old_hashes) & set(new_hashes)
     relabelled = _relabelled(old, new, unchanged)
     edits: dict[str, Edit] = {}
     shifted: list[Edit] = []
-    matcher = SequenceMatcher(None, old_hashes, new_hashes, autojunk=False)
-    for tag, i1, i2, j1, j2 in matcher.get_opcodes():
-        if tag == "equal":
-            continue
-        gone, come = old[i1:i2], new[j1:j2]
+    for before, after in matching.gaps(old_hashes, new_hashes):
+        i1, j1 = before.start, after.start
+        gone, come = old[i1 : before.stop], new[j1 : after.stop]
         swapped = all(_strangers(side, lasting) == 1 for side in (gone, come))
         segment, offset = (old[i1].segment, old[i1].offset) if i1 < len(old) else _end(old, end)
         for side, placed, index in [
@@ -148,6 +149,16 @@ def _source(
         return source_of(section.key), name_of(section, position)
     anchor = next((p.section.key for p in reversed(side[:index]) if p.section.key in lasting), 0)
     return f"after {source_of(anchor)}", name_of(section, position)
+
+
+def _records(side: Sequence[Placed]) -> set[int]:
+    """The keys of subsections that one template made, whose headings are therefore data."""
+    alike: dict[tuple[int | None, int], set[int]] = defaultdict(set)
+    for section in (p.section for p in side if p.section.opener == "subheading"):
+        for line in section.lines:
+            if line.values or line.size > _RULE_BYTES:
+                alike[section.parent_key, line.shape].add(section.key)
+    return {key for keys in alike.values() if len(keys) >= _RECORDS for key in keys}
 
 
 def _strangers(side: Iterable[Placed], lasting: set[int]) -> int:

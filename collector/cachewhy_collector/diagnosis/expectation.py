@@ -11,8 +11,8 @@ from cachewhy_collector.diagnosis.verdict import Blame
 
 # Less unmarked history than this is not worth a marker of its own.
 _WORTH_MARKING_TOKENS = 256
-# Tokens per byte differ between prompts, but not by this much unless server tools added passes.
-_INFLATED = 1.6
+# How much denser than the rest a part that is no longer counted may have been.
+_DENSER = 1.6
 
 
 class Expectation(Struct):
@@ -44,7 +44,7 @@ def markers(entry: Entry, rule: Rule) -> Sequence[Marker]:
 
 
 def of_parent(parent: Entry, entry: Entry, rule: Rule) -> Expectation:
-    whole, estimated = _tokens(parent, entry)
+    whole, estimated = _tokens(parent, entry, rule)
     if not uses_markers(parent, rule):
         return Expectation(whole, whole, len(parent.hashes), estimated)
     reach = max((marker.end for marker in markers(parent, rule)), default=0)
@@ -69,7 +69,7 @@ def of_sibling(sibling: Entry, entry: Entry, rule: Rule, changes: Sequence[Blame
         shared = sibling.head if in_head else len(sibling.hashes)
         size = entry.bytes_between(0, entry.head if in_head else None)
         size -= sum(change.added_bytes for change in changes)
-    reusable = entry.tokens_in(size)
+    reusable = entry.tokens_before(size)
     if not uses_markers(sibling, rule):
         if not changes and shared == len(sibling.hashes):
             return of_parent(sibling, entry, rule)
@@ -83,24 +83,34 @@ def of_sibling(sibling: Entry, entry: Entry, rule: Rule, changes: Sequence[Blame
     ends = [marker.end for marker in markers(sibling, rule)]
     reach = max((end for end in ends if end <= shared), default=0)
     exact = _cached(sibling) if reach and reach == max(ends) else None
-    stored = min(reusable, entry.tokens_in(sibling.bytes_between(0, reach)))
+    stored = min(reusable, entry.tokens_before(sibling.bytes_between(0, reach)))
     stored = stored if exact is None else exact
     if reusable - stored >= max(rule.minimum_tokens, reusable / 2, _WORTH_MARKING_TOKENS):
         return Expectation(reusable, stored, reach, estimated=True)
     return Expectation(stored, stored, reach, estimated=exact is None)
 
 
-def _tokens(parent: Entry, entry: Entry) -> tuple[int, bool]:
-    """The size of the parent's prompt in tokens, and whether that is an estimate."""
-    reported, scaled = parent.call.usage.prompt_tokens, entry.tokens_in(parent.size)
-    if entry.history_is_held:
-        return reported or 0, False
-    # Some templates leave out earlier reasoning, and then a longer request has fewer tokens.
-    inflated = Kind.THINKING not in parent.kinds and (reported or 0) > _INFLATED * scaled
-    shrank = entry.size >= parent.size and (reported or 0) > 1.1 * scaled * entry.size / parent.size
-    if reported is None or inflated or (shrank and Kind.THINKING not in parent.kinds):
-        return scaled, True
-    return reported, False
+def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool]:
+    """The size of the parent's prompt in tokens, and whether that is an estimate.
+
+    Tools that the server runs add their passes to a count, which then cannot fit in the next one.
+    """
+    reported, now = parent.call.usage.prompt_tokens, entry.call.usage.prompt_tokens or 0
+    growth = entry.bytes_between(entry.head) if entry.history_is_held else entry.size - parent.size
+    added = entry.tokens_in(max(growth, 0))
+    gone = entry.tokens_in(max(-growth, 0) + _lapsed_reasoning(entry))
+    most = now - entry.at_least(added) + _DENSER * gone + rule.slack_tokens
+    if reported is not None and reported <= most:
+        return reported, False
+    return now - added if entry.history_is_held else entry.tokens_before(parent.size), True
+
+
+def _lapsed_reasoning(entry: Entry) -> int:
+    """The size of the last turn's reasoning, which some templates drop once a new turn opens."""
+    if not entry.opens_user_turn:
+        return 0
+    asked = max(entry.kinds.rfind(Kind.USER, 0, entry.last_reply), 0)
+    return sum(entry.sizes[i] for i in entry.positions(Kind.THINKING, asked))
 
 
 def _cached(entry: Entry) -> int | None:

@@ -1,11 +1,12 @@
 """Finds what happened to the messages of an earlier call: trimmed, moved, edited or gone."""
 
+from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
+from functools import cached_property
 
 from cachewhy.call import REPLY_KINDS, Kind
-from cachewhy.outline import Line
-from cachewhy_collector.diagnosis import edits
+from cachewhy.outline import Line, Section
+from cachewhy_collector.diagnosis import edits, matching
 from cachewhy_collector.diagnosis.comparison import Comparison
 from cachewhy_collector.diagnosis.edits import Edit
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
@@ -36,16 +37,17 @@ class History:
     def changes(self, system: list[Edit]) -> Iterator[Blame]:
         """An edit in `system` that is only a message moving in or out is taken out of it."""
         old, new = self._old, self._new
-        before = old.hashes[old.head :]
+        marked = max((marker.end for marker in old.call.caching.markers), default=0)
+        before = old.hashes[old.head : max(old.end, marked)]
         if new.hashes[new.head : new.head + len(before)] == before:
             return
         # Leaving out the new tail makes a block that follows it the one that moved.
         grew = new.has_reply and new.hashes[new.last_reply :] != old.hashes[old.last_reply :]
         after = new.hashes[new.head : new.last_reply if grew else None]
-        opcodes = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-        for tag, i1, i2, j1, j2 in opcodes:
-            gone, come = range(old.head + i1, old.head + i2), range(new.head + j1, new.head + j2)
-            if tag == "equal" or i1 == len(before):
+        for was, now in matching.gaps(before, after):
+            gone = range(old.head + was.start, old.head + was.stop)
+            come = range(new.head + now.start, new.head + now.stop)
+            if was.start == len(before):
                 continue
             if self._is_trim(gone, come):
                 yield self._cut(gone.start, OLDEST_TURNS, old.bytes_between(gone.start, gone.stop))
@@ -64,15 +66,22 @@ class History:
         placed = self._comparison.placed(entry, [index]) if kind in _WRITTEN_KINDS else []
         if placed and (section := placed[0].section).lines:
             blame.locations, blame.fix_class = section.lines[0].locations, section.fix_class
-            if section.opener != "paragraph":
-                blame.source = edits.source_of(section.key)
-                blame.name = edits.name_of(section, blame.name)
+            _name_for(blame, section)
         return blame
+
+    @cached_property
+    def _counts(self) -> tuple[Counter[int], Counter[int]]:
+        return Counter(self._old.hashes), Counter(self._new.hashes)
+
+    def _moved(self, i: int) -> bool:
+        """The old call's segment is elsewhere in the new one, and is not a stock phrase."""
+        was, now = (counts[self._old.hashes[i]] for counts in self._counts)
+        return was == 1 and now > 0
 
     def _is_trim(self, gone: range, come: range) -> bool:
         """Whole turns are gone, as against replies that were rendered anew."""
         old, new = self._old, self._new
-        lost = sum(old.kinds[i] in _SPOKEN_KINDS and old.hashes[i] not in new.hashes for i in gone)
+        lost = sum(old.kinds[i] in _SPOKEN_KINDS and not self._moved(i) for i in gone)
         asked = any(old.kinds[i] not in REPLY_KINDS for i in gone)
         return asked and lost > sum(new.kinds[j] in _SPOKEN_KINDS for j in come)
 
@@ -86,7 +95,7 @@ class History:
         old, new, outlines = self._old, self._new, self._comparison.outlines
         for i in gone:
             twin = next((j for j in come if new.kinds[j] == old.kinds[i]), None)
-            if old.hashes[i] in new.hashes and old.hashes.count(old.hashes[i]) == 1:
+            if self._moved(i):
                 _take_in(system, old.lines([i], outlines), How.ADDED)
                 yield self.segment(old, i, i, How.MOVED)
             elif twin is not None:
@@ -99,19 +108,20 @@ class History:
                 moved = _take_in(system, old.lines([i], outlines), How.ADDED)
                 yield self.segment(old, i, i, How.MOVED if moved else How.REMOVED)
         for j in come if gone.stop < len(old.hashes) else ():
-            if new.hashes[j] not in old.hashes:
+            if new.hashes[j] not in self._counts[0]:
                 moved = _take_in(system, new.lines([j], outlines), How.REMOVED)
                 yield self.segment(new, j, gone.start, How.MOVED if moved else How.ADDED)
 
     def _edited(self, i: int, j: int) -> Iterator[Blame]:
         old, new, kind = self._old, self._new, self._old.kinds[i]
+        opening = not any(reply in old.kinds[:i] for reply in REPLY_KINDS)
         if kind == Kind.TOOL_RESULT and 2 * new.sizes[j] < old.sizes[i]:
             yield self._cut(i, _SOURCES[kind], old.sizes[i] - new.sizes[j])
         elif kind not in _WRITTEN_KINDS:
             yield self._rendered_anew(i, j)
         elif not new.has_reply:
             yield from self._transcript(i, j)
-        elif i < old.last_turn and not old.positions(REPLY_KINDS, 0, i):
+        elif opening and i < old.last_turn:
             # An opening message that holds state is a system prompt in all but name.
             yield from map(self._comparison.blame, self._comparison.edits([i], [j], USER_MESSAGE))
         elif found := self._comparison.edits([i], [j], USER_MESSAGE):
@@ -119,8 +129,11 @@ class History:
             blame = self._comparison.blame(found[0])
             blame.removed_bytes = sum(size_of(edit.removed) for edit in found)
             blame.fix = Fix.PIN
-            if found[0].section.opener == "paragraph":
+            section = found[0].section
+            state = opening and blame.how is not How.REMOVED and section.opener != "paragraph"
+            if not state:
                 blame.source = blame.name = USER_MESSAGE
+                _name_for(blame, section)
             yield blame
 
     def _rendered_anew(self, i: int, j: int) -> Blame:
@@ -147,6 +160,19 @@ class History:
             blame = comparison.whole(i, "transcript", How.ADDED, Fix.PIN)
         blame.offset += size_of(was[:same])
         yield blame
+
+
+def _name_for(blame: Blame, section: Section) -> None:
+    """A heading in a message may be the user's or a file's, and each would be a finding.
+
+    So it is a source only if the application is known to have written it, or carries it along.
+    """
+    if section.opener == "paragraph":
+        return
+    if section.opener == "declared" or section.lines[0].locations or blame.how is How.MOVED:
+        blame.source, blame.name = edits.source_of(section.key), edits.name_of(section, blame.name)
+    else:
+        blame.detail = section.name
 
 
 def _take_in(system: list[Edit], lines: list[Line], how: How) -> bool:

@@ -7,6 +7,7 @@ from heapq import nlargest
 from cachewhy.outline import Line
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.similarity import system_lines, turn_lines
+from cachewhy_collector.diagnosis.verdict import Relation
 
 HORIZON_SECONDS = 24 * 3600
 MAX_CALLS = 50_000
@@ -49,6 +50,8 @@ class Index:
         call, verdict = entry.call, entry.verdict
         yield "server", call.host, call.port, call.served_model
         yield "conversation", verdict.conversation
+        if verdict.relation is Relation.PARENT:
+            yield from (("changed", change.source) for change in verdict.changes)
         if call.response_id:
             yield "response", call.response_id
         if call.caching.thread is not None:
@@ -59,7 +62,7 @@ class Index:
         yield "history", entry.history_key
         yield "whole", entry.head_key, entry.history_key
         yield "opening", entry.hashes[: entry.head + 1]
-        turn = entry.hashes[max(entry.last_reply, entry.last_turn - 1) :]
+        turn = entry.hashes[max(entry.last_reply, entry.last_turn - 1) : entry.end]
         yield from (("turn", segment) for segment in {*turn[:3], *turn[-3:]})
         if entry.has_reply:
             yield "stem", entry.history_up_to(entry.last_turn)

@@ -61,7 +61,7 @@ class Lineage:
         if repeated and (parent is None or _started(repeated[0]) > _started(parent)):
             return Parent(repeated[0], certain=True)
         # A side call may add its instruction to a request without waiting for the reply.
-        for end in range(len(entry.hashes) - 1, max(entry.last_turn, len(entry.hashes) - 4), -1):
+        for end in range(entry.end - 1, max(entry.last_turn, entry.end - 4), -1):
             if longer := self._ending_at(entry, end):
                 return Parent(longer)
         if parent is None:
@@ -114,7 +114,9 @@ class Lineage:
                 other.bytes_between(other.head), entry.bytes_between(entry.head, entry.last_reply)
             )
             mostly = 2 * total >= smaller and any(other.kinds[i] in REPLY_KINDS for i in shared)
-            if beyond >= _DISTINCTIVE_BYTES and (telling or mostly) and total > most:
+            # With no reply and no summary, it only opens with a question that another was asked.
+            goes_on = entry.has_reply or not own.issubset(other.hashes)
+            if beyond >= _DISTINCTIVE_BYTES and (telling or mostly) and goes_on and total > most:
                 best, most = other, total
         return best
 
@@ -196,19 +198,17 @@ class Lineage:
 
 def _continues(sent: list[Line], lines: list[Line]) -> bool:
     """`lines` has all that was sent and more, but perhaps for its oldest stretch."""
+    if similarity.contains(lines, sent):
+        return len(sent) < len(lines)
     was, now = [line.shape for line in sent], [line.shape for line in lines]
-    if set(was) <= set(now):
-        return len(was) < len(now)
     start = common_prefix(was, now)
     if start == len(now) or now[start] not in was[start + 1 :]:
         return False
     # The last line may be a cue such as "Assistant:", which the reply has since completed.
     rest = was[was.index(now[start], start + 1) : -1]
-    return (
-        len(rest) > 1
-        and now[start : start + len(rest)] == rest
-        and len(now) > start + len(rest) + 1
-    )
+    # Chunks of one document overlap too, but by less than a transcript keeps.
+    mostly = len(rest) > max(1, (len(was) - start) // 2)
+    return mostly and now[start : start + len(rest)] == rest and len(now) > start + len(rest) + 1
 
 
 def _started(entry: Entry) -> float:

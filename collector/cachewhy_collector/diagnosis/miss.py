@@ -21,20 +21,25 @@ class Outcome(Struct):
 
 
 class Inquiry:
-    def __init__(self, entry: Entry, base: Baseline, rule: Rule, rounding: Rounding) -> None:
+    def __init__(
+        self, entry: Entry, base: Baseline, rule: Rule, rounding: Rounding, last_use: Entry
+    ) -> None:
+        """`last_use` is the latest call that wrote or renewed the earlier call's entry."""
         self.entry, self.base, self.rule, self.rounding = entry, base, rule, rounding
         self.earlier, self.expected, self.changes = base.earlier, base.expected, base.changes
+        self.last_use = last_use
 
     def miss(self) -> Outcome | None:
         """None if the call lost nothing, or nothing that rounding could not explain."""
-        least = self.rule.minimum_tokens * (1.25 if self.expected.estimated else 1)
-        if not self._lost(self.rounding.least) or (self.expected.reusable < least):
+        reusable, estimated = self.expected.reusable, self.expected.estimated
+        surely = self.entry.at_least(reusable) if estimated else reusable
+        if not self._lost(self.rounding.least) or surely < self.rule.minimum_tokens:
             return None
         if self.changes and not self.base.certain and self._read_past(self.changes[0]):
             return None
         drift = self._drift()
         # Without a change to point at, only a gap too wide for an estimate's error is a miss.
-        if not drift and self.expected.estimated and 2 * self.entry.read >= self.expected.reusable:
+        if not drift and estimated and self.entry.read >= min(reusable / 2, surely):
             return None
         found = self._expired(drift) or self._route() or self._parameter(drift) or drift
         if found or not self._lost(self.rounding.most):
@@ -54,14 +59,13 @@ class Inquiry:
 
     def _read_past(self, change: Blame) -> bool:
         """The cache served far more than what lies ahead of the change."""
-        unread = (self.entry.call.usage.prompt_tokens or 0) - self.entry.read
-        # Without an outline, the change may be anywhere in its segment.
-        ahead = (
-            change.offset
-            if self.base.attributed
-            else self.entry.bytes_between(0, change.segment + 1)
-        )
-        return unread < 0.6 * self.entry.tokens_in(self.entry.size - ahead)
+        entry = self.entry
+        # The change may be anywhere in the lines it rewrote or, without an outline, its segment.
+        ahead = change.offset + min(change.removed_bytes, change.added_bytes)
+        if not self.base.attributed:
+            ahead = entry.bytes_between(0, change.segment + 1)
+        unread = (entry.call.usage.prompt_tokens or 0) - entry.read
+        return unread < 0.75 * entry.at_least(entry.tokens_in(entry.size - ahead))
 
     def _drift(self) -> Outcome | None:
         expected, entry, earlier = self.expected, self.entry, self.earlier
@@ -74,8 +78,8 @@ class Inquiry:
         if exact_prefix and not entry.history_is_held:
             # A prefix cache serves all that is ahead of the change, wherever it renders tools.
             tools = earlier.bytes_between(0, earlier.kinds.count(Kind.TOOL))
-            ahead = entry.tokens_in(changes[0].offset - tools)
-            behind = expected.stored - entry.tokens_in(changes[0].offset)
+            ahead = entry.tokens_before(changes[0].offset - tools)
+            behind = expected.stored - entry.tokens_before(changes[0].offset)
             if ahead / 2 - entry.read - self.rounding.most > max(behind, 0):
                 return None
             if expected.estimated and behind < self.rounding.least + self.rule.slack_tokens:
@@ -83,7 +87,7 @@ class Inquiry:
         return Outcome(Cause.DRIFT, "", lost)
 
     def _expired(self, drift: Outcome | None) -> Outcome | None:
-        idle, rule = self.entry.idle_since(self.earlier), self.rule
+        idle, rule = self.entry.idle_since(self.last_use), self.rule
         marked = [m for m in self.earlier.call.caching.markers if m.end == self.expected.reach]
         asked = marked[-1].ttl_seconds if marked else None
         ttl = asked or self.earlier.call.caching.ttl_seconds or rule.ttl_seconds
@@ -129,6 +133,8 @@ class Inquiry:
 
     def _concurrent(self) -> Outcome | None:
         if not self.entry.overlaps(self.earlier) or not self.expected.stored:
+            return None
+        if self._lost(self.rounding.most, self.earlier.read):  # It lost what was there already.
             return None
         evidence = "The call that was writing this prefix had not answered when this one started."
         return self._blame(Cause.CONCURRENT, "parallel calls", Fix.WARM_FIRST, evidence)

@@ -6,6 +6,7 @@ from cachewhy_collector.diagnosis import similarity
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.index import Index, landmarks, longest
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Fix
 
 # Nobody expects an unrelated call to have kept the cache warm for longer.
 _WARM_SECONDS = 3600
@@ -41,6 +42,16 @@ class Siblings:
             reuses = self._index.recent(entry, "head", alike.head_key, count=2)
             return Sibling(alike, differs=True, unreused=len(reuses) == 1)
         return None
+
+    def fix_for(self, entry: Entry, change: Blame) -> Fix:
+        """What differs between unrelated calls belongs to one call, unless it is known as state."""
+        if change.fix not in FIX_OF_CLASS.values():
+            return change.fix
+        seen = self._index.recent(entry, "changed", change.source, count=1)
+        fixes = (
+            c.fix for other in seen for c in other.verdict.changes if c.source == change.source
+        )
+        return next(fixes, Fix.ATTACH)
 
     def _warm(self, entry: Entry, *key: object) -> list[Entry]:
         return [

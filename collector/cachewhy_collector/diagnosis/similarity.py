@@ -1,5 +1,6 @@
 """How alike two pieces of prompt are, from their outlines."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from cachewhy.call import HEAD_KINDS, Kind
@@ -10,9 +11,15 @@ SYSTEM_KINDS = Kind.SYSTEM + Kind.DEVELOPER
 
 
 def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
-    """The size of the `lines` that `other` has too, their values aside."""
-    shapes = {line.shape for line in other}
-    return sum(line.size for line in lines if line.shape in shapes)
+    """The size of the `lines` that `other` has too, their values aside.
+
+    Rows of one shape, as in a table or a log, are nothing but their values, and must be equal.
+    """
+    hashes, shapes = {line.hash for line in other}, {line.shape for line in other}
+    rows = Counter(line.shape for line in lines)
+    return sum(
+        x.size for x in lines if x.hash in hashes or (x.shape in shapes and rows[x.shape] == 1)
+    )
 
 
 def size_of(lines: Sequence[Line]) -> int:
@@ -25,7 +32,7 @@ def likeness(a: Sequence[Line], b: Sequence[Line]) -> float:
 
 
 def contains(outer: Sequence[Line], inner: Sequence[Line]) -> bool:
-    return bool(inner) and {line.shape for line in inner} <= {line.shape for line in outer}
+    return bool(inner) and shared_bytes(inner, outer) == size_of(inner)
 
 
 def head_likeness(a: Entry, b: Entry, outlines: OutlineSource) -> float:

@@ -3,8 +3,20 @@
 `CATALOGUE[name](seed)` gives a `Scene` with `records` and `labels`; `faults` judges a report on it.
 """
 
-from . import head, healthy, history, request
+from . import density, head, healthy, history, lookalikes, request, servers, sources, timing
 from .judge import faults
 from .scene import CATALOGUE
 
-__all__ = ["CATALOGUE", "faults", "head", "healthy", "history", "request"]
+__all__ = [
+    "CATALOGUE",
+    "density",
+    "faults",
+    "head",
+    "healthy",
+    "history",
+    "lookalikes",
+    "request",
+    "servers",
+    "sources",
+    "timing",
+]

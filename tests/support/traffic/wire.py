@@ -7,7 +7,7 @@ from itertools import groupby
 
 @dataclass(frozen=True)
 class Part:
-    """A block of kind system, user, assistant, thinking, call (its text is JSON) or result."""
+    """A block of kind system, user, file, assistant, thinking, call (in JSON) or result."""
 
     kind: str
     text: str
@@ -17,7 +17,8 @@ class Part:
 
     @property
     def role(self):
-        return {"system": "system", "user": "user", "result": "user"}.get(self.kind, "assistant")
+        roles = {"system": "system", "user": "user", "file": "user", "result": "user"}
+        return roles.get(self.kind, "assistant")
 
 
 @dataclass
@@ -56,6 +57,8 @@ def anthropic_block(draft, part):
             block = {"type": "tool_use", "id": part.call_id, "name": part.tool, "input": arguments}
         case "result":
             block = {"type": "tool_result", "tool_use_id": part.call_id, "content": part.text}
+        case "file":
+            block = {"type": "document", "source": {"type": "base64", "data": part.text}}
         case _:
             block = {"type": "text", "text": part.text}
     return block | {"cache_control": draft.marker("ephemeral")} if part.marked else block
@@ -124,6 +127,8 @@ def chat_message(draft, role, parts):
             function = {"name": part.tool, "arguments": part.text}
             call = {"id": part.call_id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(call)
+        elif part.kind == "file":
+            texts.append({"type": "file", "file": {"file_data": part.text}})
         else:
             texts.append(anthropic_block(draft, Part("text", part.text, marked=part.marked)))
             if part.kind == "result":
