@@ -38,7 +38,8 @@ _VALUES = re.compile(
 )
 _DIGIT = re.compile(r"\d")
 _SPACING = re.compile(r"\0 ago\b|[\0\s\[\]()|:,]")
-WORD = re.compile(r"\w+")
+# Words and symbols, but not the punctuation that only separates items.
+_ITEMS = re.compile(r"""\w+|[^\w\s,;.:|"'(){}\[\]，、。]""")
 
 
 def mask(line: str) -> tuple[str, dict[Value, str]]:
@@ -57,5 +58,5 @@ def mask(line: str) -> tuple[str, dict[Value, str]]:
 
 
 def bag(text: str) -> str:
-    """The text's words, whatever their order."""
-    return " ".join(sorted(WORD.findall(text)))
+    """The text's words and symbols, whatever their order."""
+    return " ".join(sorted(_ITEMS.findall(text)))

@@ -8,7 +8,7 @@ from cachewhy.exchange import Exchange
 from cachewhy.fingerprint import Fingerprinter
 from cachewhy.outline import Capture
 from cachewhy.outliner import MAX_LINES, MAX_SECTIONS
-from cachewhy.values import mask
+from cachewhy.values import bag, mask
 
 
 def outline(system):
@@ -114,3 +114,9 @@ def test_a_name_that_there_was_no_time_to_find_comes_with_a_later_batch(run_prog
     )
 
     assert done.printed.splitlines() == ["None", "House rules"]
+
+
+def test_another_order_is_the_same_bag_and_another_symbol_is_not():
+    assert bag('{"a": [1, 2], "b": 3}') == bag('{"b": 3, "a": [2, 1]}')
+    assert bag("☐ ship it") != bag("☑ ship it")
+    assert bag("total > limit") != bag("total < limit")
