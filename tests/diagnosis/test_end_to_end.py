@@ -1,7 +1,6 @@
 """The diagnosis behind the real SDK, OTLP and a collector process, at the default capture level."""
 
 import inspect
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import httpx2
@@ -22,18 +21,11 @@ from tests.support.sdk import PATIENCE_SECONDS
 from tests.support.traffic import write_records
 
 
-def moved_to_yesterday(records):
-    """A collector refuses calls from the future, and forgets those from long ago."""
-    times = [datetime.fromisoformat(record["time"]) for record in records]
-    shift = datetime.now(UTC) - timedelta(days=1) - times[-1]
-    return [r | {"time": (t + shift).isoformat()} for r, t in zip(records, times, strict=True)]
-
-
 def test_scenarios_have_the_causes_that_analyze_gives(served, tmp_path):
     expected = {}
     for name in sorted(CATALOGUE)[1::8]:
         records = sorted(CATALOGUE[name](0).records, key=lambda record: record["time"])
-        play(moved_to_yesterday(records), name, served.url)
+        play(records, name, served.url)
         report = analyze([write_records(tmp_path / "traffic.jsonl", records)])
         expected[name] = [call.cause for call in report.calls]
     wait_until_diagnosed(served.database)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from cachewhy_dashboard.demo.simulator import SimulatedProvider
 
-START = datetime(2027, 2, 9, 9, tzinfo=UTC).timestamp()
+START = datetime(2026, 2, 10, 9, tzinfo=UTC).timestamp()
 
 
 class Recorder:

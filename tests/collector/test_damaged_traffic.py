@@ -1,0 +1,99 @@
+"""Damaged bodies in every format, and damaged spans, against the real SDK and a real process."""
+
+import json
+import os
+import random
+import time
+from contextlib import closing
+
+import httpx2
+import pytest
+
+import cachewhy
+from cachewhy import formats
+from cachewhy_collector import aside
+from cachewhy_collector.store.database import Database
+from tests.sdk.test_formats import ANSWERS, GEMINI, HOST
+from tests.support.collector import (
+    export_request,
+    served,
+    spans_of,
+    stored_calls,
+    wait_until_diagnosed,
+)
+from tests.support.mutations import SCALARS, mutant, mutate
+from tests.support.scenarios import CATALOGUE
+from tests.support.sdk import PATIENCE_SECONDS
+
+CALLS = int(os.environ.get("DAMAGED_CALLS", "400"))
+ODD_VALUES = (*SCALARS, 10**400, "\ud800", None, [], {}, [[]], [{}], [None], {"type": 1})
+GEMINI_REQUEST = {
+    "systemInstruction": {"parts": [{"text": "## Rules\nBe brief."}]},
+    "tools": [{"functionDeclarations": [{"name": "read", "parameters": {"type": "object"}}]}],
+    "contents": [
+        {"role": "user", "parts": [{"text": "Hi"}, {"inlineData": {"data": "AAAA"}}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "read", "args": {}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {}}}]},
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def records():
+    return [record for name in sorted(CATALOGUE)[::4] for record in CATALOGUE[name](0).records[2:4]]
+
+
+def damaged(rng, body):
+    if body.startswith(b"{") and rng.random() < 0.8:
+        tree = json.loads(body)
+        mutate(rng, tree, ODD_VALUES)
+        return json.dumps(tree).encode()
+    at = rng.randrange(len(body))
+    return body[:at] + rng.choice([b"", rng.randbytes(1) + body[at + 1 :]])
+
+
+def damaged_exchanges(rng, records):
+    requests = {"gemini": [json.dumps(GEMINI_REQUEST)]}
+    for record in records:
+        requests.setdefault(formats.recognise(record["url"]).NAME, []).append(
+            record["request_body"]
+        )
+    answers = {}
+    for path, whole, stream, _ in ANSWERS.values():
+        answers.setdefault(path, []).extend([json.dumps(whole).encode(), b"".join(stream)])
+    assert (len(requests), GEMINI in answers) == (len(formats.FORMATS), True)
+    for _ in range(CALLS):
+        path = rng.choice(sorted(answers))
+        request = rng.choice(requests[formats.recognise(HOST + path).NAME]).encode()
+        yield HOST + path, damaged(rng, request), damaged(rng, rng.choice(answers[path]))
+
+
+def send_through_the_sdk(url, request, answer):
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, content=iter([answer])))
+    client = httpx2.Client(transport=transport)
+    with client, client.stream("POST", url, content=request) as response:
+        assert response.read() == answer
+
+
+def test_damage_harms_neither_the_application_nor_the_collector(records, new_location):
+    rng, location = random.Random(0), new_location()
+    timed = [record | {"time": time.time() - 3600 + n} for n, record in enumerate(records)]
+    with served(location) as (process, url), closing(Database(location)) as database:
+        cachewhy.instrument(service="damaged", endpoint=url)
+        for count, exchange in enumerate(damaged_exchanges(rng, records), 1):
+            send_through_the_sdk(*exchange)
+            if count % 200 == 0 or count == CALLS:  # A burst would overflow the SDK's queue.
+                cachewhy.flush(PATIENCE_SECONDS)
+        cachewhy.uninstrument()
+        body = export_request([mutant(rng, span) for span in spans_of(timed)]).SerializeToString()
+        headers = {"content-type": "application/x-protobuf"}
+        answer = httpx2.post(f"{url}/v1/traces", content=body, headers=headers, timeout=60)
+        wait_until_diagnosed(database)
+        observed, mutants = (stored_calls(database, service) for service in ("damaged", "shop"))
+        process.terminate()
+        log = process.stderr.read()
+
+    assert (answer.status_code, "Traceback" in log) == (200, False)
+    assert len(observed) > 0.98 * CALLS, log
+    assert mutants
+    assert not [s for s in (*observed, *mutants) if aside.is_set_aside(s.verdict)]
