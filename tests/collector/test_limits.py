@@ -1,6 +1,7 @@
 """Past a limit, a span is rejected with the reason, and its batch is kept."""
 
 import gzip
+import json
 import random
 import re
 import sys
@@ -11,10 +12,10 @@ import pytest
 
 from cachewhy.call import Prompt, Usage
 from cachewhy.outline import Line, Outlines, Section
-from cachewhy_collector.ingest import limits
+from cachewhy_collector.ingest import limits, otlp
 from cachewhy_collector.store import admission, services
 from tests.collector.spans import STARTED, drifting, good_span, rejections, stored
-from tests.support.collector import results, served
+from tests.support.collector import export_request, results, served
 
 SEGMENTS = limits.MAX_SEGMENTS + 1
 BREACHES = {
@@ -36,6 +37,21 @@ def test_an_impossible_span_is_rejected_with_the_reason(reason, sqlite_collector
     outcome = rejections(sqlite_collector, good_span(**BREACHES[reason]), good_span())
     assert (outcome.rejected_spans, len(stored(sqlite_collector))) == (1, 1)
     assert reason in outcome.error_message
+
+
+def test_a_body_of_too_many_fields_is_refused_before_it_is_decoded(sqlite_collector, monkeypatch):
+    monkeypatch.setattr(otlp, "MAX_FIELDS", 100)
+    ordinary = export_request([good_span(conversation="c" * 500)]).SerializeToString()
+    spans = export_request([{}] * 101).SerializeToString()
+    attributes = export_request([{"attributes": [{}] * 101}]).SerializeToString()
+    as_json = json.dumps({"resourceSpans": [{}] * 102})
+
+    statuses = [
+        sqlite_collector.post(b).status_code for b in (ordinary, ordinary[:-3], spans, attributes)
+    ]
+
+    assert statuses == [200, 400, 413, 413]
+    assert "100 fields" in sqlite_collector.post(as_json, "application/json").text
 
 
 def test_outlines_past_the_limit_are_rejected(sqlite_collector, monkeypatch):

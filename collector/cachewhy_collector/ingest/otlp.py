@@ -18,20 +18,21 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from cachewhy import span as codec
 from cachewhy.call import Call
 from cachewhy.outline import Outlines
-from cachewhy_collector.ingest import provenance
+from cachewhy_collector.ingest import density, provenance
 from cachewhy_collector.ingest.emitters import facts
 from cachewhy_collector.ingest.emitters.reader import SpanReader
 from cachewhy_collector.store.calls import call_id
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MAX_BODY_BYTES = 64 * 2**20
+MAX_FIELDS = 2_000_000
 # The year 2200. Later times are a sender's mistake, and would not fit an id.
 _LATEST_NS = 7_258_118_400 * 10**9
 _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 # What parsing a body of the wrong shape raises.
 _UNREADABLE = (
     DecodeError, json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError,
-    RecursionError,
+    RecursionError, IndexError,
 )  # fmt: skip
 
 # Gives the reader of other emitters' spans, and is not called until one comes.
@@ -173,6 +174,8 @@ def from_file(document: dict[str, Any]) -> ExportTraceServiceRequest:
 def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     try:
+        if _is_too_dense(body, content_type):
+            raise Refusal(413, f"The body has over {MAX_FIELDS:,} fields: send smaller batches.")
         if content_type == PROTOBUF:
             request.ParseFromString(body)
         elif content_type == JSON:
@@ -183,6 +186,12 @@ def _parse(body: bytes, content_type: str) -> ExportTraceServiceRequest:
     except _UNREADABLE as error:
         raise Refusal(400, f"The body is not an OTLP trace export: {error}"[:300]) from error
     return request
+
+
+def _is_too_dense(body: bytes, content_type: str) -> bool:
+    if content_type == PROTOBUF:
+        return density.protobuf_exceeds(body, ExportTraceServiceRequest.DESCRIPTOR, MAX_FIELDS)
+    return density.json_exceeds(body, MAX_FIELDS)
 
 
 def _with_base64_ids(document: dict[str, Any], decode: Callable[[Any], bytes]) -> dict[str, Any]:
