@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 INTERVAL_SECONDS = 1.0
 # Leaves the interpreter some of the two seconds that an exit may take.
 EXIT_SECONDS = 1.8
+_SOON_SECONDS = 3
 MAX_QUEUED_CALLS = 4096
 MAX_QUEUED_BYTES = 64 * 2**20
 BATCH_CALLS = 256
@@ -53,6 +55,7 @@ class Worker:
         self._dropped = 0
         self._reported = 0
         self._started = False
+        self._flush_deadline = inf
         self._exit_deadline: float | None = None
 
     def began(self) -> None:
@@ -108,11 +111,18 @@ class Worker:
         if not self._started:
             return True
         outcome: SimpleQueue[bool] = SimpleQueue()
+        self._flush_deadline = monotonic() + timeout_seconds
         self._wakes.put(outcome)
         try:
             return outcome.get(timeout=max(0, timeout_seconds))
         except Empty:
             return None
+        finally:
+            self._flush_deadline = inf
+
+    def _is_hurried(self) -> bool:
+        filling = max(len(self._queue) / MAX_QUEUED_CALLS, self._queued_bytes / MAX_QUEUED_BYTES)
+        return filling > 0.25 or self._flush_deadline - monotonic() < _SOON_SECONDS
 
     def _finish_with_multiprocessing(self) -> None:
         """Its children leave by `os._exit`, past `atexit`, but they run its own finalizers."""
@@ -137,9 +147,11 @@ class Worker:
         """Runs while the application waits for its first answer."""
         with guard:
             with importing:
+                from cachewhy.code import CodeIndex
                 from cachewhy.export.pipeline import Pipeline
 
-                pipeline = Pipeline(self._settings, self._key, self._notices, self._code)
+                code = self._code or CodeIndex(self._is_hurried)
+                pipeline = Pipeline(self._settings, self._key, self._notices, code)
             pipeline.index_code()
             return pipeline
         return None

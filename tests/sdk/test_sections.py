@@ -120,3 +120,20 @@ def test_another_order_is_the_same_bag_and_another_symbol_is_not():
     assert bag('{"a": [1, 2], "b": 3}') == bag('{"b": 3, "a": [2, 1]}')
     assert bag("☐ ship it") != bag("☑ ship it")
     assert bag("total > limit") != bag("total < limit")
+
+
+def test_the_budget_for_reading_code_stretches_while_nobody_waits(run_program):
+    done = run_program(
+        """
+        from cachewhy.code import CodeIndex, catalog
+
+        catalog._PARSE_SECONDS, catalog._AT_LEISURE = -1, -60
+        HEADING = "## House rules"
+        for hurried in (True, False):
+            index = CodeIndex(lambda: hurried)
+            index.refresh()
+            print(index.name(HEADING, HEADING[3:]))
+        """
+    )
+
+    assert done.printed.splitlines() == ["None", "House rules"]

@@ -1,6 +1,6 @@
 """Finds the text of a prompt in the application's own code and templates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from cachewhy.code.catalog import Catalog, Unread
@@ -14,8 +14,9 @@ _MOST_LOCATIONS = 5
 class CodeIndex:
     """Reads source files and templates, never the values of variables. For one thread only."""
 
-    def __init__(self) -> None:
-        self._catalog = Catalog()
+    def __init__(self, hurried: Callable[[], bool] = lambda: False) -> None:
+        """`hurried` tells whether somebody is waiting, so that reading code must be cut short."""
+        self._catalog = Catalog(hurried)
         # Rises when answers that there was no time for may have become known.
         self.generation = 0
         self._deferred = False

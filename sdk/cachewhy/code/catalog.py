@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from cachewhy.code import literals
@@ -16,6 +16,8 @@ from cachewhy.code.templates import Templates
 # Processor time for each batch. The application and the libraries each have a budget for parsing.
 _SKIM_SECONDS = 0.7
 _PARSE_SECONDS = 0.3
+# A name that is missed stays missed for that call, so with nobody waiting, the budgets stretch.
+_AT_LEISURE = 10
 _MOST_PATTERNS = 200_000
 _MOST_KEYS = 500_000
 # A name that more modules than this define, such as `get`, says nothing of which is meant.
@@ -29,7 +31,8 @@ class Unread(Exception):
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, hurried: Callable[[], bool] = lambda: False) -> None:
+        self._hurried = hurried
         self._modules = Modules()
         self._templates = Templates()
         self._waiting: deque[tuple[Module, str]] = deque()
@@ -49,8 +52,8 @@ class Catalog:
                 self._add(document)
             self._waiting.extend(entry for entry in modules if entry[0].library)
             self._waiting.extendleft(entry for entry in modules if not entry[0].library)
-        deadline = time.thread_time() + _SKIM_SECONDS
-        while self._waiting and time.thread_time() < deadline:
+        started = time.thread_time()
+        while self._waiting and not self._over(time.thread_time() - started, _SKIM_SECONDS):
             self._skim(*self._waiting.popleft())
         self._spent_seconds.clear()
 
@@ -86,6 +89,9 @@ class Catalog:
             self._parse(digest)
         return [self._parsed[digest] for digest in digests if digest in self._parsed]
 
+    def _over(self, spent_seconds: float, budget: float) -> bool:
+        return spent_seconds > budget and (self._hurried() or spent_seconds > _AT_LEISURE * budget)
+
     def _skim(self, module: Module, source: str) -> None:
         if not source or len(self._candidates) > _MOST_KEYS:
             return
@@ -111,7 +117,7 @@ class Catalog:
         if digest not in self._skimmed:
             return
         account = bool(self._skimmed[digest].library)
-        if self._spent_seconds[account] > _PARSE_SECONDS or self.full:
+        if self._over(self._spent_seconds[account], _PARSE_SECONDS) or self.full:
             raise Unread
         started = time.thread_time()
         module = self._skimmed.pop(digest)

@@ -25,11 +25,9 @@ _MAX_LEDGERS = 256
 class Pipeline:
     """Belongs to one thread."""
 
-    def __init__(
-        self, settings: Settings, key: bytes, notices: Notices, code: CodeIndex | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, key: bytes, notices: Notices, code: CodeIndex) -> None:
         self._settings = settings
-        self._code = None if settings.capture is Capture.HASHES else code or CodeIndex()
+        self._code = None if settings.capture is Capture.HASHES else code
         self._fingerprinter = Fingerprinter(key, settings.capture, self._code)
         # The collector keeps each service's outlines apart.
         self._ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
