@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -22,7 +23,7 @@ class Placed(Struct, frozen=True):
     offset: int
 
 
-class Edit(Struct, kw_only=True):
+class Edit(Struct, kw_only=True, dict=True):
     """Everything that changed in one source. Its position is in the earlier prompt."""
 
     source: str
@@ -35,15 +36,15 @@ class Edit(Struct, kw_only=True):
     # The name of the subsection that came or went, where the source is the section around it.
     inner: str | None = None
 
-    @property
+    @cached_property
     def removed(self) -> list[Line]:
         return _without(self.before, self.after)
 
-    @property
+    @cached_property
     def added(self) -> list[Line]:
         return _without(self.after, self.before)
 
-    @property
+    @cached_property
     def how(self) -> How:
         removed, added = self.removed, self.added
         same_words = sorted(line.bag for line in removed) == sorted(line.bag for line in added)
@@ -52,7 +53,7 @@ class Edit(Struct, kw_only=True):
             return How.REORDERED
         return How.of(removed=bool(removed), added=bool(added))
 
-    @property
+    @cached_property
     def values(self) -> tuple[str, ...]:
         """The kinds of value that changed, or nothing if any other text did."""
         removed, added = (sorted(ls, key=lambda x: x.shape) for ls in (self.removed, self.added))

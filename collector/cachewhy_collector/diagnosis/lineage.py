@@ -77,8 +77,8 @@ class Lineage:
     def _ending_at(self, entry: Entry, end: int) -> Entry | None:
         history = entry.history_up_to(end)
         candidates = self._index.recent(entry, "whole", entry.head_key, history)
-        if len(candidates) != 1:
-            candidates = candidates or self._index.recent(entry, "history", history)
+        candidates = candidates or self._index.recent(entry, "history", history)
+        if len(candidates) > 1:
             candidates.sort(key=lambda other: self._rank(entry, other), reverse=True)
         if not candidates or end == entry.head:
             return None

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cachewhy.call import HEAD_KINDS, Kind
-from cachewhy.outline import Line
+from cachewhy.call import Kind
+from cachewhy.outline import Line, Section
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 
 SYSTEM_KINDS = Kind.SYSTEM + Kind.DEVELOPER
@@ -38,9 +38,21 @@ def contains(outer: Sequence[Line], inner: Sequence[Line]) -> bool:
 def head_likeness(a: Entry, b: Entry, outlines: OutlineSource) -> float:
     if a.head_key == b.head_key:
         return 1.0
-    old, new = (e.lines(e.positions(HEAD_KINDS, 0, e.head), outlines) for e in (a, b))
+    old, new = (_head_sections(entry, outlines) for entry in (a, b))
+    # Most sections are the same in both, and need no look at their lines.
+    same = sum(old[key].size for key in old.keys() & new.keys())
+    was, now = (
+        [line for key, section in own.items() if key not in other for line in section.lines]
+        for own, other in ((old, new), (new, old))
+    )
+    share = (same + shared_bytes(was, now)) / max(same + max(size_of(was), size_of(now)), 1)
     # Short of 1, which is kept for a head that is the same to the byte.
-    return min(likeness(old, new), 0.999)
+    return min(share, 0.999)
+
+
+def _head_sections(entry: Entry, outlines: OutlineSource) -> dict[int, Section]:
+    found = (outlines.get(segment) or () for segment in entry.hashes[: entry.head])
+    return {section.hash: section for outline in found for section in outline}
 
 
 def system_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
