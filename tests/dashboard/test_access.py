@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 
@@ -53,20 +54,21 @@ def routes_of(routes):
             yield from ((m, path) for m in methods) if methods else [("GET", f"{path}/x")]
 
 
-def test_every_route_refuses_a_missing_token_and_the_wrong_kind(client_for):
-    client = client_for(POLICY)
-    guarded = [
-        route for route in routes_of(client.app.routes) if not OPEN_TO_ALL.fullmatch(route[1])
-    ]
+def test_every_route_refuses_a_missing_token_and_the_wrong_kind(client_for, tokens, new_location):
+    routes = routes_of(client_for(POLICY).app.routes)
+    guarded = [(method, path) for method, path in routes if not OPEN_TO_ALL.fullmatch(path)]
+    expected = {"/", "/v1/traces", "/metrics", "/openapi.json", "/api/findings", "/alerts/test"}
 
-    assert {"/", "/v1/traces", "/metrics", "/openapi.json", "/api/findings", "/alerts/test"} <= {
-        path for _, path in guarded
-    }
-    for method, path in guarded:
-        right, wrong = (INGEST, ADMIN) if path == "/v1/traces" else (ADMIN, INGEST)
-        sent = ({}, bearer("nobody-0123456789abcdef"), bearer(wrong), bearer(right))
-        *refused, allowed = [client.request(method, path, headers=h).status_code for h in sent]
-        assert (refused, allowed in (401, 403)) == ([401, 401, 403], False), path
+    assert expected <= {path for _, path in guarded}
+    with (
+        collector_process(new_location()) as url,
+        httpx2.Client(base_url=url, timeout=60) as client,
+    ):
+        for method, path in guarded:
+            right, wrong = (INGEST, ADMIN) if path == "/v1/traces" else (ADMIN, INGEST)
+            sent = ({}, bearer("nobody-0123456789abcdef"), bearer(wrong), bearer(right))
+            *refused, allowed = [client.request(method, path, headers=h).status_code for h in sent]
+            assert (refused, allowed in (401, 403, 500)) == ([401, 401, 403], False), path
 
 
 def test_a_session_can_view_but_not_send_spans_and_ends(client_for):
