@@ -76,6 +76,7 @@ def test_the_keyboard_sets_a_filter_and_finds_a_call(page):
     for key in ("Enter", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page).to_have_url("/findings?service=coding-agent")
+    page.wait_for_load_state()  # The address changes before the script that takes "/" has run.
 
     conversation = page.request.get("/api/conversations").json()["conversations"][0]["id"]
     page.keyboard.press("/")
