@@ -14,22 +14,17 @@ from playwright.sync_api import expect
 from cachewhy_collector.store.database import Database
 from tests.support.browser import drawn, tab
 from tests.support.collector import collector_process, wait_until_diagnosed
-from tests.support.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
 
 APP = Path(__file__).with_name("tool_loop.py")
 CLIENTS = ["openai", "anthropic"]
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, browser):
+def run(tmp_path_factory, browser, engine):
     """Runs the application, and gives the dashboard, filtered to it, and the engine's counts."""
-    if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
     folder = tmp_path_factory.mktemp("app")
     shutil.copy(APP, folder)
     with (
-        llama_server() as engine,
         collector_process(folder / "spans.db") as url,
         closing(Database(folder / "spans.db")) as database,
         tab(browser, url) as page,

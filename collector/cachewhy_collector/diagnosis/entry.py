@@ -73,6 +73,11 @@ class Entry:
         return Unseen.CACHING not in self.call.unseen
 
     @property
+    def order(self) -> tuple[float, str]:
+        """Sorts calls as they started."""
+        return self.call.started or 0, self.call.id
+
+    @property
     def read(self) -> int:
         return self.call.usage.cache_read_tokens or 0
 

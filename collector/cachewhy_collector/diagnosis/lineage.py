@@ -36,7 +36,7 @@ class Lineage:
             return direct
         ancestor = self._ancestor(entry)
         found = self._overlapping(entry, ancestor) or self._rewritten(entry) or ancestor
-        found = self._compacted(entry, found) or found or self._same_message(entry)
+        found = found or self._compacted(entry) or self._same_message(entry)
         return Parent(found) if found else None
 
     def same_stem(self, entry: Entry) -> list[Entry]:
@@ -75,12 +75,14 @@ class Lineage:
         return next(filter(None, (self._ending_at(entry, end) for end in ends)), None)
 
     def _ending_at(self, entry: Entry, end: int) -> Entry | None:
+        if end == entry.head:
+            return None
         history = entry.history_up_to(end)
         candidates = self._index.recent(entry, "whole", entry.head_key, history)
         candidates = candidates or self._index.recent(entry, "history", history)
         if len(candidates) > 1:
             candidates.sort(key=lambda other: self._rank(entry, other), reverse=True)
-        if not candidates or end == entry.head:
+        if not candidates:
             return None
         best = candidates[0]
         if _is_distinctive(best) or similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
@@ -178,17 +180,17 @@ class Lineage:
             for shape in shapes
             for other in self._index.recent(entry, "line", shape, count=2)
         }
-        return sorted(found.values(), key=lambda e: (_started(e), e.call.id), reverse=True)[:16]
+        return sorted(found.values(), key=lambda other: other.order, reverse=True)[:16]
 
-    def _compacted(self, entry: Entry, found: Entry | None) -> Entry | None:
+    def _compacted(self, entry: Entry) -> Entry | None:
         """The end of a conversation that starts over with only its id or its first message."""
         conversation = entry.call.conversation
-        if not (conversation or found) and len(entry.hashes) > entry.head + 1:
+        if not conversation and len(entry.hashes) > entry.head + 1:
             root = self._ending_at(entry, entry.head + 1)
             summary_follows = entry.kinds[entry.head + 1] not in REPLY_KINDS
             if root and summary_follows and _is_distinctive(root):
                 conversation = root.verdict.conversation
-        if found or not conversation:
+        if not conversation:
             return None
         for other in self._index.recent(entry, "conversation", conversation):
             if similarity.head_likeness(other, entry, self._outlines) >= _ALIKE:

@@ -112,23 +112,20 @@ class Replay:
         self.observed = self.run(frozenset(), hopeful=True)
 
     def _run(self, fixed: frozenset[tuple[str, Fix]], *, hopeful: bool) -> Totals:
-        fixes, totals = dict(fixed), Totals()
+        fixes, kinds, totals = dict(fixed), {fix for _, fix in fixed}, Totals()
         carried: dict[str | None, float] = {}
         pinned: dict[int, int] = {}
         static: dict[str, int] = {}
         for step in self._steps:
-            verdict = step.verdict
             mended = [change for change in step.changes if change.finding in fixes]
-            if step.parent and verdict.cause is not Cause.COMPACTION:
+            if step.parent and step.verdict.cause is not Cause.COMPACTION:
                 inherited = carried.get(step.parent, 0)
-                extra = inherited + step.per_byte * sum(
-                    _growth(c, fixes[c.finding]) for c in mended
-                )
+                grown = sum(_growth(change, fixes[change.finding]) for change in mended)
+                extra = inherited + step.per_byte * grown
+                read = _read(step, fixes, inherited, hopeful)
             else:
-                inherited = extra = 0.0
-            read = _read(step, fixes, inherited, hopeful)
-            if not step.parent or verdict.cause is Cause.COMPACTION:
-                read = _opening_read(step, read, pinned, static, hopeful)
+                extra = 0.0
+                read = _opening_read(step, _read(step, fixes, 0, hopeful), pinned, static, hopeful)
             for change in mended:
                 if change.moved is not None:
                     pinned[change.moved] = change.blame.size
@@ -137,7 +134,7 @@ class Replay:
                     static[model] = min(change.blame.offset, static.get(model, change.blame.offset))
             carried[step.entry.call.id] = extra
             prompt = max(step.prompt + extra, 1)
-            _add(totals, step, prompt, min(read, prompt), set(fixes.values()))
+            _add(totals, step, prompt, min(read, prompt), kinds)
         return totals
 
 
@@ -176,7 +173,7 @@ def _read(step: _Step, fixes: Mapping[str, Fix], inherited: float, hopeful: bool
 def _surviving(step: _Step, change: _Change, fix: Fix | None, hopeful: bool) -> float:
     """The share of such changes that still happen."""
     if fix is Fix.COARSEN:
-        return 0 if hopeful else _COARSE_SHARE if "age" in change.blame.values else 0
+        return _COARSE_SHARE if "age" in change.blame.values and not hopeful else 0
     if fix is Fix.BATCH_TRIM:  # Cutting half of the history at a time.
         history = step.entry.bytes_between(step.entry.head)
         return min(1, 2 * change.blame.removed_bytes / max(history, 1))

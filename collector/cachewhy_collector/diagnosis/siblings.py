@@ -67,7 +67,7 @@ class Siblings:
         lines = similarity.system_lines(entry, self._outlines)
         others = {e for line in longest(lines) for e in self._warm(entry, "like", line.shape)[:2]}
         scored = [
-            (round(similarity.head_likeness(other, entry, self._outlines), 1), _order(other), other)
+            (round(similarity.head_likeness(other, entry, self._outlines), 1), other.order, other)
             for other in others
             if _same_cache(entry, other)
         ]
@@ -80,7 +80,7 @@ class Siblings:
             return None
         lines = similarity.turn_lines(entry, self._outlines)
         others = {e for line in landmarks(lines) for e in self._warm(entry, "line", line.shape)[:2]}
-        for other in sorted(others, key=_order, reverse=True):
+        for other in sorted(others, key=lambda other: other.order, reverse=True):
             if other.head_key == entry.head_key and _same_cache(entry, other):
                 sent = similarity.turn_lines(other, self._outlines)
                 if similarity.likeness(sent, lines) >= _ALIKE:
@@ -88,15 +88,11 @@ class Siblings:
         return None
 
 
-def _order(entry: Entry) -> tuple[float, str]:
-    return entry.call.started or 0, entry.call.id
-
-
 def _rank(entry: Entry, other: Entry, rule: Rule) -> tuple[object, ...]:
     """The call most likely to have left a usable entry ranks highest."""
     alive = rule.ttl_seconds is None or (entry.idle_since(other) or 0) <= rule.ttl_seconds
     ready = not entry.overlaps(other)
-    return _same_cache(entry, other), alive, ready, entry.shared_prefix(other), _order(other)
+    return _same_cache(entry, other), alive, ready, entry.shared_prefix(other), other.order
 
 
 def _cache(entry: Entry) -> tuple[object, ...]:
