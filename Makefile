@@ -7,7 +7,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && break; done; echo $$name)
 
-.PHONY: demo test test-stacks lint examples
+.PHONY: demo test test-stacks lint examples bench
 
 demo: $(SERVER)
 	$(BIN)/cachewhy demo
@@ -26,6 +26,10 @@ $(NODE_OPENAI):
 
 examples: $(READY)
 	$(BIN)/python -m examples
+
+# `make bench PARTS="sdk --quick"` runs less.
+bench: $(READY)
+	@$(BIN)/python -m benchmarks $(PARTS)
 
 lint: $(READY)
 	$(BIN)/ruff check

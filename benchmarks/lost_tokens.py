@@ -5,7 +5,6 @@ reads without the edit, less what it read with it. Run `python -m benchmarks.los
 """
 
 import json
-import pydoc_data.topics
 import random
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from typing import Any
 
 import httpx2
 
+from benchmarks.workload import LINES
 from cachewhy_collector.analysis import analyze
 from cachewhy_collector.diagnosis.entry import common_prefix
 from tests.support.llama import llama_server
@@ -24,8 +24,6 @@ Json = dict[str, Any]
 Send = Callable[[list[Json]], Json]
 
 TRIALS = 200
-# Python's own manual mixes prose, tables and code, as prompts do.
-LINES = [line for text in pydoc_data.topics.topics.values() for line in text.split("\n") if line]
 
 
 def engine(client: httpx2.Client, messages: list[Json]) -> Json:

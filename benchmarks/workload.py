@@ -1,70 +1,106 @@
-"""Growing conversations of a given size, many at once. No request is ever repeated."""
+"""Growing conversations of a given size, many at once. No request is ever repeated.
+
+Peers run this in their own environments, so it needs only the standard library.
+"""
 
 import json
+import pydoc_data.topics
 import random
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple
 
-from benchmarks.lost_tokens import LINES
+from benchmarks.wires import Chat, Json, Usage, Wire
 
-Json = dict[str, Any]
-URL = "http://127.0.0.1/v1/chat/completions"
+# Python's own manual mixes prose, tables and code, as prompts do.
+LINES = [line for text in pydoc_data.topics.topics.values() for line in text.split("\n") if line]
+BYTES_PER_TOKEN = 4
 
 
 class Size(NamedTuple):
-    request_bytes: int
+    """A conversation starts with one question and ends twice as long, so this is its mean."""
+
+    system_bytes: int
     tools: int
     messages: int
+    turn_bytes: int
 
 
-SIZES = {"small": Size(2_000, 0, 3), "agent": Size(100_000, 20, 60), "huge": Size(800_000, 20, 400)}
+SMALL = Size(system_bytes=1_000, tools=0, messages=3, turn_bytes=900)
+AGENT = Size(system_bytes=15_000, tools=20, messages=60, turn_bytes=2_200)
+HUGE = Size(system_bytes=15_000, tools=20, messages=400, turn_bytes=3_600)
 
 
-def requests(size: Size, *, drift: bool, conversations: int, turns: int) -> Iterator[Json]:
-    """Each conversation passes through `size` halfway through its turns."""
-    rng = random.Random(0)
-    rules = _text(rng, min(size.request_bytes // 2, 15_000))
-    tools = [_tool(rng, number) for number in range(size.tools)]
-    turn_bytes = 2 * (size.request_bytes - len(rules) - len(json.dumps(tools))) // size.messages
-    histories = [[{"role": "user", "content": _text(rng, 300)}] for _ in range(conversations)]
-    first = max(0, (size.messages - turns) // 2)
-    for turn in range(first + turns):
-        for history in histories:
+class Call(NamedTuple):
+    request: Json
+    usage: Usage
+
+
+def calls(
+    size: Size, at_once: int, *, drift: bool = False, wire: Wire = Chat, seed: object = 0
+) -> Iterator[Call]:
+    """Endless. The conversations take turns, and their ages are spread so that the mix stays."""
+    agent, turns = Agent(size, wire, seed, drift=drift), size.messages - 1
+    live = [agent.conversation(turns, (2 * n + 1) * turns // (2 * at_once)) for n in range(at_once)]
+    while True:
+        for place, conversation in enumerate(live):
+            if (call := next(conversation, None)) is None:
+                live[place] = agent.conversation(turns)
+                call = next(live[place])
+            yield call
+
+
+class Agent:
+    """One system prompt and one list of tools. With `drift`, a line of the first never repeats."""
+
+    def __init__(self, size: Size, wire: Wire = Chat, seed: object = 0, *, drift: bool = False):
+        self._size, self._wire, self._drift = size, wire, drift
+        self._rng = random.Random(str(seed))
+        self._rules = text(self._rng, size.system_bytes)
+        self._tools = [self._tool(number) for number in range(size.tools)]
+        self._tool_tokens = _tokens(self._tools)
+        self._steps = count(1)
+
+    def conversation(self, turns: int, first: int = 0) -> Iterator[Call]:
+        """The calls from turn `first` on, with the counts that a prefix cache would report."""
+        history = [self._wire.user(text(self._rng, 300))]
+        head = cached = self._tool_tokens + _tokens(self._rules)
+        tokens = head + _tokens(history)
+        for turn in range(turns):
             if turn >= first:
-                state = f"Steps taken: {rng.randrange(10**6) if drift else 0}"
-                system = {"role": "system", "content": f"# Rules\n{rules}\n\n# State\n{state}"}
-                yield {"model": "gpt-4.1", "tools": tools, "messages": [system, *history]}
-            history += _turn(rng, turn_bytes, by_tool=bool(tools) and turn % 4 != 3)
+                if self._drift:
+                    cached = self._wire.read_after_drift(self._tool_tokens, head)
+                request = self._wire.request(self._system(), self._tools, history)
+                yield Call(request, Usage(tokens, cached if cached >= 1024 else 0))
+            history += (added := self._turn(by_tool=bool(self._tools) and turn % 4 != 3))
+            cached, tokens = tokens, tokens + _tokens(added)
+
+    def _system(self) -> str:
+        steps = next(self._steps) if self._drift else 0
+        return f"# Rules\n{self._rules}\n\n# State\nSteps taken so far: {steps}"
+
+    def _tool(self, number: int) -> Json:
+        fields = {
+            f"field_{n}": {"type": "string", "description": text(self._rng, 40)} for n in range(3)
+        }
+        schema = {"type": "object", "properties": fields}
+        return self._wire.tool(f"tool_{number}", text(self._rng, 200), schema)
+
+    def _turn(self, *, by_tool: bool) -> list[Json]:
+        rng, wire, size = self._rng, self._wire, self._size.turn_bytes
+        if by_tool:
+            id, arguments = f"call_{rng.randbytes(12).hex()}", {"field_0": text(rng, 60)}
+            return wire.tool_turn(id, "tool_0", arguments, text(rng, size - 200))
+        return [wire.assistant(text(rng, size - 300)), wire.user(text(rng, 300))]
 
 
-def response(request: Json, *, drift: bool) -> Json:
-    """Usage as a prefix cache would roughly report it."""
-    sizes = [len(json.dumps(part)) // 4 for part in (request["tools"], *request["messages"])]
-    read = (sum(sizes[:2]) - 10 if drift else sum(sizes[:-2])) // 128 * 128
-    usage = {"prompt_tokens": sum(sizes), "prompt_tokens_details": {"cached_tokens": read}}
-    choice = {"index": 0, "message": {"role": "assistant", "content": "ok"}}
-    return {"id": f"chatcmpl-{random.randbytes(12).hex()}", "choices": [choice], "usage": usage}
-
-
-def _text(rng: random.Random, size: int) -> str:
-    lines, start = [f"{rng.randbytes(3).hex()}."], rng.randrange(len(LINES))
-    while sum(map(len, lines)) < size:
+def text(rng: random.Random, size: int) -> str:
+    lines, start = [f"{rng.randbytes(4).hex()}."], rng.randrange(len(LINES))
+    while size > 0:
         lines.append(LINES[(start + len(lines)) % len(LINES)])
+        size -= len(lines[-1]) + 1
     return "\n".join(lines)
 
 
-def _tool(rng: random.Random, number: int) -> Json:
-    fields = {f"field_{n}": {"type": "string", "description": _text(rng, 40)} for n in range(3)}
-    parameters = {"type": "object", "properties": fields}
-    function = {"name": f"tool_{number}", "description": _text(rng, 200), "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-def _turn(rng: random.Random, size: int, *, by_tool: bool) -> list[Json]:
-    if not by_tool:
-        reply, question = _text(rng, size - 300), _text(rng, 300)
-        return [{"role": "assistant", "content": reply}, {"role": "user", "content": question}]
-    id, arguments = f"call_{rng.randbytes(12).hex()}", json.dumps({"field_0": _text(rng, 60)})
-    call = {"id": id, "type": "function", "function": {"name": "tool_0", "arguments": arguments}}
-    result = {"role": "tool", "tool_call_id": id, "content": _text(rng, size - 200)}
-    return [{"role": "assistant", "tool_calls": [call]}, result]
+def _tokens(content: object) -> int:
+    return len(json.dumps(content)) // BYTES_PER_TOKEN
