@@ -1,11 +1,14 @@
 """The inside of a segment, as it leaves the application: sections, then lines."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 FixClass = Literal["A", "B", "C"]
+# The collector checks these bounds as it decodes.
+Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Size = Annotated[int, Meta(ge=0, lt=2**32)]
 
 
 class Capture(StrEnum):
@@ -35,7 +38,7 @@ class Line(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One line that is not blank."""
 
     hash: int
-    size: int
+    size: Size
     # Equal for lines that differ only in spacing or in clocks, ages, ids and counters.
     shape: int
     # Equal for lines that hold the same words in any order.
@@ -51,13 +54,14 @@ class Line(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 class Section(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """A tool, a declared source, the text under a heading or in a tag, or a paragraph."""
 
-    hash: int
-    size: int
+    hash: Long
+    size: Size
     # What the section is, whatever it holds today: a hash of its heading and those around it.
     key: int
     opener: Literal["declared", "tool", "heading", "subheading", "paragraph"]
     lines: tuple[Line, ...]
-    bag: int
+    # Of a tool: equal for definitions that hold the same words in any order.
+    bag: int = 0
     parent_key: int | None = None
     name: str | None = None
     parent_name: str | None = None
@@ -70,8 +74,8 @@ Outline = tuple[Section, ...]
 class Outlines(Struct, array_like=True):
     """Outlines by segment hash. A section is kept once, however many segments hold it."""
 
-    segments: dict[int, tuple[int, ...]] = {}
-    sections: dict[int, Section] = {}
+    segments: dict[Long, tuple[Long, ...]] = {}
+    sections: dict[Long, Section] = {}
 
     def add(self, segment: int, outline: Outline) -> None:
         self.segments[segment] = tuple(section.hash for section in outline)

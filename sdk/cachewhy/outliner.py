@@ -32,7 +32,9 @@ class Outliner:
         self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
 
     def outline(self, block: Block) -> Outline:
-        if block.kind in (Kind.TOOL, Kind.TOOL_CALL):
+        if block.kind is Kind.TOOL_CALL:
+            return (self._tool_call(block),)
+        if block.kind is Kind.TOOL:
             lines = [line for line in block.text.split("\n") if line.strip()]
             return (self._section(Passage((), None, lines), block),)
         passages = self._splitter.split(block.text, sources.declared_lines(block.text))
@@ -40,6 +42,20 @@ class Outliner:
             rest = [line for passage in passages[MAX_SECTIONS - 1 :] for line in passage.lines]
             passages[MAX_SECTIONS - 1 :] = [Passage((), None, rest)]
         return tuple(self._section(passage, block) for passage in passages)
+
+    def _tool_call(self, block: Block) -> Section:
+        """One line, enough to tell a new id, key order or spacing. The model wrote the rest."""
+        short, text = self._hasher.short, block.text
+        section, size = self._hasher.long(f"call\n{text}"), len(text.encode())
+        line = Line(
+            hash=section & 0xFFFFFFFF,
+            size=size + 1,
+            shape=short(values.unspaced(text.replace(block.call_id, "", 1))),
+            bag=short(values.bag(text)),
+            values={values.Value.ID.value: short(block.call_id)},
+            text=self._shown(text),
+        )
+        return Section(section, size + 2, key=0, opener="paragraph", lines=(line,))
 
     def _section(self, passage: Passage, block: Block) -> Section:
         text = "\n".join(passage.lines)
@@ -54,8 +70,8 @@ class Outliner:
             size=len(text.encode()) + 2,
             key=key,
             opener="tool" if block.kind is Kind.TOOL else passage.opener,
-            lines=self._lines(passage.lines, block.kind),
-            bag=self._hasher.short(values.bag(text)),
+            lines=self._lines(passage.lines),
+            bag=self._hasher.short(values.bag(text)) if block.kind is Kind.TOOL else 0,
             parent_key=parent_key,
             name=name[:_MAX_NAME_CHARACTERS] if name else None,
             parent_name=None if passage.declaration else parent_name,
@@ -86,12 +102,9 @@ class Outliner:
         in_code = self._code.name(line, title) if self._code else None
         return in_code or (title if self._capture is Capture.TEXT else None)
 
-    def _lines(self, lines: list[str], kind: Kind) -> tuple[Line, ...]:
+    def _lines(self, lines: list[str]) -> tuple[Line, ...]:
         if len(lines) > MAX_LINES:
             lines = [*lines[: MAX_LINES - 1], "\n".join(lines[MAX_LINES - 1 :])]
-        # The model writes tool calls, so they have no key to name and no line of code.
-        if kind is Kind.TOOL_CALL:
-            return tuple(self._line(line, (), None) for line in lines)
         places = self._code.locate(lines) if self._code else [()] * len(lines)
         return tuple(map(self._known_line, lines, places))
 
@@ -111,8 +124,11 @@ class Outliner:
             size=len(line.encode()) + 1,
             shape=short(shape),
             bag=short(values.bag(line)),
-            values={kind.value: short(value) for kind, value in found.items()},
+            values={kind: short(value) for kind, value in found.items()},
             locations=locations,
             name=name,
-            text=line[:_MAX_TEXT_CHARACTERS] if self._capture is Capture.TEXT else None,
+            text=self._shown(line),
         )
+
+    def _shown(self, line: str) -> str | None:
+        return line[:_MAX_TEXT_CHARACTERS] if self._capture is Capture.TEXT else None

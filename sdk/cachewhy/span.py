@@ -1,13 +1,14 @@
 """A call as span attributes, and back. `docs/span-format.md` describes the result."""
 
-import base64
 import math
 import struct
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.msgpack import Decoder
 
 from cachewhy.call import Caching, Call, Kind, Prompt
 from cachewhy.outline import Outlines
@@ -48,9 +49,8 @@ _USAGE = (
     "gen_ai.usage.output_tokens",
 )
 _PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "gemini": "gcp.gen_ai"}
-_KINDS = frozenset(Kind)
-_HASHES = range(-(2**63), 2**63)
-_SIZES = range(2**32)
+_READ = tuple((_RESOURCE | _FIELDS).items())
+_KINDS = "".join(Kind).encode()
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ class PackedPrompt(Struct, array_like=True):
         count = len(self.kinds)
         if (len(self.hashes), len(self.sizes)) != (8 * count, 4 * count):
             raise ValueError("its columns differ in length")
-        if not _KINDS.issuperset(self.kinds):
+        if self.kinds.encode().translate(None, _KINDS):
             raise ValueError("it holds an unknown kind of segment")
         hashes = struct.unpack(f"<{count}q", self.hashes)
         return Prompt(hashes, self.kinds, struct.unpack(f"<{count}I", self.sizes))
@@ -82,6 +82,10 @@ class _Request(Struct, array_like=True):
     prompt: PackedPrompt
     caching: Caching
     echoes: tuple[int, ...]
+
+
+_DECODE_REQUEST = Decoder(_Request)
+_DECODE_OUTLINES = Decoder(Outlines)
 
 
 def name(call: Call) -> str:
@@ -112,45 +116,42 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
     Raises ValueError if they are malformed. A packed value that a host's length limit cut short
     is left out, so that the call's counts survive.
     """
-    for field, attribute in (_RESOURCE | _FIELDS).items():
+    for field, attribute in _READ:
         if attribute in attributes:
             fields[field] = attributes[attribute]
-    fields["usage"] = [attributes.get(attribute) for attribute in _USAGE]
+    fields["usage"] = tuple(map(attributes.get, _USAGE))
     call = msgspec.convert(fields, Call)
     if not 0 <= (call.first_byte_seconds or 0) < math.inf:
         raise ValueError("its time to the first chunk is impossible")
-    if request := _unpack(attributes, PROMPT, _Request):
+    if request := _unpack(attributes, PROMPT, _DECODE_REQUEST):
         prompt = request.prompt.unpack()
-        if any(marker.end > len(prompt.kinds) for marker in request.caching.markers):
-            raise ValueError("a cache marker lies beyond the prompt")
+        for marker in request.caching.markers:
+            if marker.end > len(prompt.kinds):
+                raise ValueError("a cache marker lies beyond the prompt")
         call = msgspec.structs.replace(
             call, prompt=prompt, caching=request.caching, echoes=request.echoes
         )
-    outlines = _unpack(attributes, OUTLINES, Outlines) or Outlines()
-    _check(outlines, call.prompt)
-    return call, outlines
+    if outlines := _unpack(attributes, OUTLINES, _DECODE_OUTLINES):
+        _check(outlines, call.prompt)
+    return call, outlines or Outlines()
 
 
 def _check(outlines: Outlines, prompt: Prompt) -> None:
     """The collector keeps segments and sections side by side, under their hashes."""
     sections = set(outlines.sections).union(*outlines.segments.values())
-    if not sections.isdisjoint([*outlines.segments, *prompt.hashes]):
+    if not (sections.isdisjoint(outlines.segments) and sections.isdisjoint(prompt.hashes)):
         raise ValueError("a segment and a section have the same hash")
-    if not all(hash in _HASHES for hash in sections.union(outlines.segments)):
-        raise ValueError("a hash is not a signed 64-bit integer")
     for hash, section in outlines.sections.items():
         if section.hash != hash:
             raise ValueError("a section is listed under another's hash")
-        if not all(size in _SIZES for size in (section.size, *(x.size for x in section.lines))):
-            raise ValueError("a section or a line has an impossible size")
 
 
 def _pack(value: object) -> str:
     # The closing full stop is missing from a value that was cut short.
-    return f"{_VERSION}:{base64.b64encode(msgspec.msgpack.encode(value)).decode()}."
+    return f"{_VERSION}:{b2a_base64(msgspec.msgpack.encode(value), newline=False).decode()}."
 
 
-def _unpack(attributes: Mapping[str, Any], attribute: str, type: type[T]) -> T | None:
+def _unpack(attributes: Mapping[str, Any], attribute: str, decoder: Decoder[T]) -> T | None:
     packed = attributes.get(attribute, "")
     if not isinstance(packed, str):
         raise ValueError(f"{attribute} is not a string")
@@ -160,6 +161,6 @@ def _unpack(attributes: Mapping[str, Any], attribute: str, type: type[T]) -> T |
     if version != _VERSION:
         raise ValueError(f"{attribute} has a format version that this collector cannot read")
     try:
-        return msgspec.msgpack.decode(base64.b64decode(payload), type=type)
+        return decoder.decode(a2b_base64(payload))
     except ValueError as error:
         raise ValueError(f"{attribute} is malformed: {error}") from error

@@ -3,6 +3,8 @@
 import re
 from enum import StrEnum
 
+from xxhash import xxh3_64_intdigest
+
 
 class Value(StrEnum):
     CLOCK = "clock"
@@ -36,27 +38,37 @@ _VALUES = re.compile(
     ) | (?P<counter>\d+(?:[.,]\d+)*)""",
     re.IGNORECASE | re.VERBOSE,
 )
+_KINDS = {kind.value: kind.value for kind in Value} | {"id2": Value.ID.value}
 _DIGIT = re.compile(r"\d")
-_SPACING = re.compile(r"\0 ago\b|[\0\s\[\]()|:,]")
-# Words and symbols, but not the punctuation that only separates items.
-_ITEMS = re.compile(r"""\w+|[^\w\s,;.:|"'(){}\[\]，、。]""")
+_BRACKETS = b"\0[]()|:,"
+# Punctuation that only separates items, and punctuation that is an item itself.
+_SEPARATORS, _SYMBOLS = b",;.:|\"'(){}[]", b"!#$%&*+-/<=>?@\\^`~"
+_TO_SPACES = bytes.maketrans(_SEPARATORS + _SYMBOLS, b" " * len(_SEPARATORS + _SYMBOLS))
+_ALL_BUT_SYMBOLS = bytes(range(256)).translate(None, _SYMBOLS)
+_WIDE_ITEMS = re.compile(r"[，、。]|([^\w\0-\x7f])")
 
 
-def mask(line: str) -> tuple[str, dict[Value, str]]:
+def mask(line: str) -> tuple[str, dict[str, str]]:
     """The line without its values, spacing and separators, and the values of each kind."""
-    found: dict[Value, str] = {}
+    found: dict[str, str] = {}
 
     def take(match: re.Match[str]) -> str:
-        kind = Value(str(match.lastgroup).rstrip("2"))
+        kind = _KINDS[match.lastgroup or ""]
         found[kind] = f"{found.get(kind, '')} {match[0]}"
         return "\0"
 
     # Most lines hold no value, and this test is far cheaper than the pattern.
     if _DIGIT.search(line) or "day" in line or "just now" in line:
-        line = _VALUES.sub(take, line)
-    return _SPACING.sub("", line), found
+        line = _VALUES.sub(take, line).replace("\0 ago", "")
+    return unspaced(line), found
+
+
+def unspaced(text: str) -> str:
+    return "".join(text.split()).encode().translate(None, _BRACKETS).decode()
 
 
 def bag(text: str) -> str:
-    """The text's words and symbols, whatever their order."""
-    return " ".join(sorted(_ITEMS.findall(text)))
+    """Equal for texts with the same words and symbols, whatever their order."""
+    data = (text if text.isascii() else _WIDE_ITEMS.sub(r" \1 ", text)).encode()
+    words = sum(map(xxh3_64_intdigest, data.translate(_TO_SPACES).split()))
+    return f"{words} {sorted(data.translate(None, _ALL_BUT_SYMBOLS))}"

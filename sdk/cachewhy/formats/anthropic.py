@@ -112,7 +112,7 @@ def _block(block: Json) -> Blocks:
         case "thinking" | "redacted_thinking":
             yield Block(Kind.THINKING, wire.canonical(block), size=len(block.get("thinking", "")))
         case str(kind) if kind.endswith("tool_use"):
-            yield Block(Kind.TOOL_CALL, wire.canonical(block))
+            yield wire.tool_call(block.get("id"), wire.canonical(block))
         case str(kind) if kind.endswith("_tool_result"):  # A server tool's, inside the reply.
             yield Block(Kind.ASSISTANT, wire.canonical(block))
         case _:

@@ -85,7 +85,7 @@ def _blocks(kind: Kind, blocks: list[Json] | None) -> Blocks:
             case {"toolSpec": spec}:
                 yield wire.tool(spec)
             case {"toolUse": call}:
-                yield Block(Kind.TOOL_CALL, wire.canonical(call))
+                yield wire.tool_call(call.get("toolUseId"), wire.canonical(call))
             case {"toolResult": result}:
                 pieces = _blocks(Kind.TOOL_RESULT, result.get("content"))
                 yield from wire.tool_result(result.get("toolUseId"), pieces)

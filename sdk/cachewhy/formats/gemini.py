@@ -88,7 +88,7 @@ def _parts(kind: Kind, parts: Any) -> Blocks:
             case {"text": str(text)}:
                 yield Block(Kind.THINKING if part.get("thought") else kind, text)
             case {"functionCall": dict(call)}:
-                yield Block(Kind.TOOL_CALL, wire.canonical(call))
+                yield wire.tool_call(call.get("id"), wire.canonical(call))
             case {"functionResponse": dict(result)}:
                 yield Block(Kind.TOOL_RESULT, wire.canonical(result))
             case {"inlineData": dict(data)} | {"fileData": dict(data)}:

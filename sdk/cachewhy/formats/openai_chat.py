@@ -89,5 +89,6 @@ def _message(message: Json) -> Blocks:
         for call in message.get("tool_calls") or ():
             function = call.get("function") or call.get("custom") or {}
             arguments = first(function.get("arguments"), function.get("input"))
-            yield Block(Kind.TOOL_CALL, f"{call.get('id')} {function.get('name')} {arguments}")
+            text = f"{call.get('id')} {function.get('name')} {arguments}"
+            yield wire.tool_call(call.get("id"), text)
     yield from wire.marks(message)

@@ -78,12 +78,12 @@ def _item(item: Json) -> Blocks:
             yield from wire.content(_ROLES.get(item["role"], Kind.USER), item.get("content"))
         case "function_call":
             text = f"{item.get('call_id')} {item.get('name')} {item.get('arguments')}"
-            yield Block(Kind.TOOL_CALL, text)
+            yield wire.tool_call(item.get("call_id"), text)
         case "reasoning":
             size = len(wire.canonical(item, "encrypted_content"))
             yield Block(Kind.THINKING, wire.canonical(item, "status"), size=size)
         case str(kind) if kind.endswith("_call"):
-            yield Block(Kind.TOOL_CALL, wire.canonical(item, "id", "status"))
+            yield wire.tool_call(item.get("call_id"), wire.canonical(item, "id", "status"))
         case str(kind) if kind.endswith("_output"):
             result = wire.content(Kind.TOOL_RESULT, item.get("output"))
             yield from wire.tool_result(item.get("call_id"), result)

@@ -27,6 +27,8 @@ class Block(Struct):
     text: str
     name: str = ""
     size: int | None = None
+    # Of a tool call: its id, as it stands in `text`.
+    call_id: str = ""
 
 
 class Mark(Struct, frozen=True):
@@ -133,6 +135,10 @@ def content(kind: Kind, parts: Any, read_other: Reader | None = None) -> Blocks:
         else:
             yield Block(kind, canonical(part))
         yield from marks(part)
+
+
+def tool_call(call_id: Any, text: str) -> Block:
+    return Block(Kind.TOOL_CALL, text, call_id=str(call_id or ""))
 
 
 def tool_result(call_id: Any, pieces: Iterable[Block | Mark]) -> Blocks:
