@@ -297,6 +297,9 @@ def test_a_long_prompt_folds_its_steady_sources(site):
 def test_a_long_conversation_comes_in_pages(shop, monkeypatch):
     monkeypatch.setattr("cachewhy_dashboard.views.conversation._PAGE_CALLS", 3)
     assert [column["number"] for column in shop.timeline(page=2)["columns"]] == [4, 5]
+    for path in (shop.finding(), shop.calls()[-1]):
+        [link] = re.findall(r'href="(/conversation\?[^"]+)"', shop.client.get(path).text)
+        assert "Page 2 of 2" in shop.client.get(unescape(link)).text
 
 
 def test_a_services_sources_come_in_prefix_order_with_their_churn(shop):

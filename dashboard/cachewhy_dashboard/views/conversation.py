@@ -39,10 +39,12 @@ def conversation(
     rules: CacheRules,
     service: str,
     id: str,
-    page: Annotated[int, Query(ge=1)] = 1,
+    page: Annotated[int | None, Query(ge=1)] = None,
+    call: Annotated[str, Query(description="Without `page`, opens at this call's page.")] = "",
 ) -> Conversation:
     """A conversation's drift timeline"""
     ids = lookups.conversation_ids(connection, service, id)
+    page = page or (ids.index(call) // _PAGE_CALLS + 1 if call in ids else 1)
     skipped = (page - 1) * _PAGE_CALLS
     if not (calls := _load(connection, service, ids[skipped : skipped + _PAGE_CALLS])):
         raise HTTPException(404, "This service has no such conversation, or it has no such page.")
