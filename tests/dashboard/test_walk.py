@@ -42,7 +42,7 @@ def test_the_overview_leads_to_a_finding_its_conversation_and_a_call(page):
 
     page.locator(".findings").get_by_role("link", name="Task list").click()
     expect(drawn(page).locator(".location")).to_contain_text("in render_tasks")
-    expect(page.locator(".snippet")).to_contain_text('freeze("Task list"')
+    expect(page.locator(".snippet")).to_contain_text(['freeze("Task list"', "frozen.setdefault"])
     expect(page.locator(".fix")).to_contain_text("Confirm first")
 
     page.get_by_role("link", name="Open the conversation").click()

@@ -43,7 +43,7 @@ def snippet(fix: Fix, example: Example, rule: Rule) -> str | None:
     name, text = json.dumps(blame.name, ensure_ascii=False), _variable(blame.name)
     match fix:
         case Fix.FREEZE | Fix.APPEND | Fix.ATTACH:
-            return _layout(example, rule, f"layout.{fix}({name}, {text})")
+            return _layout(example, rule, f"layout.{fix}({name}, {text})  # Not in SYSTEM.")
         case Fix.COARSEN if "clock" in blame.values:
             return f'# In {name}: the day, not the second.\nnow = f"{{date.today():%Y-%m-%d}}"'
         case Fix.COARSEN:
@@ -92,7 +92,7 @@ def _layout(example: Example, rule: Rule, line: str = "", options: str = "") -> 
         f'layout = cachewhy.Layout("{api}", saved{options})',
         line,
         f"request = layout.arrange({arguments})",
-        "saved = layout.to_json()  # Store it with the history.",
+        "saved = layout.to_json()  # Store it with the history. At first it is None.",
     )
     return "\n".join(filter(None, lines))
 
