@@ -26,6 +26,8 @@ class Sqlite:
     @contextmanager
     def migrate(self) -> Iterator[Connection]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._path.exists():
+            self._path.touch(mode=0o600)  # It may come to hold lines of prompts.
         with self.write() as connection:
             yield connection
 
