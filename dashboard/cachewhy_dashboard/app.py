@@ -19,7 +19,12 @@ from cachewhy_dashboard.web import site
 
 
 def create_app(
-    database: Database, rules: Rules, alerts: Settings | None = None, policy: Policy | None = None
+    database: Database,
+    rules: Rules,
+    alerts: Settings | None = None,
+    policy: Policy | None = None,
+    *,
+    store_headings: bool = False,
 ) -> FastAPI:
     policy = policy or Policy()
     alerter = Alerter(database, alerts)
@@ -36,7 +41,7 @@ def create_app(
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(title="cachewhy", lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.alerter = alerter
-    app.include_router(endpoint.router(database))
+    app.include_router(endpoint.router(database, store_headings=store_headings))
     app.include_router(metrics.router(database))
     app.include_router(login.router(policy))
     app.add_middleware(Gate, policy=policy)

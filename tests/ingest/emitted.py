@@ -6,7 +6,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support.collector import span_of
 
-STARTED = 1_800_000_000
+STARTED = 1_790_000_000
 RULES = "## Rules\n" + "Answer in one sentence, and never promise a refund.\n" * 8
 ROSTERS = [f"## Role\nHelp.\n## Roster\n{name}\n{RULES}" for name in ("scout", "auditor", "clerk")]
 TOOL = {"name": "look_up", "description": "Finds an order.", "parameters": {"type": "object"}}

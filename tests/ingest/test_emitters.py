@@ -1,11 +1,13 @@
 import json
 from uuid import uuid4
 
+import httpx2
 import pytest
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from cachewhy.call import Usage
+from cachewhy_collector.ingest.otlp import PROTOBUF
 from tests.ingest.emitted import (
     DIALECTS,
     ROSTERS,
@@ -19,7 +21,7 @@ from tests.ingest.emitted import (
     span,
     usage_only,
 )
-from tests.support.collector import results
+from tests.support.collector import collector_process, results
 
 CLAUDE = "claude-sonnet-4-6"
 WRITE = "gen_ai.usage.cache_creation.input_tokens"
@@ -56,9 +58,10 @@ def test_no_text_but_the_names_of_tools_is_stored(collector):
     assert [word for word in words if word in stored] == [b"look_up"]
 
 
-def test_the_headings_of_system_prompts_are_stored_if_asked_for(open_collector, monkeypatch):
-    monkeypatch.setenv("CACHEWHY_STORE_HEADINGS", "true")
-    collector = send(open_collector(), drifting(conventions))
+def test_the_headings_of_system_prompts_are_stored_if_asked_for(collector):
+    with collector_process(collector.path, "--store-headings") as url:
+        body = export(drifting(conventions)).SerializeToString()
+        httpx2.post(f"{url}/v1/traces", content=body, headers={"content-type": PROTOBUF})
     assert sources(collector) == [("drift", "Roster", 5120)]
     assert not any(word in stored_bytes(collector) for word in (b"auditor", b"Quillon"))
 

@@ -24,8 +24,10 @@ log = logging.getLogger("cachewhy")
 _SILENCE_SECONDS = 30
 
 
-def router(database: Database, clock: Callable[[], float] = time.time) -> APIRouter:
-    routes, backlog, others = APIRouter(), Backlog(), Others(database)
+def router(
+    database: Database, clock: Callable[[], float] = time.time, *, store_headings: bool = False
+) -> APIRouter:
+    routes, backlog, others = APIRouter(), Backlog(), Others(database, store_headings)
 
     @routes.post("/v1/traces", summary="Receive spans over OTLP/HTTP", tags=["ingest"])
     async def export(request: Request) -> Response:

@@ -1,6 +1,5 @@
 """What a collector does about records that are not the SDK's: it hashes them and counts once."""
 
-import os
 from collections.abc import Sequence
 
 from cachewhy.call import Call
@@ -10,15 +9,12 @@ from cachewhy_collector.ingest.names import Shown
 from cachewhy_collector.store import duplicates, hash_key
 from cachewhy_collector.store.database import Database
 
-STORE_HEADINGS = "CACHEWHY_STORE_HEADINGS"
-
 
 class Others:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, store_headings: bool) -> None:
         self._database = database
         self._reader: SpanReader | None = None
-        asked = os.environ.get(STORE_HEADINGS, "").strip().lower() in ("1", "true", "yes")
-        self._shown = Shown.HEADINGS if asked else Shown.TOOL_NAMES
+        self._shown = Shown.HEADINGS if store_headings else Shown.TOOL_NAMES
 
     def reader(self) -> SpanReader:
         if self._reader is None:

@@ -30,6 +30,14 @@ def serve(
         ),
     ] = 400,
     rules: RulesFile = None,
+    store_headings: Annotated[
+        bool,
+        typer.Option(
+            "--store-headings",
+            envvar="CACHEWHY_STORE_HEADINGS",
+            help="Keep the headings of system prompts in other emitters' spans.",
+        ),
+    ] = False,
 ) -> None:
     """Collect spans and serve the dashboard."""
     from cachewhy_collector.alerts.settings import BadSetting, Settings
@@ -45,7 +53,7 @@ def serve(
         alerts = Settings.from_environment().served_at(server.address(listener))
         policy = Policy.from_environment(listener.getsockname()[0], alerts.public_url)
         store = Database(or_default(database))
-        application = create_app(store, cache_rules, alerts, policy)
+        application = create_app(store, cache_rules, alerts, policy, store_headings=store_headings)
     except (server.CannotListen, BadSetting, Unprotected, UnusableDatabase) as error:
         fail(str(error))
     retention = Retention(store, keep_calls_days, keep_rollups_days)
