@@ -6,6 +6,7 @@ import threading
 from typing import TYPE_CHECKING, Literal
 
 from cachewhy import hash_key as hash_keys
+from cachewhy import variables
 from cachewhy.capture.stacks import install_hooks
 from cachewhy.outline import Capture
 from cachewhy.settings import Settings
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 class _Runtime:
     def __init__(self, settings: Settings) -> None:
+        variables.warn_of_unknown()
         self.settings = settings
         self._key = hash_keys.load(settings)
         self.worker = Worker(settings, self._key)

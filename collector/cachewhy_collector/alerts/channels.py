@@ -53,7 +53,10 @@ def open_channels(urls: Iterable[str]) -> list[Channel]:
     kinds: Counter[str] = Counter()
     for position, url in enumerate(urls, 1):
         if (plugin := _plugin(url)) is None:
-            raise ValueError(f"entry {position} is not an Apprise URL, such as slack://A/B/C")
+            raise ValueError(
+                f"entry {position} is not an Apprise URL, such as slack://A/B/C or, for a webhook, "
+                "json://host/path (jsons:// for HTTPS)"
+            )
         kinds[kind := str(plugin.service_name)] += 1
         channels.append(Channel(kind if kinds[kind] == 1 else f"{kind} {kinds[kind]}", plugin))
     return channels

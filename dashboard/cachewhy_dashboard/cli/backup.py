@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cachewhy_dashboard.cli.location import Location, or_default
+from cachewhy_dashboard.cli.location import Location, existing
 from cachewhy_dashboard.cli.options import fail
 
 
@@ -17,7 +17,7 @@ def backup(
     from cachewhy_collector.store.database import is_url
     from cachewhy_collector.store.sqlite import back_up
 
-    if is_url(source := or_default(database)):
+    if is_url(source := existing(database)):
         fail("This command copies SQLite files. Use pg_dump for PostgreSQL.")
     if target.exists():
         fail(f"{target} exists: choose a new name.")

@@ -1,11 +1,10 @@
 """`cachewhy delete-service`."""
 
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from cachewhy_dashboard.cli.location import Location, or_default
+from cachewhy_dashboard.cli.location import Location, existing, opened
 from cachewhy_dashboard.cli.options import fail
 
 
@@ -17,19 +16,13 @@ def delete_service(
     """Delete a service's calls, charts, findings and alerts for good."""
     from cachewhy_collector.retention import erase
     from cachewhy_collector.store import lookups
-    from cachewhy_collector.store.database import Database, Unavailable, UnusableDatabase
 
-    try:
-        with closing(Database(or_default(database))) as store:
-            with store.read() as connection:
-                if service not in lookups.services(connection):
-                    fail(f"{store.name} has no service named {service!r}.")
-            if not yes:
-                typer.confirm(f"Delete all data of {service!r} from {store.name}?", abort=True)
-            with store.write() as connection:
-                erase(connection, service)
-    except UnusableDatabase as error:
-        fail(str(error))
-    except Unavailable as error:
-        fail(f"The database is unavailable ({error}): try again.")
+    with opened(existing(database)) as store:
+        with store.read() as connection:
+            if service not in lookups.services(connection):
+                fail(f"{store.name} has no service named {service!r}: use the dashboard's name.")
+        if not yes:
+            typer.confirm(f"Delete all data of {service!r} from {store.name}?", abort=True)
+        with store.write() as connection:
+            erase(connection, service)
     typer.echo(f"Deleted {service!r}. It comes back if it sends more calls.")

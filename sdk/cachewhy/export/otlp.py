@@ -102,7 +102,9 @@ class OtlpSink:
                 status, answer = response.status, response.read(_MAX_ANSWER_BYTES)
         except (OSError, HTTPException, ValueError) as error:
             reason = getattr(error, "reason", error)
-            self._warn(f"cannot be reached ({reason!r}). Is `cachewhy serve` running?")
+            self._warn(
+                f"cannot be reached ({reason}): start `cachewhy serve` or fix CACHEWHY_ENDPOINT."
+            )
             return False
         if status in _BUSY:
             self._warn(f"is busy (HTTP {status}). Calls are kept and sent again.")

@@ -1,0 +1,115 @@
+"""The usual mistakes of a first hour. Each gets one sentence that says what to do."""
+
+import logging
+import re
+
+import httpx
+import pytest
+from typer.testing import CliRunner
+
+import cachewhy
+from cachewhy import variables
+from cachewhy_dashboard.cli import app
+from tests.support.collector import collector_process
+
+MISSPELT = {
+    "CACHEWHY_ENDPIONT": "CACHEWHY_ENDPOINT",
+    "CACHEWHY_KEEP_CALL_DAYS": "CACHEWHY_KEEP_CALLS_DAYS",
+    "CACHEWHY_DATABASE_URL": "CACHEWHY_DATABASE",
+    "CACHEWHY_SERVICE_NAME": "CACHEWHY_SERVICE",
+    "CACHEWHY_URL": "CACHEWHY_ENDPOINT",
+    "CACHE_WHY_TOKEN": "CACHEWHY_TOKEN",
+    "cachewhy_capture": "CACHEWHY_CAPTURE",
+}
+KUBERNETES = {
+    "CACHEWHY_PORT": "tcp://127.0.0.1:4318",
+    "CACHEWHY_PORT_4318_TCP_ADDR": "127.0.0.1",
+    "CACHEWHY_SERVICE_HOST": "127.0.0.1",
+    "CACHEWHY_SERVICE_PORT_HTTP": "4318",
+    "CACHEWHY_DB_PORT": "tcp://127.0.0.1:5432",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    cachewhy.uninstrument()
+
+
+def run(*words, **environment):
+    return CliRunner().invoke(app, words, env=environment, catch_exceptions=False)
+
+
+def refusal(*words, **environment):
+    result = run(*words, **environment)
+    [sentence] = result.stderr.splitlines()
+    assert result.exit_code == 2
+    return sentence
+
+
+@pytest.mark.parametrize(("name", "meant"), MISSPELT.items())
+def test_a_misspelt_variable_stops_a_command(name, meant):
+    sentence = refusal("backup", "copy.db", **{name: "hunter2"})
+    assert sentence == f"{name} is not a setting of cachewhy: did you mean {meant}?"
+
+
+def test_a_misspelt_variable_is_logged_once_by_the_sdk(monkeypatch, caplog):
+    monkeypatch.setenv("CACHEWHY_RELESE", "hunter2")
+    cachewhy.instrument()
+    cachewhy.instrument()
+    sentence = "CACHEWHY_RELESE is not a setting of cachewhy: did you mean CACHEWHY_RELEASE?"
+    assert caplog.record_tuples == [("cachewhy", logging.WARNING, sentence)]
+
+
+def test_a_variable_like_no_setting_is_mentioned_and_stops_nothing():
+    warning, next_step = run("test-alert", CACHEWHY_IMAGE_TAG="1").stderr.splitlines()
+    assert warning == "CACHEWHY_IMAGE_TAG is not a setting of cachewhy: unset it."
+    assert next_step.startswith("There is no channel to test")
+
+
+def test_what_kubernetes_sets_for_a_service_named_cachewhy_is_passed_over(monkeypatch):
+    for name, value in KUBERNETES.items():
+        monkeypatch.setenv(name, value)
+    assert variables.unknown() == []
+    assert refusal("serve", "--rules", "absent.toml").startswith("Cannot use the cache rules")
+
+
+@pytest.mark.parametrize("command", ["backup", "copy", "delete-service"])
+def test_a_database_that_does_not_exist_is_not_made(command, tmp_path):
+    sentence = refusal(command, "shop", "--database", "typo/calls.db")
+    assert sentence == "There is no database at typo/calls.db: name yours with --database."
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path):
+    sentence = refusal("backup", "copy.db", CACHEWHY_DATABASE="~/calls.db", HOME=str(tmp_path))
+    assert str(tmp_path / "calls.db") in sentence
+
+
+def test_a_plain_webhook_url_is_told_its_scheme(nowhere):
+    assert "json://host/path" in refusal("test-alert", CACHEWHY_ALERT_CHANNELS=f"{nowhere}/hook")
+
+
+def call_and_flush(provider, **settings):
+    cachewhy.instrument(**settings)
+    body = {"model": "stub", "messages": [{"role": "user", "content": "Hello"}]}
+    httpx.post(f"{provider.url}/v1/chat/completions", json=body)
+    return cachewhy.flush(30)
+
+
+def test_a_collector_that_is_not_there_gets_both_remedies(stub_provider, nowhere, caplog):
+    assert not call_and_flush(stub_provider, endpoint=nowhere)
+    assert caplog.messages[0].endswith("refused): start `cachewhy serve` or fix CACHEWHY_ENDPOINT.")
+
+
+def test_a_wrong_token_names_its_variable(stub_provider, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("CACHEWHY_INGEST_TOKEN", "for sending spans")
+    monkeypatch.setenv("CACHEWHY_ADMIN_TOKEN", "for reading pages")
+    with collector_process(tmp_path / "calls.db") as url:
+        assert not call_and_flush(stub_provider, endpoint=url, token="for reading pages")
+    assert "CACHEWHY_TOKEN" in caplog.messages[0]
+
+
+def test_the_version_is_shown():
+    assert re.fullmatch(r"cachewhy \d+\.\d+\S*\n", run("--version").stdout)
