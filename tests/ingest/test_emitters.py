@@ -158,7 +158,7 @@ def test_a_marker_that_moves_inside_saved_blocks_is_not_drift(collector):
         block = {"type": "text", "text": attributes[last], "cache_control": {"type": "ephemeral"}}
         return span(attributes | {last: json.dumps([block])}, number)
 
-    assert [v.changes for v in verdicts(send(collector, [turn(0), turn(1)]))] == [[], []]
+    assert [v.changes for v in verdicts(send(collector, [turn(0), turn(1)]))] == [(), ()]
 
 
 def test_markers_that_were_not_recorded_are_not_called_absent(collector):

@@ -1,11 +1,11 @@
 """Aligns a call with an earlier one, and lists every change ahead of its new tail."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from cachewhy.call import Kind
 from cachewhy_collector.diagnosis import edits, similarity
 from cachewhy_collector.diagnosis.comparison import Comparison
-from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Placed
+from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 from cachewhy_collector.diagnosis.history import USER_MESSAGE, History
 from cachewhy_collector.diagnosis.similarity import SYSTEM_KINDS
@@ -34,12 +34,12 @@ class Alignment:
         old, new = self._old, self._new
         if new.history_is_held:
             # Such a request repeats its tools and instructions, or leaves out both.
-            return self._head(self._system(Kind.SYSTEM)) if new.head else []
+            return _first_of_each(self._head(self._system(Kind.SYSTEM))) if new.head else []
         if old.head_key == new.head_key:
-            return _first_of_each(self._history.changes([]))
+            return _first_of_each(list(self._history.changes([])))
         # A system message in front of the first question looks like head until it moves on.
-        later = set(new.hashes[new.head :])
-        moved = [i for i in old.positions(SYSTEM_KINDS, 0, old.head) if old.hashes[i] in later]
+        later = [new.hashes[j] for j in new.positions(SYSTEM_KINDS, new.head)]
+        moved = [i for i in range(old.tools, old.head) if old.hashes[i] in later]
         system = self._system(SYSTEM_KINDS, moved)
         history = list(self._history.changes(system))
         if self._is_side_call():
@@ -54,37 +54,37 @@ class Alignment:
     def of_sibling(self) -> list[Blame]:
         old, new = self._old, self._new
         if old.head_key != new.head_key:
-            return self._head(self._system(SYSTEM_KINDS))
+            return _first_of_each(self._head(self._system(SYSTEM_KINDS)))
         before, after = (entry.positions(Kind.USER, entry.head) for entry in (old, new))
         found = self._comparison.edits(before, after, USER_MESSAGE)
         return [self._comparison.blame(edit) for edit in found]
 
     def _head(self, system: list[Edit]) -> list[Blame]:
-        return _first_of_each([*self._tools(), *map(self._comparison.blame, system)])
+        return [*self._tools(), *map(self._comparison.blame, system)]
 
-    def _system(self, kinds: str, without: Iterable[int] = ()) -> list[Edit]:
-        before, after = (e.positions(kinds, 0, e.head) for e in (self._old, self._new))
-        before = [position for position in before if position not in without]
-        return self._comparison.edits(before, after, "system prompt")
+    def _system(self, kinds: str, without: Collection[int] = ()) -> list[Edit]:
+        old, new = self._old, self._new
+        before = [i for i in old.positions(kinds, 0, old.head) if i not in without]
+        return self._comparison.edits(before, new.positions(kinds, 0, new.head), "system prompt")
 
     def _tools(self) -> Iterator[Blame]:
         old, new = self._old, self._new
-        before, after = old.positions(Kind.TOOL), new.positions(Kind.TOOL)
-        if [old.hashes[i] for i in before] == [new.hashes[i] for i in after]:
+        if old.hashes[: old.tools] == new.hashes[: new.tools]:
             return
+        before, after = (self._comparison.text(entry, range(entry.tools)) for entry in (old, new))
         was, now = (
-            {placed.section.key: placed for placed in self._comparison.placed(entry, positions)}
-            for entry, positions in ((old, before), (new, after))
+            {section.key: text.only(index) for index, section in enumerate(text.sections)}
+            for text in (before, after)
         )
         if list(was) != list(now):
             yield self._tool_list(was, now)
-        edited = [k for k in was if k in now and was[k].section.hash != now[k].section.hash]
+        edited = [k for k in was if k in now and was[k].sections[0].hash != now[k].sections[0].hash]
         for key in edited:
             yield from self._tool_edit(was[key], now[key], alone=len(edited) < _MANY_TOOLS)
 
-    def _tool_list(self, was: dict[int, Placed], now: dict[int, Placed]) -> Blame:
-        gone = [placed.section for key, placed in was.items() if key not in now]
-        come = [placed.section for key, placed in now.items() if key not in was]
+    def _tool_list(self, was: dict[int, Text], now: dict[int, Text]) -> Blame:
+        gone = [tool.sections[0] for key, tool in was.items() if key not in now]
+        come = [tool.sections[0] for key, tool in now.items() if key not in was]
         how = How.of(removed=bool(gone), added=bool(come))
         fix = Fix.SORT if how is How.REORDERED else Fix.HOLD_TOOLS
         blame = self._comparison.whole(common_prefix(list(was), list(now)), TOOLS, how, fix)
@@ -92,13 +92,14 @@ class Alignment:
         blame.added_text = tuple(tool.name for tool in come if tool.name)
         return blame
 
-    def _tool_edit(self, was: Placed, now: Placed, *, alone: bool) -> Iterator[Blame]:
-        for edit in edits.compare([was], [now], "tool", was.offset):
+    def _tool_edit(self, was: Text, now: Text, *, alone: bool) -> Iterator[Blame]:
+        tool = was.sections[0]
+        for edit in edits.compare(was, now, "tool", was.offsets[0]):
             blame = self._comparison.blame(edit)
-            blame.name, blame.detail = was.section.name or f"tool {was.segment + 1}", None
-            shuffled = was.section.bag == now.section.bag and edit.values != (WHITESPACE,)
+            blame.name, blame.detail = tool.name or f"tool {was.segments[0] + 1}", None
+            shuffled = tool.bag == now.sections[0].bag and edit.values != (WHITESPACE,)
             if shuffled or not alone:  # Whatever shuffles one schema shuffles them all.
-                blame.source, blame.name, blame.detail = TOOLS, TOOLS, was.section.name
+                blame.source, blame.name, blame.detail = TOOLS, TOOLS, tool.name
             if shuffled:
                 blame.how, blame.fix, blame.values = How.REORDERED, Fix.SORT, ()
             elif blame.fix in (Fix.FREEZE, Fix.APPEND):
@@ -108,9 +109,10 @@ class Alignment:
     def _is_side_call(self) -> bool:
         """The history is sent under another head altogether, not under an edited one."""
         old, new = self._old, self._new
-        if Kind.TOOL in old.kinds and Kind.TOOL not in new.kinds:
+        if old.tools and not new.tools:
             return True
-        was, now = (similarity.system_lines(e, self._comparison.outlines) for e in (old, new))
+        was = similarity.system_lines(old, self._comparison.outlines)
+        now = similarity.system_lines(new, self._comparison.outlines)
         if not was or not now or was[0].shape == now[0].shape:
             return False
         sizes = similarity.size_of(was), similarity.size_of(now)
@@ -118,8 +120,10 @@ class Alignment:
         return similarity.shared_bytes(was, now) < 0.2 * min(sizes) and not one_edited_line
 
 
-def _first_of_each(changes: Iterable[Blame]) -> list[Blame]:
+def _first_of_each(changes: list[Blame]) -> list[Blame]:
     """The first change of each source, in prompt order."""
+    if len(changes) < 2:
+        return changes
     first: dict[str, Blame] = {}
     for change in sorted(changes, key=lambda change: change.offset):
         kept = first.setdefault(change.source, change)

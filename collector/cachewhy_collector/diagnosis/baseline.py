@@ -43,7 +43,10 @@ def of_parent(entry: Entry, parent: Parent, rule: Rule, outlines: OutlineSource)
     if dropped:  # What is gone could not have been read.
         expected.cap(entry.tokens_before(earlier.size - dropped))
     clean = parent.certain and entry.read and not changes and not expected.estimated
-    grown = {change.source for change in changes if change.how is How.ADDED}
+    opens_user_turn = entry.opens_user_turn
+    grown = () if opens_user_turn else past.grown
+    if changes:
+        grown = tuple(sorted({*grown, *[c.source for c in changes if c.how is How.ADDED]}))
     return Baseline(
         earlier=earlier,
         relation=Relation.PARENT,
@@ -52,9 +55,9 @@ def of_parent(entry: Entry, parent: Parent, rule: Rule, outlines: OutlineSource)
         expected=expected,
         trail=Trail(
             depth=past.depth + 1,
-            user_turn=past.user_turn + entry.opens_user_turn,
+            user_turn=past.user_turn + opens_user_turn,
             cut_at=past.depth + 1 if dropped else past.cut_at,
-            grown=tuple(sorted(grown.union(() if entry.opens_user_turn else past.grown))),
+            grown=grown,
             rounded_off=expected.stored - entry.read if clean else None,
         ),
         certain=parent.certain,
@@ -102,6 +105,6 @@ def _is_tail(change: Blame, parent: Entry) -> bool:
 
 
 def _is_compaction(entry: Entry, parent: Entry, dropped_bytes: int) -> bool:
-    before, past = parent.bytes_between(parent.head), parent.verdict.trail
+    before, past = parent.history_size, parent.verdict.trail
     rare = past.cut_at is None or past.depth + 1 - past.cut_at >= _CALLS_BETWEEN_COMPACTIONS
-    return rare and 3 * dropped_bytes >= before and entry.bytes_between(entry.head) < 0.8 * before
+    return rare and 3 * dropped_bytes >= before and entry.history_size < 0.8 * before

@@ -1,13 +1,13 @@
 """Turns the differences between two calls' segments into blames."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 
 from cachewhy.outline import Line
 from cachewhy.values import Value
 from cachewhy_collector.diagnosis import edits
-from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Placed
+from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.similarity import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
@@ -17,6 +17,8 @@ _SHOWN_LINES = 12
 _REPLACED_BYTES = 160
 # A line such as "(no open tasks)", and the heading or tags around it.
 _PLACEHOLDER_BYTES, _FRAME_LINES = 32, 2
+_SIZE, _TEXT = attrgetter("size"), attrgetter("text")
+_TIMES = frozenset({Value.CLOCK, Value.AGE})
 
 
 class Comparison:
@@ -25,41 +27,42 @@ class Comparison:
         # An outline that a change needed has not arrived, so the changes cannot be trusted.
         self.incomplete = False
 
-    @cached_property
-    def _offsets(self) -> dict[Entry, list[int]]:
-        return {entry: list(accumulate(entry.sizes, initial=0)) for entry in (self.old, self.new)}
-
-    def placed(self, entry: Entry, positions: Sequence[int]) -> list[Placed]:
-        placed = []
+    def text(self, entry: Entry, positions: Sequence[int]) -> Text:
+        text, passed, start = Text(), 0, 0
         for position in positions:
+            start, passed = start + entry.bytes_between(passed, position), position
             outline = self.outlines.get(entry.hashes[position])
             self.incomplete |= outline is None
-            offset = self._offsets[entry][position]
-            for section in outline or ():
-                placed.append(Placed(section, position, offset))
-                offset += section.size
-        return placed
+            if outline:
+                text.sections += outline
+                text.segments += [position] * len(outline)
+                text.offsets += accumulate(map(_SIZE, outline[:-1]), initial=start)
+        return text
 
     def edits(self, before: Sequence[int], after: Sequence[int], part: str) -> list[Edit]:
         """The edits that turn the old call's segments `before` into the new call's `after`."""
         old, new = self.old, self.new
         if [old.hashes[i] for i in before] == [new.hashes[i] for i in after]:
             return []
-        was, now = self.placed(old, before), self.placed(new, after)
-        end = self._offsets[old][before[-1] + 1 if before else old.head]
-        if (found := edits.compare(was, now, part, end)) or not was:
+        was, now = self.text(old, before), self.text(new, after)
+        end = old.bytes_between(0, before[-1] + 1 if before else old.head)
+        if (found := edits.compare(was, now, part, end)) or not was.sections:
             return found
         # Every line is the same, so blank lines or the split into blocks changed.
-        at = next((p for p in was if old.hashes[p.segment] not in new.hashes), was[0])
+        at = next((n for n, i in enumerate(was.segments) if old.hashes[i] not in new.hashes), 0)
         spacing = Edit(
-            source=part, name=part, section=at.section, segment=at.segment, offset=at.offset
+            source=part,
+            name=part,
+            section=was.sections[at],
+            segment=was.segments[at],
+            offset=was.offsets[at],
         )
         spacing.before, spacing.after = ([Line(hash=n, size=0, shape=0, bag=0)] for n in (0, 1))
-        return [spacing]
+        return [spacing.settle()]
 
     def whole(self, segment: int, source: str, how: How, fix: Fix) -> Blame:
         """A change that begins where one of the old call's segments does."""
-        offset = self._offsets[self.old][segment]
+        offset = self.old.bytes_between(0, segment)
         return Blame(source=source, name=source, how=how, fix=fix, segment=segment, offset=offset)
 
     def blame(self, edit: Edit) -> Blame:
@@ -78,8 +81,8 @@ class Comparison:
             size=size_of(edit.after),
             locations=edit.locations,
             fix_class=edit.section.fix_class,
-            removed_text=tuple(line.text for line in removed[:_SHOWN_LINES] if line.text),
-            added_text=tuple(line.text for line in added[:_SHOWN_LINES] if line.text),
+            removed_text=tuple(filter(None, map(_TEXT, removed[:_SHOWN_LINES]))),
+            added_text=tuple(filter(None, map(_TEXT, added[:_SHOWN_LINES]))),
         )
 
     def _fix(self, edit: Edit) -> Fix:
@@ -89,7 +92,7 @@ class Comparison:
             return Fix.SORT
         if values == {WHITESPACE}:
             return Fix.PIN
-        if values and values <= {Value.CLOCK, Value.AGE}:
+        if values and values <= _TIMES:
             return Fix.COARSEN
         if self._is_echo(edit):
             return Fix.FREEZE
@@ -104,7 +107,7 @@ class Comparison:
         filled = added and len(removed) == 1 and removed[0].size < _PLACEHOLDER_BYTES
         if filled and len(edit.before) <= _FRAME_LINES + 1:
             removed = []
-        return all(line.hash in self.new.call.echoes for line in [*added, *removed])
+        return {line.hash for line in added + removed}.issubset(self.new.call.echoes)
 
     def _lasted_one_turn(self, edit: Edit) -> bool:
         trail = self.old.verdict.trail
@@ -114,5 +117,6 @@ class Comparison:
         removed, added = size_of(edit.removed), size_of(edit.added)
         # One line that only ever gets longer is a list that grows.
         anew = len(edit.removed) > 1 or added <= removed
-        mostly = 2 * shared_bytes(edit.before[1:], edit.after) < removed
-        return anew and mostly and removed >= _REPLACED_BYTES and self.new.opens_user_turn
+        if not anew or removed < _REPLACED_BYTES or not self.new.opens_user_turn:
+            return False
+        return 2 * shared_bytes(edit.before[1:], edit.after) < removed

@@ -67,7 +67,7 @@ class Diagnoser:
             verdict.earlier_call, verdict.relation = base.earlier.call.id, base.relation
             verdict.idle_seconds, verdict.trail = entry.idle_since(base.earlier), base.trail
             verdict.estimated = base.expected.estimated and outcome.lost_tokens > 0
-            verdict.changes = base.changes if base.attributed else []
+            verdict.changes = tuple(base.changes) if base.attributed else ()
             if base.relation is Relation.PARENT:
                 verdict.conversation = call.conversation or base.earlier.verdict.conversation
         if not (base and base.certain) and self._lineage.same_stem(entry):
@@ -103,7 +103,7 @@ class Diagnoser:
         # Where entries end at markers, a read of a longer one may not renew this one.
         most = expected.stored if expectation.uses_markers(earlier, rule) else inf
         least = expected.stored - (rule.block_tokens or 1) - rule.slack_tokens
-        for other in self._index.recent(entry, "conversation", earlier.verdict.conversation):
+        for other in self._index.recent(entry, ("conversation", earlier.verdict.conversation)):
             if other is earlier or (other.idle_since(earlier) or 0) < 0:
                 break
             if least <= other.read <= most and other.shared_prefix(earlier) >= expected.reach:
@@ -117,7 +117,7 @@ class Diagnoser:
             return Rounding(1, 1)
         call = entry.call
         server = ("server", call.host, call.port, call.served_model)
-        samples = self._index.recent(entry, *server, count=_ROUNDING_SAMPLES)
+        samples = list(self._index.recent(entry, server, count=_ROUNDING_SAMPLES))
         rounded_off = [n for e in samples if (n := e.verdict.trail.rounded_off) is not None]
         return rounding.infer([e.read for e in (entry, *samples)], rounded_off, rule.slack_tokens)
 

@@ -1,29 +1,34 @@
 """Compares two outlined texts, and groups the lines that differ by the source they belong to."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from operator import attrgetter
 
 from msgspec import Struct
 
 from cachewhy.outline import Line, Location, Section
 from cachewhy_collector.diagnosis import matching
+from cachewhy_collector.diagnosis.entry import common_prefix
+from cachewhy_collector.diagnosis.similarity import size_of
 from cachewhy_collector.diagnosis.verdict import How, labelled
 
 WHITESPACE = "whitespace"
 # This many subsections with a line in common are a list of records. Rules and fences do not count.
 _RECORDS, _RULE_BYTES = 3, 8
+_HASH, _KEY, _SHAPE, _BAG, _OFFSET = map(attrgetter, ("hash", "key", "shape", "bag", "offset"))
 
 
-class Placed(Struct, frozen=True):
-    """A section and where it starts in its prompt."""
+class Text(Struct, gc=False):
+    """The sections of some segments, and where each starts in its prompt."""
 
-    section: Section
-    segment: int
-    offset: int
+    sections: list[Section] = []
+    segments: list[int] = []
+    offsets: list[int] = []
+
+    def only(self, index: int) -> "Text":
+        return Text([self.sections[index]], [self.segments[index]], [self.offsets[index]])
 
 
-class Edit(Struct, kw_only=True, dict=True):
+class Edit(Struct, kw_only=True, gc=False):
     """Everything that changed in one source. Its position is in the earlier prompt."""
 
     source: str
@@ -35,43 +40,31 @@ class Edit(Struct, kw_only=True, dict=True):
     after: list[Line] = []
     # The name of the subsection that came or went, where the source is the section around it.
     inner: str | None = None
+    # `settle` works out the rest from `before` and `after`.
+    removed: list[Line] = []
+    added: list[Line] = []
+    how: How = How.EDITED
+    # The kinds of value that changed, or nothing if any other text did.
+    values: tuple[str, ...] = ()
 
-    @cached_property
-    def removed(self) -> list[Line]:
-        return _without(self.before, self.after)
-
-    @cached_property
-    def added(self) -> list[Line]:
-        return _without(self.after, self.before)
-
-    @cached_property
-    def how(self) -> How:
-        removed, added = self.removed, self.added
-        same_words = sorted(line.bag for line in removed) == sorted(line.bag for line in added)
-        same_size = sum(line.size for line in removed) == sum(line.size for line in added)
-        if same_words and same_size and self.values != (WHITESPACE,):
-            return How.REORDERED
-        return How.of(removed=bool(removed), added=bool(added))
-
-    @cached_property
-    def values(self) -> tuple[str, ...]:
-        """The kinds of value that changed, or nothing if any other text did."""
-        removed, added = (sorted(ls, key=lambda x: x.shape) for ls in (self.removed, self.added))
-        if not added or [line.shape for line in removed] != [line.shape for line in added]:
-            return ()
-        kinds = {
-            kind
-            for old, new in zip(removed, added, strict=True)
-            for kind, _ in old.values.items() ^ new.values.items()
-        }
-        return tuple(sorted(kinds)) or (WHITESPACE,)
+    def settle(self) -> "Edit":
+        self.removed = removed = _without(self.before, self.after)
+        self.added = added = _without(self.after, self.before)
+        self.values = _changed_values(removed, added)
+        same_words = sorted(map(_BAG, removed)) == sorted(map(_BAG, added))
+        if same_words and size_of(removed) == size_of(added) and self.values != (WHITESPACE,):
+            self.how = How.REORDERED
+        else:
+            self.how = How.of(removed=bool(removed), added=bool(added))
+        return self
 
     @property
     def changed(self) -> list[Line]:
-        out_of_place = [
-            b for a, b in zip(self.before, self.after, strict=False) if a.hash != b.hash
-        ]
-        return [*self.added, *self.removed] or out_of_place or self.after
+        return (
+            self.added + self.removed
+            or [b for a, b in zip(self.before, self.after, strict=False) if a.hash != b.hash]
+            or self.after
+        )
 
     @property
     def detail(self) -> str | None:
@@ -81,45 +74,57 @@ class Edit(Struct, kw_only=True, dict=True):
     @property
     def locations(self) -> tuple[Location, ...]:
         """Where the first changed line was written or, failing that, its heading."""
-        lines = [*self.changed, *self.section.lines[:1]]
-        return next((line.locations for line in lines if line.locations), ())
+        for line in (*self.changed, *self.section.lines[:1]):
+            if line.locations:
+                return line.locations
+        return ()
 
 
-def compare(old: Sequence[Placed], new: Sequence[Placed], part: str, end: int) -> list[Edit]:
+class _Lasting:
+    """The keys of the sections that both texts have, and whose headings are not data."""
+
+    def __init__(self, old: list[Section], new: list[Section]) -> None:
+        self._old, self._keys = old, set(map(_KEY, old)).intersection(map(_KEY, new))
+        self._known: dict[int, bool] = {}
+
+    def __contains__(self, key: int) -> bool:
+        if key not in self._known:
+            self._known[key] = key in self._keys and not _is_record(key, self._old)
+        return self._known[key]
+
+
+def compare(old: Text, new: Text, part: str, end: int) -> list[Edit]:
     """The edits from `old` to `new`, in order. `part` names the text, which stops at `end`."""
-    old_hashes, new_hashes = ([p.section.hash for p in side] for side in (old, new))
-    lasting = ({p.section.key for p in old} & {p.section.key for p in new}) - _records(old)
-    unchanged = set(old_hashes) & set(new_hashes)
-    relabelled = _relabelled(old, new, unchanged)
+    old_hashes, new_hashes = list(map(_HASH, old.sections)), list(map(_HASH, new.sections))
+    lasting = _Lasting(old.sections, new.sections)
+    relabelled = _relabelled(old.sections, new.sections)
     edits: dict[str, Edit] = {}
     shifted: list[Edit] = []
-    for before, after in matching.gaps(old_hashes, new_hashes):
-        i1, j1 = before.start, after.start
-        gone, come = old[i1 : before.stop], new[j1 : after.stop]
-        swapped = all(_strangers(side, lasting) == 1 for side in (gone, come))
-        segment, offset = (old[i1].segment, old[i1].offset) if i1 < len(old) else _end(old, end)
-        for side, placed, index in [
-            *((old, p, i) for i, p in enumerate(gone, i1)),
-            *((new, p, j) for j, p in enumerate(come, j1)),
-        ]:
-            section = placed.section
-            source, name = _source(side, index, lasting, swapped, part)
-            at = (placed.segment, placed.offset) if side is old else (segment, offset)
-            edit = Edit(source=source, name=name, section=section, segment=at[0], offset=at[1])
-            if section.hash in unchanged and old_hashes.count(section.hash) == new_hashes.count(
-                section.hash
-            ):
-                shifted.append(edit)
-                continue
-            if section.opener == "subheading" and source != source_of(section.key):
-                edit.inner = section.name
-            edit = edits.setdefault(source, edit)
-            lines = [line for line in section.lines if line.hash not in relabelled]
-            (edit.before if side is old else edit.after).extend(lines)
-    found = [e for e in edits.values() if _hashes(e.before) != _hashes(e.after)]
-    for edit in found:
-        edit.offset += sum(line.size for line in _common_opening(edit.before, edit.after))
-    return sorted([*found, *_reordering(shifted, part)], key=lambda edit: edit.offset)
+    for gone, come in matching.gaps(old_hashes, new_hashes):
+        swapped = _strangers(old, gone, lasting) == 1 and _strangers(new, come, lasting) == 1
+        for side, indexes in ((old, gone), (new, come)):
+            for index in indexes:
+                section = side.sections[index]
+                source, name = _source(side.sections, index, lasting, swapped, part)
+                segment, offset = _place(old, index if side is old else gone.start, end)
+                edit = Edit(
+                    source=source, name=name, section=section, segment=segment, offset=offset
+                )
+                if old_hashes.count(section.hash) == new_hashes.count(section.hash):
+                    shifted.append(edit)
+                    continue
+                if section.opener == "subheading" and source != source_of(section.key):
+                    edit.inner = section.name
+                edit = edits.setdefault(source, edit)
+                lines = [line for line in section.lines if line.hash not in relabelled]
+                (edit.before if side is old else edit.after).extend(lines)
+    found = []
+    for edit in edits.values():
+        was, now = list(map(_HASH, edit.before)), list(map(_HASH, edit.after))
+        if was != now:
+            edit.offset += size_of(edit.before[: common_prefix(was, now)])
+            found.append(edit.settle())
+    return sorted(found + _reordering(shifted, part), key=_OFFSET)
 
 
 def name_of(section: Section, fallback: str) -> str:
@@ -133,84 +138,103 @@ def source_of(key: int) -> str:
 
 
 def _source(
-    side: Sequence[Placed], index: int, lasting: set[int], swapped: bool, part: str
+    side: list[Section], index: int, lasting: _Lasting, swapped: bool, part: str
 ) -> tuple[str, str]:
     """A section's source and its name. Sections that come and go belong to what is around them."""
-    section = side[index].section
+    section = side[index]
     position = f"{part}, {'paragraph' if section.opener == 'paragraph' else 'section'} {index + 1}"
     if section.key in lasting or section.opener == "declared":
         return source_of(section.key), name_of(section, position)
     for outer in reversed(side[:index]):  # What arrives inside a new section is part of it.
-        if outer.section.key == section.parent_key and outer.section.key not in lasting:
+        if outer.key == section.parent_key and outer.key not in lasting:
             return _source(side, side.index(outer), lasting, swapped, part)
     if section.opener == "subheading" and section.parent_key is not None:
         return source_of(section.parent_key), section.parent_name or position
     # A heading that takes another's place is made from data, and so names no source.
     if section.opener == "heading" and not swapped:
         return source_of(section.key), name_of(section, position)
-    anchor = next((p.section.key for p in reversed(side[:index]) if p.section.key in lasting), 0)
+    anchor = next((other.key for other in reversed(side[:index]) if other.key in lasting), 0)
     return f"after {source_of(anchor)}", name_of(section, position)
 
 
-def _records(side: Sequence[Placed]) -> set[int]:
-    """The keys of subsections that one template made, whose headings are therefore data."""
-    alike: dict[tuple[int | None, int], set[int]] = defaultdict(set)
-    for section in (p.section for p in side if p.section.opener == "subheading"):
-        for line in section.lines:
-            if line.values or line.size > _RULE_BYTES:
-                alike[section.parent_key, line.shape].add(section.key)
-    return {key for keys in alike.values() if len(keys) >= _RECORDS for key in keys}
+def _is_record(key: int, side: list[Section]) -> bool:
+    """The subsection is one of several that a template made, so its heading is data."""
+    subsections = [section for section in side if section.opener == "subheading"]
+    for own in [section for section in subsections if section.key == key]:
+        shapes = {line.shape for line in own.lines if _is_telling(line)}
+        holders: dict[int, set[int]] = {}
+        for peer in subsections:
+            if peer.parent_key != own.parent_key or shapes.isdisjoint(map(_SHAPE, peer.lines)):
+                continue
+            for shape in shapes.intersection(map(_SHAPE, filter(_is_telling, peer.lines))):
+                holders.setdefault(shape, set()).add(peer.key)
+                if len(holders[shape] | {key}) >= _RECORDS:
+                    return True
+    return False
 
 
-def _strangers(side: Iterable[Placed], lasting: set[int]) -> int:
-    return sum(p.section.key not in lasting and p.section.opener == "heading" for p in side)
+def _is_telling(line: Line) -> bool:
+    return bool(line.values) or line.size > _RULE_BYTES
+
+
+def _strangers(side: Text, indexes: range, lasting: _Lasting) -> int:
+    sections = side.sections[indexes.start : indexes.stop]
+    return len([s for s in sections if s.opener == "heading" and s.key not in lasting])
 
 
 def _reordering(shifted: list[Edit], part: str) -> list[Edit]:
     """Unchanged sections that changed places are one fault, however many they are."""
     if not shifted:
         return []
-    first = min(shifted, key=lambda edit: edit.offset)
+    first = min(shifted, key=_OFFSET)
     section = first.section
     first.before = first.after = list(section.lines)
     if section.opener == "subheading" and section.parent_key is not None:
         first.source, first.name = source_of(section.parent_key), section.parent_name or first.name
     else:
         first.source, first.name = f"order of {part}", f"order of sections in the {part}"
-    return [first]
+    return [first.settle()]
 
 
-def _relabelled(old: Sequence[Placed], new: Sequence[Placed], unchanged: set[int]) -> set[int]:
+def _relabelled(old: list[Section], new: list[Section]) -> set[int]:
     """Lines that stayed as they were, but that `cachewhy.source` named in only one of the texts."""
+    if "declared" not in [section.opener for section in old + new]:
+        return set()
+    unchanged = set(map(_HASH, old)).intersection(map(_HASH, new))
 
-    def lines(side: Sequence[Placed], declared: bool) -> set[int]:
-        sections = (p.section for p in side if p.section.hash not in unchanged)
+    def lines(side: list[Section], declared: bool) -> set[int]:
+        sections = (section for section in side if section.hash not in unchanged)
         return {x.hash for s in sections if (s.opener == "declared") == declared for x in s.lines}
 
-    was, now = lines(old, True), lines(new, True)
-    return (was & lines(new, False)) | (now & lines(old, False)) if was or now else set()
+    return (lines(old, True) & lines(new, False)) | (lines(new, True) & lines(old, False))
 
 
-def _end(old: Sequence[Placed], end: int) -> tuple[int, int]:
-    return old[-1].segment if old else 0, end
+def _place(old: Text, index: int, end: int) -> tuple[int, int]:
+    """The segment and offset of one of the old sections, or of the end behind the last."""
+    if index < len(old.sections):
+        return old.segments[index], old.offsets[index]
+    return old.segments[-1] if old.segments else 0, end
 
 
-def _hashes(lines: Iterable[Line]) -> list[int]:
-    return [line.hash for line in lines]
-
-
-def _without(lines: list[Line], other: list[Line]) -> list[Line]:
-    spare = Counter(_hashes(other))
+def _without(lines: list[Line], other: Iterable[Line]) -> list[Line]:
+    spare: dict[int, int] = {}
+    for line in other:
+        spare[line.hash] = spare.get(line.hash, 0) + 1
     kept = []
     for line in lines:
-        spare[line.hash] -= 1
-        if spare[line.hash] < 0:
+        if spare.get(line.hash):
+            spare[line.hash] -= 1
+        else:
             kept.append(line)
     return kept
 
 
-def _common_opening(before: list[Line], after: list[Line]) -> Iterable[Line]:
-    for old, new in zip(before, after, strict=False):
-        if old.hash != new.hash:
-            return
-        yield old
+def _changed_values(removed: Sequence[Line], added: Sequence[Line]) -> tuple[str, ...]:
+    if not added or len(removed) != len(added):
+        return ()
+    kinds: set[str] = set()
+    for old, new in zip(sorted(removed, key=_SHAPE), sorted(added, key=_SHAPE), strict=True):
+        if old.shape != new.shape:
+            return ()
+        kinds.update(dict(old.values.items() ^ new.values.items()))
+    return tuple(sorted(kinds)) or (WHITESPACE,)

@@ -1,16 +1,23 @@
 """A call with the positions and keys that the diagnosis keeps asking for."""
 
 import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import accumulate, compress, count
+from operator import ne
 from typing import Protocol
 
-from cachewhy.call import REPLY_KINDS, Call, Kind, Unseen
+from xxhash import xxh3_64_intdigest
+
+from cachewhy.call import REPLY_KINDS, Call, Kind, Marker, Unseen
 from cachewhy.outline import Line, Outline
 from cachewhy_collector.diagnosis.verdict import Verdict
 
-_REPLY = re.compile(f"[{REPLY_KINDS}]+")
+_OTHER_KINDS = "".join(kind for kind in Kind if kind not in REPLY_KINDS)
+# Plain letters, since Python 3.11 is slow to look up an enum's members.
+_TOOL, _USER, _MEDIA, _RESULT = map(str, (Kind.TOOL, Kind.USER, Kind.MEDIA, Kind.TOOL_RESULT))
 # Tokens in a byte of ordinary text, and of the sparsest. The densest has one.
 _USUAL_DENSITY, _LOWEST_DENSITY = 1 / 4, 1 / 6
 
@@ -22,50 +29,63 @@ class OutlineSource(Protocol):
 class Entry:
     __slots__ = (
         "call",
+        "closing_shape",
+        "density",
         "end",
+        "has_reply",
         "hashes",
         "head",
         "head_key",
+        "history_is_held",
         "history_key",
-        "keys",
+        "history_size",
         "kinds",
         "last_reply",
         "last_turn",
+        "read",
+        "scope",
         "size",
         "sizes",
+        "time",
+        "tools",
         "verdict",
     )
     verdict: Verdict
+    # Set by the index, for a call without a reply.
+    closing_shape: int | None
 
     def __init__(self, call: Call) -> None:
-        self.call = call
-        self.hashes, self.sizes = tuple(call.prompt.hashes), call.prompt.sizes
-        self.kinds = call.prompt.kinds
+        prompt, usage = call.prompt, call.usage
+        self.call, self.kinds, self.head = call, kinds, head = call, prompt.kinds, prompt.head
+        self.hashes, self.sizes = array("q", prompt.hashes), array("I", prompt.sizes)
+        self.tools = len(kinds) - len(kinds.lstrip(_TOOL))
+        self.size = sum(prompt.sizes)
+        self.history_size = self.size - sum(prompt.sizes[:head])
         # A reply at the very end is a prefill, which the next call will not hold as it is.
-        kinds = self.kinds.rstrip(REPLY_KINDS)
-        self.end = len(kinds)
-        self.size = sum(self.sizes)
-        self.head = call.prompt.head
+        asked = kinds.rstrip(REPLY_KINDS)
+        self.end = len(asked)
         # The prompt ends: … [newest reply] [last turn]. Without a reply, all history is one turn.
-        self.last_turn = max(self.head, *(kinds.rfind(kind) + 1 for kind in REPLY_KINDS))
-        self.last_reply = max(self.head, len(kinds[: self.last_turn].rstrip(REPLY_KINDS)))
-        self.head_key = hash(self.hashes[: self.head])
-        self.history_key = self.history_up_to(len(kinds))
-        self.keys: list[Hashable] = []
-
-    @property
-    def has_reply(self) -> bool:
-        return self.last_reply < self.last_turn
+        answered = asked[head:].rstrip(_OTHER_KINDS)
+        self.last_turn = head + len(answered)
+        self.last_reply = head + len(answered.rstrip(REPLY_KINDS))
+        self.has_reply = bool(answered)
+        self.head_key = xxh3_64_intdigest(self.hashes[:head])
+        self.history_key = self.history_up_to(self.end)
+        # Calls of different scopes are never compared.
+        self.scope = hash((call.key_id, call.environment))
+        # The server holds the history, and the request has only what is new.
+        self.history_is_held = bool(call.previous_response_id) or call.caching.thread is not None
+        self.time = None if call.unseen and Unseen.TIME in call.unseen else call.started
+        self.read = usage.cache_read_tokens or 0
+        # Tokens in a byte of text. Media and held history have tokens that no size shows.
+        self.density = (usage.prompt_tokens or 0) / (self.size or 1)
+        if self.history_is_held or _MEDIA in kinds:
+            self.density = min(self.density, _USUAL_DENSITY)
 
     @property
     def opens_user_turn(self) -> bool:
         turn = self.kinds[self.last_turn :]
-        return Kind.USER in turn and Kind.TOOL_RESULT not in turn
-
-    @property
-    def history_is_held(self) -> bool:
-        """The server holds the history, and the request has only what is new."""
-        return bool(self.call.previous_response_id) or self.call.caching.thread is not None
+        return _USER in turn and _RESULT not in turn
 
     @property
     def shows_caching(self) -> bool:
@@ -78,28 +98,27 @@ class Entry:
         return self.call.started or 0, self.call.id
 
     @property
-    def read(self) -> int:
-        return self.call.usage.cache_read_tokens or 0
+    def opening_key(self) -> int:
+        """Stands for the head and the first segment behind it."""
+        return xxh3_64_intdigest(self.hashes[: self.head + 1])
 
     def history_up_to(self, end: int) -> int:
-        return hash(self.hashes[self.head : end])
+        return xxh3_64_intdigest(self.hashes[self.head : end])
 
     def replies(self) -> list[tuple[int, int]]:
         """The start and end of each reply, newest first."""
-        return [match.span() for match in _REPLY.finditer(self.kinds, 0, self.end)][::-1]
+        return [run.span() for run in _runs(REPLY_KINDS).finditer(self.kinds, 0, self.end)][::-1]
 
     def positions(self, kinds: str, start: int = 0, end: int | None = None) -> list[int]:
-        return [i for i, kind in enumerate(self.kinds[start:end], start) if kind in kinds]
+        found: list[int] = []
+        for run in _runs(kinds).finditer(
+            self.kinds, start, len(self.kinds) if end is None else end
+        ):
+            found += range(*run.span())
+        return found
 
     def bytes_between(self, start: int, end: int | None = None) -> int:
         return sum(self.sizes[start:end])
-
-    @property
-    def density(self) -> float:
-        """Tokens in a byte of text. Media and held history have tokens that no size shows."""
-        overall = (self.call.usage.prompt_tokens or 0) / (self.size or 1)
-        unsized = Kind.MEDIA in self.kinds or self.history_is_held
-        return min(overall, _USUAL_DENSITY) if unsized else overall
 
     def tokens_in(self, size: int) -> int:
         """An estimate of the tokens in `size` bytes of this prompt's text."""
@@ -107,11 +126,11 @@ class Entry:
 
     def tokens_before(self, offset: int) -> int:
         """An estimate of the tokens in the first `offset` bytes, their media included."""
-        if Kind.MEDIA not in self.kinds:
+        if _MEDIA not in self.kinds:
             return self.tokens_in(offset)
-        ahead = self.kinds.count(Kind.MEDIA, 0, bisect_right(list(accumulate(self.sizes)), offset))
+        ahead = self.kinds.count(_MEDIA, 0, bisect_right(list(accumulate(self.sizes)), offset))
         unsized = (self.call.usage.prompt_tokens or 0) - self.tokens_in(self.size)
-        return self.tokens_in(offset) + unsized * ahead // self.kinds.count(Kind.MEDIA)
+        return self.tokens_in(offset) + unsized * ahead // self.kinds.count(_MEDIA)
 
     def at_least(self, estimate: int) -> float:
         """The fewest tokens that a part so estimated may have, if the rest is far denser."""
@@ -123,14 +142,14 @@ class Entry:
         return common_prefix(self.hashes, other.hashes)
 
     def lines(self, positions: Iterable[int], outlines: OutlineSource) -> list[Line]:
-        found = (outlines.get(self.hashes[position]) or () for position in positions)
-        return [line for outline in found for section in outline for line in section.lines]
+        lines: list[Line] = []
+        for position in positions:
+            for section in outlines.get(self.hashes[position]) or ():
+                lines += section.lines
+        return lines
 
     def idle_since(self, earlier: "Entry") -> float | None:
-        if Unseen.TIME in self.call.unseen or Unseen.TIME in earlier.call.unseen:
-            return None
-        now, then = self.call.started, earlier.call.started
-        return None if now is None or then is None else now - then
+        return None if self.time is None or earlier.time is None else self.time - earlier.time
 
     def overlaps(self, earlier: "Entry") -> bool:
         """The earlier call had not begun to answer when this one started."""
@@ -145,4 +164,14 @@ def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
     shorter = min(len(a), len(b))
     if a[:shorter] == b[:shorter]:
         return shorter
-    return next(i for i in range(shorter) if a[i] != b[i])
+    return next(compress(count(), map(ne, a, b)), shorter)
+
+
+def last_end(markers: Sequence[Marker]) -> int:
+    """How many segments the markers cover."""
+    return max([marker.end for marker in markers]) if markers else 0
+
+
+@cache
+def _runs(kinds: str) -> re.Pattern[str]:
+    return re.compile(f"[{kinds}]+")

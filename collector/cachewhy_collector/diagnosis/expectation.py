@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cachewhy.call import Kind, Marker
-from cachewhy_collector.diagnosis.entry import Entry, common_prefix
+from cachewhy_collector.diagnosis.entry import Entry, common_prefix, last_end
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame
 
@@ -47,14 +47,14 @@ def of_parent(parent: Entry, entry: Entry, rule: Rule) -> Expectation:
     whole, estimated = _tokens(parent, entry, rule)
     if not uses_markers(parent, rule):
         return Expectation(whole, whole, len(parent.hashes), estimated)
-    reach = max((marker.end for marker in markers(parent, rule)), default=0)
+    reach = last_end(markers(parent, rule))
     stored = None if estimated else _cached(parent)
     if stored is None:
         stored = whole - entry.tokens_in(parent.bytes_between(reach)) if reach else 0
         estimated |= 0 < reach < len(parent.hashes)
     kept = common_prefix(parent.hashes[parent.head :], entry.hashes[entry.head :])
     lasting = whole - entry.tokens_in(parent.bytes_between(parent.head + kept))
-    marked = max((marker.end for marker in markers(entry, rule)), default=0)
+    marked = last_end(markers(entry, rule))
     stuck = marked - entry.head <= reach - parent.head and not entry.history_is_held
     unmarked = stuck and lasting - stored >= _WORTH_MARKING_TOKENS
     return Expectation(lasting if unmarked else stored, stored, reach, estimated)
@@ -96,7 +96,7 @@ def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool]:
     Tools that the server runs add their passes to a count, which then cannot fit in the next one.
     """
     reported, now = parent.call.usage.prompt_tokens, entry.call.usage.prompt_tokens or 0
-    growth = entry.bytes_between(entry.head) if entry.history_is_held else entry.size - parent.size
+    growth = entry.history_size if entry.history_is_held else entry.size - parent.size
     added = entry.tokens_in(max(growth, 0))
     gone = entry.tokens_in(max(-growth, 0) + _lapsed_reasoning(entry))
     most = now - entry.at_least(added) + _DENSER * gone + rule.slack_tokens
@@ -107,7 +107,7 @@ def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool]:
 
 def _lapsed_reasoning(entry: Entry) -> int:
     """The size of the last turn's reasoning, which some templates drop once a new turn opens."""
-    if not entry.opens_user_turn:
+    if Kind.THINKING not in entry.kinds or not entry.opens_user_turn:
         return 0
     asked = max(entry.kinds.rfind(Kind.USER, 0, entry.last_reply), 0)
     return sum(entry.sizes[i] for i in entry.positions(Kind.THINKING, asked))

@@ -9,7 +9,7 @@ from cachewhy.outline import Line, Section
 from cachewhy_collector.diagnosis import edits, matching
 from cachewhy_collector.diagnosis.comparison import Comparison
 from cachewhy_collector.diagnosis.edits import Edit
-from cachewhy_collector.diagnosis.entry import Entry, common_prefix
+from cachewhy_collector.diagnosis.entry import Entry, common_prefix, last_end
 from cachewhy_collector.diagnosis.similarity import SYSTEM_KINDS, shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
 
@@ -37,8 +37,7 @@ class History:
     def changes(self, system: list[Edit]) -> Iterator[Blame]:
         """An edit in `system` that is only a message moving in or out is taken out of it."""
         old, new = self._old, self._new
-        marked = max((marker.end for marker in old.call.caching.markers), default=0)
-        before = old.hashes[old.head : max(old.end, marked)]
+        before = old.hashes[old.head : max(old.end, last_end(old.call.caching.markers))]
         if new.hashes[new.head : new.head + len(before)] == before:
             return
         # Leaving out the new tail makes a block that follows it the one that moved.
@@ -63,8 +62,8 @@ class History:
             size * (how is How.REMOVED),
             size * (how is How.ADDED),
         )
-        placed = self._comparison.placed(entry, [index]) if kind in _WRITTEN_KINDS else []
-        if placed and (section := placed[0].section).lines:
+        sections = self._comparison.text(entry, [index]).sections if kind in _WRITTEN_KINDS else []
+        if sections and (section := sections[0]).lines:
             blame.locations, blame.fix_class = section.lines[0].locations, section.fix_class
             _name_for(blame, section)
         return blame

@@ -1,57 +1,99 @@
-"""Recent calls, oldest first, and the keys under which later calls look for them."""
+"""The latest calls of one service, by the keys that later calls look for them under."""
 
-from collections import deque
-from collections.abc import Hashable, Iterator
-from heapq import nlargest
+from collections.abc import Hashable, Iterable, Iterator
+from operator import attrgetter
 
-from cachewhy.outline import Line
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cachewhy.call import Prompt
+from cachewhy_collector.diagnosis import similarity
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.similarity import system_lines, turn_lines
 from cachewhy_collector.diagnosis.verdict import Relation
 
 HORIZON_SECONDS = 24 * 3600
 MAX_CALLS = 50_000
+# Each takes 12 bytes. Calls of more than 200 segments reach this bound first.
+MAX_SEGMENTS = 10_000_000
 _CANDIDATES = 16
+_NO_PROMPT = Prompt()
+
+Key = tuple[Hashable, ...]
+
+
+class _Slot(Struct, gc=False):
+    entry: Entry
+    keys: tuple[int, ...]
+    # For each key, the number of the call that was the latest under it before this one.
+    previous: tuple[int | None, ...]
 
 
 class Index:
-    """Calls are added in the order they started, and can be taken back in reverse."""
+    """Calls are numbered as they are added, in the order they started, and can be taken back.
+
+    The calls under one key form a chain of numbers, which the garbage collector need not walk.
+    """
 
     def __init__(self, outlines: OutlineSource) -> None:
         self._outlines = outlines
-        self._entries: deque[Entry] = deque()
-        self._by_key: dict[Hashable, list[Entry]] = {}
+        self._slots: dict[int | None, _Slot] = {}
+        self._latest: dict[int, int] = {}
+        self._next = self._segments = 0
 
-    def recent(self, entry: Entry, *key: Hashable, count: int = _CANDIDATES) -> list[Entry]:
+    def recent(self, entry: Entry, key: Key, count: int = _CANDIDATES) -> Iterator[Entry]:
         """The latest calls under `key` that `entry` may be compared with, newest first."""
-        found = self._by_key.get(_scoped(entry, key), [])[: -count - 1 : -1]
-        return [e for e in found if (entry.idle_since(e) or 0) <= HORIZON_SECONDS]
+        scoped = hash(key) ^ entry.scope
+        number = self._latest.get(scoped)
+        while count and (slot := self._slots.get(number)):
+            if (entry.idle_since(slot.entry) or 0) <= HORIZON_SECONDS:
+                yield slot.entry
+            number, count = slot.previous[slot.keys.index(scoped)], count - 1
+
+    def latest(self, entry: Entry, key: Key) -> Entry | None:
+        return next(self.recent(entry, key, 1), None)
+
+    def under_any(self, entry: Entry, keys: Iterable[Key], count: int) -> list[Entry]:
+        """The latest calls under each of the keys, once each, newest first."""
+        found = {other for key in set(keys) for other in self.recent(entry, key, count)}
+        return sorted(found, key=attrgetter("order"), reverse=True)
 
     def add(self, entry: Entry) -> None:
-        entry.keys = list({_scoped(entry, key) for key in self._keys(entry)})
-        for key in entry.keys:
-            self._by_key.setdefault(key, []).append(entry)
-        self._entries.append(entry)
-        if len(self._entries) > MAX_CALLS:
-            self._drop(self._entries.popleft(), 0)
+        scope = entry.scope
+        keys = dict.fromkeys([hash(key) ^ scope for key in self._keys(entry)], self._next)
+        self._slots[self._next] = _Slot(entry, tuple(keys), tuple(map(self._latest.get, keys)))
+        self._latest |= keys
+        self._next += 1
+        self._segments += len(entry.kinds)
+        entry.call = replace(
+            entry.call, prompt=_NO_PROMPT
+        )  # The entry has it in a sixth the space.
+        while len(self._slots) > MAX_CALLS or self._segments > MAX_SEGMENTS:
+            self._drop(self._next - len(self._slots))
 
     def rewind(self, started: float) -> None:
         """Forget the calls that started at or after `started`."""
-        while self._entries and (self._entries[-1].call.started or 0) >= started:
-            self._drop(self._entries.pop(), -1)
+        while self._slots and self._slots[self._next - 1].entry.order[0] >= started:
+            self._next -= 1
+            self._drop(self._next)
 
-    def _drop(self, entry: Entry, end: int) -> None:
-        for key in entry.keys:
-            del self._by_key[key][end]
-            if not self._by_key[key]:
-                del self._by_key[key]
+    def _drop(self, number: int) -> None:
+        slot = self._slots.pop(number)
+        self._segments -= len(slot.entry.kinds)
+        for key, previous in zip(slot.keys, slot.previous, strict=True):
+            if self._latest[key] != number:
+                continue
+            if previous is not None and previous in self._slots:
+                self._latest[key] = previous
+            else:
+                del self._latest[key]
 
-    def _keys(self, entry: Entry) -> Iterator[tuple[Hashable, ...]]:
-        call, verdict = entry.call, entry.verdict
+    def _keys(self, entry: Entry) -> Iterable[Key]:
+        call, verdict, hashes = entry.call, entry.verdict, entry.hashes
         yield "server", call.host, call.port, call.served_model
         yield "conversation", verdict.conversation
-        if verdict.relation is Relation.PARENT:
-            yield from (("changed", change.source) for change in verdict.changes)
+        if verdict.changes and verdict.relation is Relation.PARENT:
+            for change in verdict.changes:
+                yield "changed", change.source
         if call.response_id:
             yield "response", call.response_id
         if call.caching.thread is not None:
@@ -61,26 +103,18 @@ class Index:
         yield "head", entry.head_key
         yield "history", entry.history_key
         yield "whole", entry.head_key, entry.history_key
-        yield "opening", entry.hashes[: entry.head + 1]
-        turn = entry.hashes[max(entry.last_reply, entry.last_turn - 1) : entry.end]
-        yield from (("turn", segment) for segment in {*turn[:3], *turn[-3:]})
+        yield "opening", entry.opening_key
+        turn = hashes[max(entry.last_reply, entry.last_turn - 1) : entry.end]
+        del turn[3:-3]
+        for segment in turn:
+            yield "turn", segment
         if entry.has_reply:
             yield "stem", entry.history_up_to(entry.last_turn)
             yield "after", verdict.earlier_call
             return
-        lines = turn_lines(entry, self._outlines)
-        yield from (("line", line.shape) for line in landmarks(lines))
-        yield from (("like", line.shape) for line in longest(system_lines(entry, self._outlines)))
-
-
-def longest(lines: list[Line]) -> list[Line]:
-    """A few lines that a text much like this one probably has too."""
-    return nlargest(4, lines, key=lambda line: line.size)
-
-
-def landmarks(lines: list[Line]) -> list[Line]:
-    return [*lines[:2], *lines[-3:], *longest(lines)]
-
-
-def _scoped(entry: Entry, key: tuple[Hashable, ...]) -> int:
-    return hash((entry.call.key_id, entry.call.environment, key))
+        lines = similarity.turn_lines(entry, self._outlines)
+        entry.closing_shape = similarity.closing_shape(lines)
+        for line in similarity.landmarks(lines):
+            yield "line", line.shape
+        for line in similarity.longest(similarity.system_lines(entry, self._outlines)):
+            yield "like", line.shape

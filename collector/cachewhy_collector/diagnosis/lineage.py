@@ -1,6 +1,7 @@
 """Finds the earlier call that a call was meant to extend, with or without ids."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec import Struct
 
@@ -8,12 +9,12 @@ from cachewhy.call import REPLY_KINDS, Kind
 from cachewhy.outline import Line
 from cachewhy_collector.diagnosis import similarity
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
-from cachewhy_collector.diagnosis.index import Index, landmarks
+from cachewhy_collector.diagnosis.index import Index
 
 # Less shared history than this could be two users who both said "yes".
 _DISTINCTIVE_BYTES = 48
 _STOCK_BYTES = 24
-_SEARCHED_SEGMENTS = 96
+_SEARCHED_SEGMENTS = _SEARCHED_LINES = 96
 _SEARCHED_REPLIES = 8
 _ALIKE = 0.5
 
@@ -41,25 +42,25 @@ class Lineage:
 
     def same_stem(self, entry: Entry) -> list[Entry]:
         """Calls that had this history up to the turn before the newest reply, and another there."""
-        replies = entry.replies()
-        if len(replies) < 2:
+        if not entry.has_reply or len(replies := entry.replies()) < 2:
             return []
-        return self._index.recent(entry, "stem", entry.history_up_to(replies[1][1]), count=4)
+        stem = entry.history_up_to(replies[1][1])
+        return list(self._index.recent(entry, ("stem", stem), count=4))
 
     def _by_id(self, entry: Entry) -> Parent | None:
         previous, thread = entry.call.previous_response_id, entry.call.caching.thread
         key = ("response", previous) if previous else ("thread", thread)
-        found = self._index.recent(entry, *key, count=1)
-        return Parent(found[0], certain=bool(previous)) if found else None
+        found = self._index.latest(entry, key)
+        return Parent(found, certain=bool(previous)) if found else None
 
     def _direct(self, entry: Entry) -> Parent | None:
         """The call whose history is this one's, less the newest reply and turn."""
         if not entry.has_reply:
             return None
         parent = self._ending_at(entry, entry.last_reply)
-        repeated = self._index.recent(entry, "whole", entry.head_key, entry.history_key, count=1)
-        if repeated and (parent is None or _started(repeated[0]) > _started(parent)):
-            return Parent(repeated[0], certain=True)
+        repeated = self._index.latest(entry, ("whole", entry.head_key, entry.history_key))
+        if repeated and (parent is None or repeated.order[0] > parent.order[0]):
+            return Parent(repeated, certain=True)
         # A side call may add its instruction to a request without waiting for the reply.
         for end in range(entry.end - 1, max(entry.last_turn, entry.end - 4), -1):
             if longer := self._ending_at(entry, end):
@@ -71,20 +72,20 @@ class Lineage:
 
     def _ancestor(self, entry: Entry) -> Entry | None:
         """The latest call whose whole history opens this one's."""
-        ends = [start for start, _ in entry.replies()[1:_SEARCHED_REPLIES]]
-        return next(filter(None, (self._ending_at(entry, end) for end in ends)), None)
+        for start, _ in entry.replies()[1:_SEARCHED_REPLIES] if entry.has_reply else ():
+            if found := self._ending_at(entry, start):
+                return found
+        return None
 
     def _ending_at(self, entry: Entry, end: int) -> Entry | None:
         if end == entry.head:
             return None
         history = entry.history_up_to(end)
-        candidates = self._index.recent(entry, "whole", entry.head_key, history)
-        candidates = candidates or self._index.recent(entry, "history", history)
-        if len(candidates) > 1:
-            candidates.sort(key=lambda other: self._rank(entry, other), reverse=True)
+        candidates = list(self._index.recent(entry, ("whole", entry.head_key, history)))
+        candidates = candidates or list(self._index.recent(entry, ("history", history)))
         if not candidates:
             return None
-        best = candidates[0]
+        best = max(candidates, key=partial(self._rank, entry)) if candidates[1:] else candidates[0]
         if _is_distinctive(best) or similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
             return best
         return None
@@ -97,13 +98,13 @@ class Lineage:
             other.call.model == entry.call.model,
             similarity.head_likeness(other, entry, self._outlines),
             not entry.overlaps(other),
-            not self._index.recent(entry, "after", other.call.id, count=1),
+            not self._index.latest(entry, ("after", other.call.id)),
         )
 
     def _overlapping(self, entry: Entry, ancestor: Entry | None) -> Entry | None:
         """The call whose last turn is in this history, though what came before it changed."""
         own = set(entry.hashes[entry.head :])
-        best, most = None, ancestor.bytes_between(ancestor.head) if ancestor else 0
+        best, most = None, ancestor.history_size if ancestor else 0
         for other, telling in self._last_turns_in(entry):
             start = other.head + common_prefix(
                 other.hashes[other.head :], entry.hashes[entry.head :]
@@ -112,9 +113,7 @@ class Lineage:
             shared = [i for h, i in kept.items() if h in own and other.sizes[i] > _STOCK_BYTES]
             beyond = sum(other.sizes[i] for i in shared)
             total = beyond + other.bytes_between(other.head, start)
-            smaller = min(
-                other.bytes_between(other.head), entry.bytes_between(entry.head, entry.last_reply)
-            )
+            smaller = min(other.history_size, entry.bytes_between(entry.head, entry.last_reply))
             mostly = 2 * total >= smaller and any(other.kinds[i] in REPLY_KINDS for i in shared)
             # With no reply and no summary, it only opens with a question that another was asked.
             goes_on = entry.has_reply or not own.issubset(other.hashes)
@@ -126,7 +125,9 @@ class Lineage:
         """Calls that ended in one of this call's segments, and whether that alone is telling."""
         first = max(entry.head, len(entry.hashes) - _SEARCHED_SEGMENTS)
         for position in reversed(range(first, len(entry.hashes))):
-            others = self._index.recent(entry, "turn", entry.hashes[position], count=4)
+            others = list(self._index.recent(entry, ("turn", entry.hashes[position]), count=4))
+            if not others:
+                continue
             # A block that rides on many different calls says nothing about lineage.
             unique = len({other.history_key for other in others}) == 1
             telling = unique and entry.sizes[position] >= _DISTINCTIVE_BYTES
@@ -140,11 +141,12 @@ class Lineage:
 
         A user's own edit looks the same but for the text, so it takes shared lines or a habit.
         """
+        if not entry.has_reply:
+            return None
         replies = entry.replies()
         start = replies[1][1] if len(replies) > 1 else entry.head
         lines = entry.lines(entry.positions(Kind.USER, start, entry.last_reply), self._outlines)
-        candidates = self.same_stem(entry) if len(replies) > 1 else self._sharing(entry, lines)
-        for other in candidates if replies else ():
+        for other in self.same_stem(entry) if len(replies) > 1 else self._sharing(entry, lines):
             sent = similarity.turn_lines(other, self._outlines)
             related = similarity.contains(sent, lines) or similarity.contains(lines, sent)
             related |= similarity.likeness(sent, lines) >= _ALIKE
@@ -162,8 +164,10 @@ class Lineage:
         if entry.has_reply:
             return None
         lines = similarity.turn_lines(entry, self._outlines)
-        best, most = None, _DISTINCTIVE_BYTES
+        best, most, shapes = None, _DISTINCTIVE_BYTES, {line.shape for line in lines}
         for other in self._sharing(entry, lines):
+            if other.closing_shape not in shapes:
+                continue
             sent = similarity.turn_lines(other, self._outlines)
             kept = similarity.shared_bytes(sent, lines)
             if kept > most and _continues(sent, lines) and _may_be_one(entry, other):
@@ -174,13 +178,9 @@ class Lineage:
 
     def _sharing(self, entry: Entry, lines: list[Line]) -> list[Entry]:
         """Calls without a reply whose text has one of these lines, newest first."""
-        shapes = {line.shape for line in [*landmarks(lines), *lines[-_SEARCHED_SEGMENTS:]]}
-        found = {
-            other.call.id: other
-            for shape in shapes
-            for other in self._index.recent(entry, "line", shape, count=2)
-        }
-        return sorted(found.values(), key=lambda other: other.order, reverse=True)[:16]
+        if len(lines) > _SEARCHED_LINES:
+            lines = [*similarity.landmarks(lines), *lines[-_SEARCHED_LINES:]]
+        return self._index.under_any(entry, [("line", line.shape) for line in lines], count=2)[:16]
 
     def _compacted(self, entry: Entry) -> Entry | None:
         """The end of a conversation that starts over with only its id or its first message."""
@@ -192,7 +192,7 @@ class Lineage:
                 conversation = root.verdict.conversation
         if not conversation:
             return None
-        for other in self._index.recent(entry, "conversation", conversation):
+        for other in self._index.recent(entry, ("conversation", conversation)):
             if similarity.head_likeness(other, entry, self._outlines) >= _ALIKE:
                 return other if _is_much_shorter(entry, other) else None
         return None
@@ -213,18 +213,12 @@ def _continues(sent: list[Line], lines: list[Line]) -> bool:
     return mostly and now[start : start + len(rest)] == rest and len(now) > start + len(rest) + 1
 
 
-def _started(entry: Entry) -> float:
-    return entry.call.started or 0
-
-
 def _is_distinctive(entry: Entry) -> bool:
-    return entry.has_reply or entry.bytes_between(entry.head) >= _DISTINCTIVE_BYTES
+    return entry.has_reply or entry.history_size >= _DISTINCTIVE_BYTES
 
 
 def _is_much_shorter(entry: Entry, other: Entry) -> bool:
-    return other.has_reply and entry.bytes_between(entry.head) < 0.8 * other.bytes_between(
-        other.head
-    )
+    return other.has_reply and entry.history_size < 0.8 * other.history_size
 
 
 def _may_be_one(entry: Entry, other: Entry) -> bool:

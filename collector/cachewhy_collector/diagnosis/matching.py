@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from cachewhy_collector.diagnosis.entry import common_prefix
+
 # difflib compares up to this many pairs in a few milliseconds.
 _MOST_PAIRS = 40_000
 
@@ -13,6 +15,8 @@ Gap = tuple[range, range]
 
 def gaps(old: Sequence[int], new: Sequence[int]) -> Iterator[Gap]:
     """The stretches of `old` and `new` that took each other's place. Either may be empty."""
+    if old == new:
+        return
     i = j = 0
     anchors = _anchors(old, new) if len(old) * len(new) > _MOST_PAIRS else []
     for next_i, next_j in [*anchors, (len(old), len(new))]:
@@ -22,13 +26,16 @@ def gaps(old: Sequence[int], new: Sequence[int]) -> Iterator[Gap]:
 
 
 def _between(old: Sequence[int], new: Sequence[int], gone: range, come: range) -> Iterator[Gap]:
-    if len(gone) * len(come) > _MOST_PAIRS:  # Nothing in it is unique, so only its ends can match.
-        for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
-            while gone and come and old[gone[end]] == new[come[end]]:
-                gone, come = gone[rest], come[rest]
+    was, now = old[gone.start : gone.stop], new[come.start : come.stop]
+    # Without repeats, equal ends can only match each other. With too many, nothing else can.
+    too_long = len(was) * len(now) > _MOST_PAIRS
+    if too_long or (len(set(was)) == len(was) and len(set(now)) == len(now)):
+        start = common_prefix(was, now)
+        end = -common_prefix(was[start:][::-1], now[start:][::-1]) or None
+        gone, come, was, now = gone[start:end], come[start:end], was[start:end], now[start:end]
+    if too_long or set(was).isdisjoint(now):
         yield gone, come
         return
-    was, now = old[gone.start : gone.stop], new[come.start : come.stop]
     for tag, i1, i2, j1, j2 in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag != "equal":
             yield gone[i1:i2], come[j1:j2]

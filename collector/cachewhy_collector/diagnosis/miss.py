@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from cachewhy.call import Kind
+from cachewhy.call import Call
 from cachewhy_collector.diagnosis import expectation, wording
 from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry
@@ -77,7 +77,7 @@ class Inquiry:
         )
         if exact_prefix and not entry.history_is_held:
             # A prefix cache serves all that is ahead of the change, wherever it renders tools.
-            tools = earlier.bytes_between(0, earlier.kinds.count(Kind.TOOL))
+            tools = earlier.bytes_between(0, earlier.tools)
             ahead = entry.tokens_before(changes[0].offset - tools)
             behind = expected.stored - entry.tokens_before(changes[0].offset)
             if ahead / 2 - entry.read - self.rounding.most > max(behind, 0):
@@ -103,10 +103,7 @@ class Inquiry:
         return self._blame(Cause.EXPIRED, "idle gaps", fix, evidence)
 
     def _route(self) -> Outcome | None:
-        was, now = (
-            {"host": (entry.call.host, entry.call.port), **entry.call.caching.route}
-            for entry in (self.earlier, self.entry)
-        )
+        was, now = _route_of(self.earlier.call), _route_of(self.entry.call)
         if not (changed := _differing(was, now)) or not self.expected.stored:
             return None
         evidence = f"The call went to another cache: its {changed[0]} is not the earlier call's."
@@ -114,7 +111,7 @@ class Inquiry:
 
     def _parameter(self, drift: Outcome | None) -> Outcome | None:
         old, new = self.earlier, self.entry
-        starts = {"all": 0, "system": old.kinds.count(Kind.TOOL), "history": old.head}
+        starts = {"all": 0, "system": old.tools, "history": old.head}
         spoiled_from = {
             name: starts[self.rule.settings[name]]
             for name in _differing(old.call.caching.settings, new.call.caching.settings)
@@ -182,5 +179,11 @@ def shares(total: int, weights: Sequence[int]) -> list[int]:
     return parts
 
 
+def _route_of(call: Call) -> dict[str, object]:
+    return {"host": (call.host, call.port), **call.caching.route}
+
+
 def _differing(was: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    if was == now:
+        return []
     return sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name))

@@ -175,7 +175,7 @@ def _surviving(step: _Step, change: _Change, fix: Fix | None, hopeful: bool) -> 
     if fix is Fix.COARSEN:
         return _COARSE_SHARE if "age" in change.blame.values and not hopeful else 0
     if fix is Fix.BATCH_TRIM:  # Cutting half of the history at a time.
-        history = step.entry.bytes_between(step.entry.head)
+        history = step.entry.history_size
         return min(1, 2 * change.blame.removed_bytes / max(history, 1))
     return 0 if fix else 1
 

@@ -1,10 +1,16 @@
 """For a call that continues no other: the earlier call whose opening it should have reused."""
 
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain, islice
+from operator import attrgetter
+
 from msgspec import Struct
 
+from cachewhy.outline import Line
 from cachewhy_collector.diagnosis import similarity
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.index import Index, landmarks, longest
+from cachewhy_collector.diagnosis.index import Index, Key
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Fix
 
@@ -13,6 +19,7 @@ _WARM_SECONDS = 3600
 _ALIKE = 0.7
 # Below this, text that two user messages share is not worth caching.
 _TEMPLATE_BYTES = 2048
+_ORDER = attrgetter("order")
 
 
 class Sibling(Struct):
@@ -31,15 +38,23 @@ class Siblings:
     def sibling(self, entry: Entry, rule: Rule) -> Sibling | None:
         if entry.call.previous_response_id:
             return None
-        twins = self._warm(entry, "opening", entry.hashes[: entry.head + 1])
+        twins = list(self._warm(entry, ("opening", entry.opening_key)))
         if not twins and (template := self._same_template(entry)):
             return Sibling(template, differs=True, unreused=True)
-        twins += self._warm(entry, "head", entry.head_key) if entry.head else []
-        if twins:
-            best = max(twins, key=lambda other: _rank(entry, other, rule))
-            return Sibling(best) if _same_cache(entry, best) or _never_repeats(twins) else None
+        # Best first, other things being equal: the longest shared opening, then the latest.
+        twins.sort(key=entry.shared_prefix, reverse=True)
+        fitness: dict[Entry, tuple[bool, ...]] = {}
+        for other in chain(
+            twins, self._warm(entry, ("head", entry.head_key)) if entry.head else ()
+        ):
+            fitness[other] = _fitness(entry, other, rule)
+            if all(fitness[other]):
+                return Sibling(other)
+        if fitness:
+            best = max(fitness, key=fitness.__getitem__)
+            return Sibling(best) if _same_cache(entry, best) or _never_repeats(fitness) else None
         if alike := self._similar_head(entry):
-            reuses = self._index.recent(entry, "head", alike.head_key, count=2)
+            reuses = list(self._index.recent(entry, ("head", alike.head_key), count=2))
             return Sibling(alike, differs=True, unreused=len(reuses) == 1)
         return None
 
@@ -47,64 +62,62 @@ class Siblings:
         """What differs between unrelated calls belongs to one call, unless it is known as state."""
         if change.fix not in FIX_OF_CLASS.values():
             return change.fix
-        seen = self._index.recent(entry, "changed", change.source, count=1)
-        fixes = (
-            c.fix for other in seen for c in other.verdict.changes if c.source == change.source
-        )
-        return next(fixes, Fix.ATTACH)
+        seen = self._index.latest(entry, ("changed", change.source))
+        changes = seen.verdict.changes if seen else ()
+        return next((c.fix for c in changes if c.source == change.source), Fix.ATTACH)
 
-    def _warm(self, entry: Entry, *key: object) -> list[Entry]:
-        return [
-            other
-            for other in self._index.recent(entry, *key)
-            if other.call.model == entry.call.model
-            and (entry.idle_since(other) or 0) <= _WARM_SECONDS
-        ]
+    def _warm(self, entry: Entry, key: Key) -> Iterator[Entry]:
+        for other in self._index.recent(entry, key):
+            idle = entry.idle_since(other) or 0
+            if other.call.model == entry.call.model and idle <= _WARM_SECONDS:
+                yield other
+
+    def _sharing(self, entry: Entry, kind: str, lines: list[Line]) -> list[Entry]:
+        """A few calls to the same cache that have one of these lines, newest first."""
+        shapes = {line.shape for line in lines}
+        found = {e for shape in shapes for e in islice(self._warm(entry, (kind, shape)), 2)}
+        return sorted(filter(partial(_same_cache, entry), found), key=_ORDER, reverse=True)
 
     def _similar_head(self, entry: Entry) -> Entry | None:
         if entry.has_reply and len(entry.replies()) > 1 and entry.read:
             return None
         lines = similarity.system_lines(entry, self._outlines)
-        others = {e for line in longest(lines) for e in self._warm(entry, "like", line.shape)[:2]}
-        scored = [
-            (round(similarity.head_likeness(other, entry, self._outlines), 1), other.order, other)
-            for other in others
-            if _same_cache(entry, other)
-        ]
-        best = max(scored, key=lambda score: score[:2], default=None)
-        return best[2] if best and best[0] >= _ALIKE else None
+        likeness = {
+            other: round(similarity.head_likeness(other, entry, self._outlines), 1)
+            for other in self._sharing(entry, "like", similarity.longest(lines))
+        }
+        best = max(likeness, key=likeness.__getitem__, default=None)
+        return best if best and likeness[best] >= _ALIKE else None
 
     def _same_template(self, entry: Entry) -> Entry | None:
         """A call under the same head whose long user message is nearly this one's."""
-        if entry.has_reply or entry.bytes_between(entry.head) < _TEMPLATE_BYTES:
+        if entry.has_reply or entry.history_size < _TEMPLATE_BYTES:
             return None
         lines = similarity.turn_lines(entry, self._outlines)
-        others = {e for line in landmarks(lines) for e in self._warm(entry, "line", line.shape)[:2]}
-        for other in sorted(others, key=lambda other: other.order, reverse=True):
-            if other.head_key == entry.head_key and _same_cache(entry, other):
+        for other in self._sharing(entry, "line", similarity.landmarks(lines)):
+            if other.head_key == entry.head_key:
                 sent = similarity.turn_lines(other, self._outlines)
                 if similarity.likeness(sent, lines) >= _ALIKE:
                     return other
         return None
 
 
-def _rank(entry: Entry, other: Entry, rule: Rule) -> tuple[object, ...]:
-    """The call most likely to have left a usable entry ranks highest."""
+def _fitness(entry: Entry, other: Entry, rule: Rule) -> tuple[bool, ...]:
+    """What it takes to have left a usable entry, the weightiest first."""
     alive = rule.ttl_seconds is None or (entry.idle_since(other) or 0) <= rule.ttl_seconds
-    ready = not entry.overlaps(other)
-    return _same_cache(entry, other), alive, ready, entry.shared_prefix(other), other.order
+    return _same_cache(entry, other), alive, not entry.overlaps(other)
 
 
 def _cache(entry: Entry) -> tuple[object, ...]:
-    caching = entry.call.caching
-    return entry.call.host, entry.call.port, *caching.route.items(), *caching.settings.items()
+    call = entry.call
+    return call.host, call.port, call.caching.route, call.caching.settings
 
 
 def _same_cache(a: Entry, b: Entry) -> bool:
     return _cache(a) == _cache(b)
 
 
-def _never_repeats(entries: list[Entry]) -> bool:
+def _never_repeats(entries: Collection[Entry]) -> bool:
     """A cache key for each tenant is a choice. One for each request is a fault."""
-    calls = set(entries)
-    return len(calls) > 1 and len({_cache(entry) for entry in calls}) == len(calls)
+    caches = list(map(_cache, entries))
+    return len(caches) > 1 and all(caches.count(cache) == 1 for cache in caches)

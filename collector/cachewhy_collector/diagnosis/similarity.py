@@ -1,13 +1,14 @@
 """How alike two pieces of prompt are, from their outlines."""
 
-from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from cachewhy.call import Kind
 from cachewhy.outline import Line, Section
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 
 SYSTEM_KINDS = Kind.SYSTEM + Kind.DEVELOPER
+_SIZE = attrgetter("size")
 
 
 def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
@@ -16,14 +17,16 @@ def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
     Rows of one shape, as in a table or a log, are nothing but their values, and must be equal.
     """
     hashes, shapes = {line.hash for line in other}, {line.shape for line in other}
-    rows = Counter(line.shape for line in lines)
-    return sum(
-        x.size for x in lines if x.hash in hashes or (x.shape in shapes and rows[x.shape] == 1)
-    )
+    seen = set()
+    for line in lines:
+        if line.shape in seen:
+            shapes.discard(line.shape)
+        seen.add(line.shape)
+    return sum([line.size for line in lines if line.hash in hashes or line.shape in shapes])
 
 
 def size_of(lines: Sequence[Line]) -> int:
-    return sum(line.size for line in lines)
+    return sum(map(_SIZE, lines))
 
 
 def likeness(a: Sequence[Line], b: Sequence[Line]) -> float:
@@ -38,21 +41,20 @@ def contains(outer: Sequence[Line], inner: Sequence[Line]) -> bool:
 def head_likeness(a: Entry, b: Entry, outlines: OutlineSource) -> float:
     if a.head_key == b.head_key:
         return 1.0
-    old, new = (_head_sections(entry, outlines) for entry in (a, b))
-    # Most sections are the same in both, and need no look at their lines.
-    same = sum(old[key].size for key in old.keys() & new.keys())
-    was, now = (
-        [line for key, section in own.items() if key not in other for line in section.lines]
-        for own, other in ((old, new), (new, old))
-    )
+    # Most segments and sections are the same in both, and need no look inside.
+    start = common_prefix(a.hashes[: a.head], b.hashes[: b.head])
+    old, new = _head_sections(a, start, outlines), _head_sections(b, start, outlines)
+    same = a.bytes_between(0, start) + sum([old[key].size for key in old if key in new])
+    was = [line for key in old if key not in new for line in old[key].lines]
+    now = [line for key in new if key not in old for line in new[key].lines]
     share = (same + shared_bytes(was, now)) / max(same + max(size_of(was), size_of(now)), 1)
     # Short of 1, which is kept for a head that is the same to the byte.
     return min(share, 0.999)
 
 
-def _head_sections(entry: Entry, outlines: OutlineSource) -> dict[int, Section]:
-    found = (outlines.get(segment) or () for segment in entry.hashes[: entry.head])
-    return {section.hash: section for outline in found for section in outline}
+def _head_sections(entry: Entry, start: int, outlines: OutlineSource) -> dict[int, Section]:
+    found = map(outlines.get, entry.hashes[start : entry.head])
+    return {section.hash: section for outline in found for section in outline or ()}
 
 
 def system_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
@@ -62,3 +64,17 @@ def system_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
 def turn_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
     """The lines of the user's text since the newest reply."""
     return entry.lines(entry.positions(Kind.USER, entry.last_turn), outlines)
+
+
+def longest(lines: list[Line]) -> list[Line]:
+    """A few lines that a text much like this one probably has too."""
+    return sorted(lines, key=_SIZE, reverse=True)[:4]
+
+
+def landmarks(lines: list[Line]) -> list[Line]:
+    return [*lines[:2], *lines[-3:], *longest(lines)]
+
+
+def closing_shape(lines: list[Line]) -> int | None:
+    """The line that a text must have to continue this one. The very last may be only a cue."""
+    return lines[-2:][0].shape if lines else None

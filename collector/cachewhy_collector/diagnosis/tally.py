@@ -1,6 +1,7 @@
 """Counts the occurrences of each finding. One fault is one finding, wherever it stands."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from cachewhy.call import Call, Unseen
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
 
 
-class Example(Struct):
+class Example(Struct, gc=False):
     """One occurrence of a finding."""
 
     call: str
@@ -22,7 +23,7 @@ class Example(Struct):
     blame: Blame
 
 
-class Tally(Struct, kw_only=True):
+class Tally(Struct, kw_only=True, gc=False):
     """Occurrences of one finding that point to the same fix."""
 
     finding: str
@@ -51,14 +52,15 @@ class Tally(Struct, kw_only=True):
         self.last_seen, self.latest = later.last_seen, later.latest
 
 
+@lru_cache(maxsize=4096)
 def finding_id(service: str, cause: Cause, source: str) -> str:
     return blake2b(f"{service}\n{cause}\n{source}".encode(), digest_size=8).hexdigest()
 
 
 def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[Tally]:
-    markers = None if Unseen.CACHING in call.unseen else len(call.caching.markers)
-    where = call.id, call.format, call.host, call.served_model, markers
     for blame in verdict.blames():
+        markers = None if Unseen.CACHING in call.unseen else len(call.caching.markers)
+        where = call.id, call.format, call.host, call.served_model, markers
         yield Tally(
             finding=finding_id(call.service, verdict.cause, blame.source),
             service=call.service,

@@ -66,7 +66,7 @@ class Relation(StrEnum):
     SIBLING = "sibling"  # It shares only that call's opening.
 
 
-class Blame(Struct, kw_only=True, omit_defaults=True):
+class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What a call's loss is charged to. Blames with one cause and source are a finding."""
 
     # Stable across calls, whatever the source's position or content.
@@ -98,7 +98,7 @@ class Blame(Struct, kw_only=True, omit_defaults=True):
         return labelled(self.name, self.detail)
 
 
-class Trail(Struct, frozen=True, omit_defaults=True):
+class Trail(Struct, frozen=True, array_like=True, gc=False):
     """What later calls need to know of this one's past, so that no verdict looks further back."""
 
     depth: int = 0
@@ -115,7 +115,9 @@ class Trail(Struct, frozen=True, omit_defaults=True):
     rounded_off: int | None = None
 
 
-class Verdict(Struct, kw_only=True, omit_defaults=True):
+class Verdict(Struct, kw_only=True, array_like=True, gc=False):
+    """Stored for each call, as an array: new fields go at the end."""
+
     cause: Cause
     evidence: str
     conversation: str
@@ -126,7 +128,7 @@ class Verdict(Struct, kw_only=True, omit_defaults=True):
     relation: Relation | None = None
     idle_seconds: float | None = None
     # Every change against the earlier call, in prompt order. Only in drift do they share the loss.
-    changes: list[Blame] = []
+    changes: tuple[Blame, ...] = ()
     # The blame for any cause but drift.
     blame: Blame | None = None
     trail: Trail = Trail()

@@ -86,4 +86,4 @@ def findings_of(stored: Diagnosed) -> dict[str, str]:
 def changes_of(stored: Diagnosed) -> list[Blame]:
     """A compaction is meant to change everything, and has a mark of its own."""
     verdict = stored.verdict
-    return verdict.changes if verdict and verdict.cause is not Cause.COMPACTION else []
+    return [*verdict.changes] if verdict and verdict.cause is not Cause.COMPACTION else []

@@ -64,7 +64,7 @@ class Timeline(Struct, kw_only=True):
 def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) -> Timeline:
     entries = [Entry(stored.call) for stored in calls]
     readings = [Reading.of(e, stored.verdict) for e, stored in zip(entries, calls, strict=True)]
-    systems = {entry.hashes[tool_count(entry) : entry.head] for entry in entries} - {()}
+    systems = {tuple(entry.hashes[tool_count(entry) : entry.head]) for entry in entries} - {()}
     pieces.fetch({segment for system in systems for segment in system})
     return Timeline(
         rows=[_joined(group) for group in rows.folded(_rows(calls, entries, readings, pieces))],
