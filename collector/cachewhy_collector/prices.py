@@ -8,8 +8,8 @@ from functools import lru_cache
 from genai_prices import Usage, calc_price
 
 from cachewhy.call import Call
-from cachewhy_collector.diagnosis.replay import Rates, Sampled
 from cachewhy_collector.diagnosis.rules import Rule, Rules
+from cachewhy_collector.diagnosis.simulation import Rates, Sampled
 from cachewhy_collector.diagnosis.verdict import Verdict
 
 # Price tiers begin at multiples of this, and prices that vary by time of day change on half hours.

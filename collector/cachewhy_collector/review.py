@@ -9,9 +9,9 @@ from cachewhy_collector import aside, prices
 from cachewhy_collector.diagnosis import resolution
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, outcome, plan
-from cachewhy_collector.diagnosis.replay import Replay, Sampled
 from cachewhy_collector.diagnosis.resolution import State
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.simulation import Sampled, Simulation
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.store import calls, reviews
 from cachewhy_collector.store.pieces import Pieces
@@ -92,18 +92,18 @@ def _result(
 ) -> Result | None:
     fixed_at = cohort[-1].last_seen or 0
     minute = int(fixed_at // 60)
-    replay = Replay(_sample(connection, Scope(service=service, last_minute=minute), rules))
+    simulation = Simulation(_sample(connection, Scope(service=service, last_minute=minute), rules))
     after = Scope(service=service, first_minute=minute + 1, release=release)
     sums = select(func.sum(TRAFFIC.c.read_tokens), func.sum(TRAFFIC.c.prompt_tokens))
     read, prompt = connection.execute(sums.where(*after.conditions(TRAFFIC))).one()
-    if not prompt or not replay.observed.prompt_tokens:
+    if not prompt or not simulation.observed.prompt_tokens:
         return None
     return Result(
         fixed_at=fixed_at,
         release=release,
         sources=[finding.source for finding in cohort],
-        before=replay.observed.hit_rate,
-        predicted=outcome(replay, cohort),
+        before=simulation.observed.hit_rate,
+        predicted=outcome(simulation, cohort),
         observed=int(read) / int(prompt),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.findings import Finding
-from cachewhy_collector.diagnosis.replay import Replay, Sampled, Totals
+from cachewhy_collector.diagnosis.simulation import Sampled, Simulation, Totals
 from cachewhy_collector.diagnosis.verdict import Fix
 
 SAMPLE_CALLS = 2000
@@ -52,14 +52,14 @@ class Plan(Struct, kw_only=True):
 
 def plan(sample: Sequence[Sampled], findings: Sequence[Finding]) -> Plan | None:
     """`sample` is whole conversations of one service, in the order their calls started."""
-    replay = Replay(sample)
-    if not replay.observed.prompt_tokens:
+    simulation = Simulation(sample)
+    if not simulation.observed.prompt_tokens:
         return None
-    fixable = [f for f in findings if f.fix is not Fix.NONE and f.id in replay.findings]
+    fixable = [f for f in findings if f.fix is not Fix.NONE and f.id in simulation.findings]
     waiting, chosen, steps = fixable[:_MOST_STEPS], list[Finding](), []
     everything = list(waiting)
     while waiting:
-        best = min(waiting, key=lambda f: _spend(replay, [*chosen, f]))
+        best = min(waiting, key=lambda f: _spend(simulation, [*chosen, f]))
         waiting.remove(best)
         chosen.append(best)
         steps.append(
@@ -67,9 +67,9 @@ def plan(sample: Sequence[Sampled], findings: Sequence[Finding]) -> Plan | None:
                 finding=best.id,
                 source=best.source,
                 fix=best.fix,
-                alone=outcome(replay, [best]),
-                cumulative=outcome(replay, chosen),
-                waits_for=[other.source for other in _needed_by(best, everything, replay)],
+                alone=outcome(simulation, [best]),
+                cumulative=outcome(simulation, chosen),
+                waits_for=[other.source for other in _needed_by(best, everything, simulation)],
             )
         )
     first, last = sample[0].call, sample[-1].call
@@ -79,27 +79,29 @@ def plan(sample: Sequence[Sampled], findings: Sequence[Finding]) -> Plan | None:
         conversations=len({sampled.verdict.conversation for sampled in sample}),
         first_seen=first.started,
         last_seen=last.started,
-        hit_rate=replay.observed.hit_rate,
-        cost=replay.observed.dollars,
+        hit_rate=simulation.observed.hit_rate,
+        cost=simulation.observed.dollars,
         steps=steps,
-        together=outcome(replay, chosen),
+        together=outcome(simulation, chosen),
     )
 
 
-def outcome(replay: Replay, fixed: Sequence[Finding]) -> Outcome:
-    low, high = (replay.run(_fixes(fixed), hopeful=hopeful) for hopeful in (False, True))
+def outcome(simulation: Simulation, fixed: Sequence[Finding]) -> Outcome:
+    low, high = (simulation.run(_fixes(fixed), hopeful=hopeful) for hopeful in (False, True))
     rates = sorted((low.hit_rate, high.hit_rate))
-    savings = sorted(s for totals in (low, high) if (s := _saving(replay, totals)) is not None)
+    savings = sorted(s for totals in (low, high) if (s := _saving(simulation, totals)) is not None)
     return Outcome(
         sum(rates) / 2, *rates, *([sum(savings) / 2, *savings] if savings else [None] * 3)
     )
 
 
-def _needed_by(finding: Finding, everything: Sequence[Finding], replay: Replay) -> list[Finding]:
+def _needed_by(
+    finding: Finding, everything: Sequence[Finding], simulation: Simulation
+) -> list[Finding]:
     """The fixes without which this one saves next to nothing, if it does so alone."""
 
     def gain(others: Sequence[Finding]) -> float:
-        return _spend(replay, others) - _spend(replay, [*others, finding])
+        return _spend(simulation, others) - _spend(simulation, [*others, finding])
 
     needed = [other for other in everything if other is not finding]
     least = _HELD_UP * gain(needed)
@@ -111,12 +113,12 @@ def _needed_by(finding: Finding, everything: Sequence[Finding], replay: Replay) 
     return needed
 
 
-def _spend(replay: Replay, fixed: Sequence[Finding]) -> float:
-    return replay.run(_fixes(fixed), hopeful=True).spend
+def _spend(simulation: Simulation, fixed: Sequence[Finding]) -> float:
+    return simulation.run(_fixes(fixed), hopeful=True).spend
 
 
-def _saving(replay: Replay, totals: Totals) -> float | None:
-    before, after = replay.observed.dollars, totals.dollars
+def _saving(simulation: Simulation, totals: Totals) -> float | None:
+    before, after = simulation.observed.dollars, totals.dollars
     return None if before is None or after is None else before - after
 
 

@@ -1,4 +1,4 @@
-"""Replays diagnosed calls through a model of their cache, as if some fixes had been made.
+"""Runs diagnosed calls through a model of their cache, as if some fixes had been made.
 
 Each call starts from what it really read. A fix removes its source's changes, so the read goes on
 to the next change that is left. What a fix adds to the prompt is carried through the conversation.
@@ -59,7 +59,7 @@ class _Change(Struct):
 
 
 class _Step:
-    """What a replay needs of one call, worked out once."""
+    """What a simulation needs of one call, worked out once."""
 
     def __init__(self, sampled: Sampled, earlier: Entry | None) -> None:
         call, verdict, self.rule = sampled.call, sampled.verdict, sampled.rule
@@ -97,7 +97,7 @@ class _Step:
         return min(max(read // block * block, self.read), self.reusable)
 
 
-class Replay:
+class Simulation:
     def __init__(self, sample: Sequence[Sampled]) -> None:
         self._steps: list[_Step] = []
         entries: dict[str | None, Entry] = {}
