@@ -64,8 +64,9 @@ class Alignment:
 
     def _system(self, kinds: str, without: Collection[int] = ()) -> list[Edit]:
         old, new = self._old, self._new
-        before = [i for i in old.positions(kinds, 0, old.head) if i not in without]
-        return self._comparison.edits(before, new.positions(kinds, 0, new.head), "system prompt")
+        before = [i for i in old.positions(kinds, old.tools, old.head) if i not in without]
+        after = new.positions(kinds, new.tools, new.head)
+        return self._comparison.edits(before, after, "system prompt")
 
     def _tools(self) -> Iterator[Blame]:
         old, new = self._old, self._new

@@ -61,7 +61,7 @@ def of_parent(entry: Entry, parent: Parent, rule: Rule, outlines: OutlineSource)
             rounded_off=expected.stored - entry.read if clean else None,
         ),
         certain=parent.certain,
-        compacted=_is_compaction(entry, earlier, dropped),
+        compacted=dropped > 0 and _is_compaction(entry, earlier, dropped),
     )
 
 

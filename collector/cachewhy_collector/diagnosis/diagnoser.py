@@ -91,7 +91,8 @@ class Diagnoser:
             return Outcome(
                 Cause.COMPACTION, "Much of the history was replaced, which costs one miss."
             )
-        if base.expected.reusable - entry.read <= rule.slack_tokens:
+        reusable = base.expected.reusable
+        if reusable - entry.read <= rule.slack_tokens or reusable < rule.minimum_tokens:
             return None
         rounded, last_use = self._rounding(entry, base, rule), self._last_use(entry, base, rule)
         miss = Inquiry(entry, base, rule, rounded, last_use).miss()

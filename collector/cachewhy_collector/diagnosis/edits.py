@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from cachewhy.outline import Line, Location, Section
 from cachewhy_collector.diagnosis import matching
-from cachewhy_collector.diagnosis.entry import common_prefix
 from cachewhy_collector.diagnosis.similarity import size_of
 from cachewhy_collector.diagnosis.verdict import How, labelled
 
 WHITESPACE = "whitespace"
 # This many subsections with a line in common are a list of records. Rules and fences do not count.
 _RECORDS, _RULE_BYTES = 3, 8
+_ALL = slice(None)
 _HASH, _KEY, _SHAPE, _BAG, _OFFSET = map(attrgetter, ("hash", "key", "shape", "bag", "offset"))
 
 
@@ -47,9 +47,9 @@ class Edit(Struct, kw_only=True, gc=False):
     # The kinds of value that changed, or nothing if any other text did.
     values: tuple[str, ...] = ()
 
-    def settle(self) -> "Edit":
-        self.removed = removed = _without(self.before, self.after)
-        self.added = added = _without(self.after, self.before)
+    def settle(self, differing: slice = _ALL) -> "Edit":
+        before, after = self.before[differing], self.after[differing]
+        self.removed, self.added = removed, added = _without(before, after), _without(after, before)
         self.values = _changed_values(removed, added)
         same_words = sorted(map(_BAG, removed)) == sorted(map(_BAG, added))
         if same_words and size_of(removed) == size_of(added) and self.values != (WHITESPACE,):
@@ -116,14 +116,17 @@ def compare(old: Text, new: Text, part: str, end: int) -> list[Edit]:
                 if section.opener == "subheading" and source != source_of(section.key):
                     edit.inner = section.name
                 edit = edits.setdefault(source, edit)
-                lines = [line for line in section.lines if line.hash not in relabelled]
+                lines: Sequence[Line] = section.lines
+                if relabelled:
+                    lines = [line for line in lines if line.hash not in relabelled]
                 (edit.before if side is old else edit.after).extend(lines)
     found = []
     for edit in edits.values():
         was, now = list(map(_HASH, edit.before)), list(map(_HASH, edit.after))
         if was != now:
-            edit.offset += size_of(edit.before[: common_prefix(was, now)])
-            found.append(edit.settle())
+            differing = matching.between_equal_ends(was, now)
+            edit.offset += size_of(edit.before[: differing.start])
+            found.append(edit.settle(differing))
     return sorted(found + _reordering(shifted, part), key=_OFFSET)
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import accumulate, compress, count
-from operator import ne
+from operator import attrgetter, ne
 from typing import Protocol
 
 from xxhash import xxh3_64_intdigest
@@ -42,6 +42,7 @@ class Entry:
         "kinds",
         "last_reply",
         "last_turn",
+        "order",
         "read",
         "scope",
         "size",
@@ -76,6 +77,8 @@ class Entry:
         # The server holds the history, and the request has only what is new.
         self.history_is_held = bool(call.previous_response_id) or call.caching.thread is not None
         self.time = None if call.unseen and Unseen.TIME in call.unseen else call.started
+        # Sorts calls as they started.
+        self.order = call.started or 0, call.id
         self.read = usage.cache_read_tokens or 0
         # Tokens in a byte of text. Media and held history have tokens that no size shows.
         self.density = (usage.prompt_tokens or 0) / (self.size or 1)
@@ -91,11 +94,6 @@ class Entry:
     def shows_caching(self) -> bool:
         """Its markers, lifetimes and settings are known."""
         return Unseen.CACHING not in self.call.unseen
-
-    @property
-    def order(self) -> tuple[float, str]:
-        """Sorts calls as they started."""
-        return self.call.started or 0, self.call.id
 
     @property
     def opening_key(self) -> int:
@@ -165,6 +163,10 @@ def common_prefix(a: Sequence[int], b: Sequence[int]) -> int:
     if a[:shorter] == b[:shorter]:
         return shorter
     return next(compress(count(), map(ne, a, b)), shorter)
+
+
+def newest_first(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=attrgetter("order"), reverse=True)
 
 
 def last_end(markers: Sequence[Marker]) -> int:

@@ -1,7 +1,6 @@
 """The latest calls of one service, by the keys that later calls look for them under."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -42,20 +41,17 @@ class Index:
 
     def recent(self, entry: Entry, key: Key, count: int = _CANDIDATES) -> Iterator[Entry]:
         """The latest calls under `key` that `entry` may be compared with, newest first."""
-        scoped = hash(key) ^ entry.scope
-        number = self._latest.get(scoped)
-        while count and (slot := self._slots.get(number)):
-            if (entry.idle_since(slot.entry) or 0) <= HORIZON_SECONDS:
+        scoped, oldest = hash(key) ^ entry.scope, (entry.time or 0) - HORIZON_SECONDS
+        slot = self._slots.get(self._latest.get(scoped))
+        while slot:
+            if (slot.entry.time or oldest) >= oldest:
                 yield slot.entry
-            number, count = slot.previous[slot.keys.index(scoped)], count - 1
+            if not (count := count - 1):
+                return
+            slot = self._slots.get(slot.previous[slot.keys.index(scoped)])
 
     def latest(self, entry: Entry, key: Key) -> Entry | None:
         return next(self.recent(entry, key, 1), None)
-
-    def under_any(self, entry: Entry, keys: Iterable[Key], count: int) -> list[Entry]:
-        """The latest calls under each of the keys, once each, newest first."""
-        found = {other for key in set(keys) for other in self.recent(entry, key, count)}
-        return sorted(found, key=attrgetter("order"), reverse=True)
 
     def add(self, entry: Entry) -> None:
         scope = entry.scope

@@ -8,7 +8,7 @@ from msgspec import Struct
 from cachewhy.call import REPLY_KINDS, Kind
 from cachewhy.outline import Line
 from cachewhy_collector.diagnosis import similarity
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix, newest_first
 from cachewhy_collector.diagnosis.index import Index
 
 # Less shared history than this could be two users who both said "yes".
@@ -16,6 +16,7 @@ _DISTINCTIVE_BYTES = 48
 _STOCK_BYTES = 24
 _SEARCHED_SEGMENTS = _SEARCHED_LINES = 96
 _SEARCHED_REPLIES = 8
+_SHARING_CALLS = 16
 _ALIKE = 0.5
 
 
@@ -33,11 +34,14 @@ class Lineage:
     def parent(self, entry: Entry) -> Parent | None:
         if entry.history_is_held:
             return self._by_id(entry)
-        if direct := self._direct(entry):
+        if not entry.has_reply:
+            found = self._overlapping(entry) or self._compacted(entry) or self._same_message(entry)
+        elif direct := self._direct(entry):
             return direct
-        ancestor = self._ancestor(entry)
-        found = self._overlapping(entry, ancestor) or self._rewritten(entry) or ancestor
-        found = found or self._compacted(entry) or self._same_message(entry)
+        else:
+            ancestor = self._ancestor(entry)
+            found = self._overlapping(entry, ancestor) or self._rewritten(entry) or ancestor
+            found = found or self._compacted(entry)
         return Parent(found) if found else None
 
     def same_stem(self, entry: Entry) -> list[Entry]:
@@ -55,8 +59,6 @@ class Lineage:
 
     def _direct(self, entry: Entry) -> Parent | None:
         """The call whose history is this one's, less the newest reply and turn."""
-        if not entry.has_reply:
-            return None
         parent = self._ending_at(entry, entry.last_reply)
         repeated = self._index.latest(entry, ("whole", entry.head_key, entry.history_key))
         if repeated and (parent is None or repeated.order[0] > parent.order[0]):
@@ -72,7 +74,7 @@ class Lineage:
 
     def _ancestor(self, entry: Entry) -> Entry | None:
         """The latest call whose whole history opens this one's."""
-        for start, _ in entry.replies()[1:_SEARCHED_REPLIES] if entry.has_reply else ():
+        for start, _ in entry.replies()[1:_SEARCHED_REPLIES]:
             if found := self._ending_at(entry, start):
                 return found
         return None
@@ -101,7 +103,7 @@ class Lineage:
             not self._index.latest(entry, ("after", other.call.id)),
         )
 
-    def _overlapping(self, entry: Entry, ancestor: Entry | None) -> Entry | None:
+    def _overlapping(self, entry: Entry, ancestor: Entry | None = None) -> Entry | None:
         """The call whose last turn is in this history, though what came before it changed."""
         own = set(entry.hashes[entry.head :])
         best, most = None, ancestor.history_size if ancestor else 0
@@ -141,8 +143,6 @@ class Lineage:
 
         A user's own edit looks the same but for the text, so it takes shared lines or a habit.
         """
-        if not entry.has_reply:
-            return None
         replies = entry.replies()
         start = replies[1][1] if len(replies) > 1 else entry.head
         lines = entry.lines(entry.positions(Kind.USER, start, entry.last_reply), self._outlines)
@@ -161,16 +161,14 @@ class Lineage:
 
     def _same_message(self, entry: Entry) -> Entry | None:
         """The call that this one continues by adding lines to a transcript in one message."""
-        if entry.has_reply:
-            return None
         lines = similarity.turn_lines(entry, self._outlines)
         best, most, shapes = None, _DISTINCTIVE_BYTES, {line.shape for line in lines}
         for other in self._sharing(entry, lines):
             if other.closing_shape not in shapes:
                 continue
             sent = similarity.turn_lines(other, self._outlines)
-            kept = similarity.shared_bytes(sent, lines)
-            if kept > most and _continues(sent, lines) and _may_be_one(entry, other):
+            continued = _continues(sent, lines) and _may_be_one(entry, other)
+            if continued and (kept := similarity.shared_bytes(sent, lines)) > most:
                 best, most = other, kept
         if best and similarity.head_likeness(best, entry, self._outlines) >= _ALIKE:
             return best
@@ -180,7 +178,10 @@ class Lineage:
         """Calls without a reply whose text has one of these lines, newest first."""
         if len(lines) > _SEARCHED_LINES:
             lines = [*similarity.landmarks(lines), *lines[-_SEARCHED_LINES:]]
-        return self._index.under_any(entry, [("line", line.shape) for line in lines], count=2)[:16]
+        found: set[Entry] = set()
+        for shape in {line.shape for line in lines}:
+            found.update(self._index.recent(entry, ("line", shape), 2))
+        return newest_first(found)[:_SHARING_CALLS]
 
     def _compacted(self, entry: Entry) -> Entry | None:
         """The end of a conversation that starts over with only its id or its first message."""
@@ -200,9 +201,9 @@ class Lineage:
 
 def _continues(sent: list[Line], lines: list[Line]) -> bool:
     """`lines` has all that was sent and more, but perhaps for its oldest stretch."""
-    if similarity.contains(lines, sent):
-        return len(sent) < len(lines)
     was, now = [line.shape for line in sent], [line.shape for line in lines]
+    if set(now).issuperset(was) and similarity.contains(lines, sent):
+        return len(sent) < len(lines)
     start = common_prefix(was, now)
     if start == len(now) or now[start] not in was[start + 1 :]:
         return False

@@ -25,14 +25,19 @@ def gaps(old: Sequence[int], new: Sequence[int]) -> Iterator[Gap]:
         i, j = next_i + 1, next_j + 1
 
 
+def between_equal_ends(old: Sequence[int], new: Sequence[int]) -> slice:
+    """Cuts from either sequence the opening and the ending that both have."""
+    start = common_prefix(old, new)
+    return slice(start, -common_prefix(old[start:][::-1], new[start:][::-1]) or None)
+
+
 def _between(old: Sequence[int], new: Sequence[int], gone: range, come: range) -> Iterator[Gap]:
     was, now = old[gone.start : gone.stop], new[come.start : come.stop]
     # Without repeats, equal ends can only match each other. With too many, nothing else can.
     too_long = len(was) * len(now) > _MOST_PAIRS
     if too_long or (len(set(was)) == len(was) and len(set(now)) == len(now)):
-        start = common_prefix(was, now)
-        end = -common_prefix(was[start:][::-1], now[start:][::-1]) or None
-        gone, come, was, now = gone[start:end], come[start:end], was[start:end], now[start:end]
+        middle = between_equal_ends(was, now)
+        gone, come, was, now = gone[middle], come[middle], was[middle], now[middle]
     if too_long or set(was).isdisjoint(now):
         yield gone, come
         return

@@ -1,15 +1,13 @@
 """For a call that continues no other: the earlier call whose opening it should have reused."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
 from itertools import chain, islice
-from operator import attrgetter
 
 from msgspec import Struct
 
 from cachewhy.outline import Line
 from cachewhy_collector.diagnosis import similarity
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, newest_first
 from cachewhy_collector.diagnosis.index import Index, Key
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Fix
@@ -19,7 +17,6 @@ _WARM_SECONDS = 3600
 _ALIKE = 0.7
 # Below this, text that two user messages share is not worth caching.
 _TEMPLATE_BYTES = 2048
-_ORDER = attrgetter("order")
 
 
 class Sibling(Struct):
@@ -76,16 +73,17 @@ class Siblings:
         """A few calls to the same cache that have one of these lines, newest first."""
         shapes = {line.shape for line in lines}
         found = {e for shape in shapes for e in islice(self._warm(entry, (kind, shape)), 2)}
-        return sorted(filter(partial(_same_cache, entry), found), key=_ORDER, reverse=True)
+        return newest_first([other for other in found if _same_cache(entry, other)])
 
     def _similar_head(self, entry: Entry) -> Entry | None:
         if entry.has_reply and len(entry.replies()) > 1 and entry.read:
             return None
         lines = similarity.system_lines(entry, self._outlines)
-        likeness = {
-            other: round(similarity.head_likeness(other, entry, self._outlines), 1)
-            for other in self._sharing(entry, "like", similarity.longest(lines))
-        }
+        likeness = {}
+        for other in self._sharing(entry, "like", similarity.longest(lines)):
+            likeness[other] = round(similarity.head_likeness(other, entry, self._outlines), 1)
+            if likeness[other] == 1:
+                break
         best = max(likeness, key=likeness.__getitem__, default=None)
         return best if best and likeness[best] >= _ALIKE else None
 

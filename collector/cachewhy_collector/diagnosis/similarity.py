@@ -42,7 +42,8 @@ def head_likeness(a: Entry, b: Entry, outlines: OutlineSource) -> float:
     if a.head_key == b.head_key:
         return 1.0
     # Most segments and sections are the same in both, and need no look inside.
-    start = common_prefix(a.hashes[: a.head], b.hashes[: b.head])
+    start = a.tools if a.hashes[: a.tools] == b.hashes[: b.tools] else 0
+    start += common_prefix(a.hashes[start : a.head], b.hashes[start : b.head])
     old, new = _head_sections(a, start, outlines), _head_sections(b, start, outlines)
     same = a.bytes_between(0, start) + sum([old[key].size for key in old if key in new])
     was = [line for key in old if key not in new for line in old[key].lines]
@@ -58,7 +59,7 @@ def _head_sections(entry: Entry, start: int, outlines: OutlineSource) -> dict[in
 
 
 def system_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:
-    return entry.lines(entry.positions(SYSTEM_KINDS, 0, entry.head), outlines)
+    return entry.lines(range(entry.tools, entry.head), outlines)
 
 
 def turn_lines(entry: Entry, outlines: OutlineSource) -> list[Line]:

@@ -80,6 +80,8 @@ def unreported(call: Call) -> tuple[str, str]:
 
 def without_prompt(call: Call) -> str | None:
     """Why a call cannot be compared with any other, if its span is the reason."""
+    if not call.unseen:
+        return None
     if Unseen.PROMPT in call.unseen:
         gap = "The span has no prompt"
     elif Unseen.WHOLE_PROMPT in call.unseen:
@@ -99,4 +101,4 @@ def duration(seconds: float) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else items[0]
