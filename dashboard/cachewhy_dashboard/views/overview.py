@@ -86,4 +86,4 @@ def _previous(selection: Selection) -> Totals | None:
 
 def _shares(groups: dict[str, list[Slice]]) -> list[Share]:
     shares = (Share(name, total(group)) for name, group in groups.items())
-    return sorted(shares, key=lambda share: dearest_first(share.totals))
+    return sorted(shares, key=lambda share: (dearest_first(share.totals), share.name))
