@@ -44,8 +44,9 @@ class Proxy:
             try:
                 return await self._serve(scope, receive, send, headers)
             except httpx2.TransportError as error:
-                # The error's text can quote a header.
-                failure = _failure(502, f"got no answer from upstream ({type(error).__name__}).")
+                # Once there is a connection, the error's text can quote a header.
+                reason = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
+                failure = _failure(502, f"got no answer from upstream ({reason}).")
         return await failure(scope, receive, send)
 
     async def _live(self, receive: Receive, send: Send) -> None:

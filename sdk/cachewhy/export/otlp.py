@@ -102,9 +102,10 @@ class OtlpSink:
                 status, answer = response.status, response.read(_MAX_ANSWER_BYTES)
         except (OSError, HTTPException, ValueError) as error:
             reason = getattr(error, "reason", error)
-            self._warn(
-                f"cannot be reached ({reason}): start `cachewhy serve` or fix CACHEWHY_ENDPOINT."
-            )
+            advice = "start `cachewhy serve` or fix CACHEWHY_ENDPOINT"
+            if "CERTIFICATE_VERIFY_FAILED" in str(reason):
+                advice = "renew its certificate, or name its authority's file in SSL_CERT_FILE"
+            self._warn(f"cannot be reached ({reason}): {advice}.")
             return False
         if status in _BUSY:
             self._warn(f"is busy (HTTP {status}). Calls are kept and sent again.")
