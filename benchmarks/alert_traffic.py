@@ -200,7 +200,7 @@ class Traffic:
         for step in self.steps:
             own = [step.conversation * bool(n) + n / 1000 for n in (step.memory, step.tasks)]
             if (system := hash((step.wording, *own))) not in outlines:
-                outlines[system] = outliner.outline(Block(Kind.SYSTEM, self._text(step)))
+                outlines[system] = outliner.outline(Block(Kind.SYSTEM, self._text(step)))[0]
             call = self._call(step, system)
             judged.append((call, diagnoser.diagnose(call)))
         return judged

@@ -1,37 +1,94 @@
 """Spots changes to the system prompt that only repeat what a tool exchange told the model."""
 
 import re
-from functools import cache
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from msgspec import Raw
+
+from cachewhy.call import Kind
+from cachewhy.formats.wire import Block, Reader, Request
+from cachewhy.memo import Memo
+from cachewhy.parts import Part
 
 MAX_ECHOES = 32
+_REMEMBERED_BYTES = 16_000_000
+_RECENT_PARTS, _ASSUMED_NEW_PARTS = 64, 4
+_EXCHANGE_KINDS = frozenset([Kind.TOOL_CALL, Kind.TOOL_RESULT])
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 # Lone letters are ticks and bullets. In scripts without spaces, each pair of characters is a word.
 _WORD = re.compile(rf"([^\W{_UNSPACED}]{{2,}}|\d)|(?=([{_UNSPACED}]{{2}}))")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
-def echoed_lines(before: str, after: str, exchange: str) -> list[str]:
+class Echoes:
+    def __init__(self) -> None:
+        # The system text of each recent request, by the hash of its last segment.
+        self._before: Memo[int, tuple[str, ...]] = Memo(_REMEMBERED_BYTES)
+        self._latest: tuple[str, ...] = ()
+
+    def of(self, request: Request, parts: Sequence[Part], system: tuple[str, ...]) -> list[str]:
+        """Compares the system text with that of the request whose last segment is in this one."""
+        if not parts or not parts[-1].hashes:
+            return []
+        before, since = self._earlier(parts, system)
+        # Only the pieces that the previous request did not have take new memory.
+        own = set(system).difference(self._latest)
+        self._before.put(parts[-1].hashes[-1], system, 200 + 8 * len(system) + sum(map(len, own)))
+        self._latest = system
+        if before == system:
+            return []
+        latest = zip(reversed(request.parts[-since:]), reversed(parts), strict=False)
+        heard = _exchange(raw for raw, part in latest if not _EXCHANGE_KINDS.isdisjoint(part.kinds))
+        old, new = set(before), set(system)
+        return echoed_lines(_lines(old - new), _lines(new - old), heard) if heard else []
+
+    def _earlier(
+        self, parts: Sequence[Part], system: tuple[str, ...]
+    ) -> tuple[tuple[str, ...], int]:
+        """That request's system text, and how many parts have come since."""
+        for since, part in enumerate(parts[-2:-_RECENT_PARTS:-1], 1):
+            if part.hashes and (before := self._before.get(part.hashes[-1])) is not None:
+                return before, since
+        # Another process sent it, so any text may be new, unless the last request had it too.
+        return tuple(filter(set(self._latest).__contains__, system)), _ASSUMED_NEW_PARTS
+
+
+def _exchange(slices: Iterable[tuple[Reader, Raw]]) -> str:
+    return "\n".join(
+        block.text
+        for reader, raw in slices
+        for block in reader(msgspec.json.decode(raw))
+        if isinstance(block, Block) and block.kind in _EXCHANGE_KINDS
+    )
+
+
+def _lines(pieces: Iterable[str]) -> set[str]:
+    return set("\n".join(pieces).split("\n"))
+
+
+def echoed_lines(old: set[str], new: set[str], exchange: str) -> list[str]:
     """The changed lines whose own words, and at least two words in all, occur in `exchange`.
 
     A line's own words are those that no line on the other side of the change has: for
     `T-4 docs: open` becoming `T-4 docs: done`, only `done`. The line that an echo took
     the place of is accounted for, and so is listed too.
     """
-    old, new = set(before.split("\n")), set(after.split("\n"))
     heard = _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange).lower()
-    heard_words = cache(lambda: _words(heard))
+    heard_words: set[str] = set()
+    added, removed = ({x: _words(x) for x in sorted(side)} for side in (new - old, old - new))
     echoes: list[str] = []
-    for changed, other_side in ((new - old, old - new), (old - new, new - old)):
-        others = {x: _words(x) for x in sorted(other_side)} if len(other_side) <= MAX_ECHOES else {}
-        for line in sorted(changed):
-            words = _words(line)
+    for changed, other_side in ((added, removed), (removed, added)):
+        others = other_side if len(other_side) <= MAX_ECHOES else {}
+        for line, words in changed.items():
             forms = [other for other in others if 2 * len(others[other] & words) >= len(words)]
             form = max(forms, key=lambda other: len(others[other] & words), default=None)
             own = words if form is None else words - others[form]
-            # Most lines fail the first test, which is far cheaper than splitting the exchange.
-            said = own and all(word in heard for word in own) and own <= heard_words()
-            if said and len(words & heard_words()) >= 2:
-                echoes += [line, form] if form and form in old else [line]
+            # Most lines fail this test, which is far cheaper than splitting the exchange.
+            if own and all(map(heard.__contains__, own)):
+                heard_words = heard_words or _words(heard)
+                if own <= heard_words and len(words & heard_words) >= 2:
+                    echoes += [line, form] if form and form in old else [line]
     return list(dict.fromkeys(echoes))[:MAX_ECHOES]
 
 

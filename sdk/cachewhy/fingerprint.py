@@ -1,46 +1,30 @@
 """Reduces an exchange to a `Call`. Most of a request was in the last one, so little is decoded."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Raw, Struct
-from xxhash import xxh3_64_intdigest
 
 from cachewhy import formats
-from cachewhy.call import OUTLINED_KINDS, Caching, Call, Kind, Marker, Prompt, Usage
+from cachewhy.call import Caching, Call, Marker, Prompt, Usage
 from cachewhy.code import CodeIndex
-from cachewhy.echoes import echoed_lines
+from cachewhy.echoes import Echoes
 from cachewhy.exchange import Exchange
 from cachewhy.formats.events import is_event_stream
-from cachewhy.formats.wire import Block, Json, Mark, Reader, Reply, Request
+from cachewhy.formats.wire import Json, Reply, Request
 from cachewhy.hashing import Hasher
-from cachewhy.memo import Memo
+from cachewhy.histories import Histories
 from cachewhy.outline import Capture, Outline
 from cachewhy.outliner import Outliner
+from cachewhy.parts import Part, Parts, joined
 
 # What reading a body of the wrong shape raises.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
-_REMEMBERED_BYTES = 16_000_000
-# Roles and delimiters cost a few tokens for each segment.
-_SEGMENT_OVERHEAD = 12
-_RECENT_PARTS = 64
 _ROUTE_HEADERS = ("anthropic-workspace-id", "openai-organization", "x-litellm-model-id")
 # Strings that a server chose are sent on only if they look like identifiers.
 _IDENTIFIER = re.compile(r"[\w.:/@+=\[\]~-]{1,256}")
-
-
-class _Part(Struct, gc=False):
-    """What one raw slice of a request stands for."""
-
-    hashes: list[int] = []
-    kinds: str = ""
-    sizes: list[int] = []
-    markers: list[Marker] = []
-    outlines: dict[int, Outline] = {}
-    system_text: str = ""
 
 
 class Fingerprinter:
@@ -50,29 +34,26 @@ class Fingerprinter:
         self._hasher = Hasher(key)
         self._capture, self._code = capture, code
         self._start_over()
-        self._system_before: Memo[int, list[str]] = Memo(_REMEMBERED_BYTES)
+        self._echoes = Echoes()
 
     def _start_over(self) -> None:
         self._generation = self._code.generation if self._code else 0
-        self._outliner = Outliner(self._hasher, self._capture, self._code)
-        self._parts: Memo[tuple[Reader, int], _Part] = Memo(_REMEMBERED_BYTES)
+        outliner = Outliner(self._hasher, self._capture, self._code)
+        self._histories = Histories(Parts(self._hasher, outliner))
 
     def call(self, exchange: Exchange, **fields: Any) -> tuple[Call, dict[int, Outline]]:
         """The call, with `fields` set, and its segments' outlines.
 
         A body that cannot be read leaves its half of the call empty.
         """
-        format, url = formats.recognise(exchange.url), urlsplit(exchange.url)
-        if format is None:
-            raise ValueError(f"{url.path} is not the path of an LLM API that cachewhy reads")
+        format, host, port = _destination(exchange.url)
         if self._code and self._code.generation != self._generation:
             self._start_over()  # Remembered outlines may lack names that can now be found.
         try:
-            request = format.read_request(exchange)
-            parts = [self._part(reader, raw) for reader, raw in request.parts]
+            request, parts = self._histories.read(format, exchange)
         except _MALFORMED:
             request, parts = Request(model="", parts=[]), []
-        reply, whole = _reply(format, exchange), _joined(parts)
+        reply, whole = _reply(format, exchange), joined(parts)
         refused = exchange.status is not None and exchange.status >= 300
         error = str(exchange.status) if refused else exchange.error
         call = Call(
@@ -80,8 +61,8 @@ class Fingerprinter:
             conversation=exchange.conversation,
             key_id=self._hasher.key_id,
             format=format.NAME,
-            host=url.hostname or "",
-            port=url.port,
+            host=host,
+            port=port,
             model=request.model[:256],
             response_model=_identifier(reply.model),
             started=exchange.started,
@@ -96,35 +77,11 @@ class Fingerprinter:
             usage=reply.usage,
             prompt=Prompt(whole.hashes, whole.kinds, whole.sizes),
             caching=self._caching(request, whole, exchange, reply),
-            echoes=self._echoes(request, parts),
+            echoes=tuple(map(self._hasher.short, self._echoes.of(request, parts, whole.system))),
         )
         return call, whole.outlines
 
-    def _part(self, reader: Reader, raw: Raw) -> _Part:
-        key = (reader, xxh3_64_intdigest(memoryview(raw)))
-        if known := self._parts.get(key):
-            return known
-        part = _Part()
-        for block in reader(msgspec.json.decode(raw)):
-            if isinstance(block, Mark):
-                part.markers.append(Marker(len(part.hashes), block.ttl_seconds))
-            else:
-                self._add(part, block)
-        # Outlines take several times the memory of their text, and other parts next to none.
-        return self._parts.put(key, part, 500 + (3 * len(raw) if part.outlines else 0))
-
-    def _add(self, part: _Part, block: Block) -> None:
-        segment = self._hasher.long(block.kind + block.text)
-        size = len(block.text.encode()) if block.size is None else block.size
-        part.hashes.append(segment)
-        part.kinds += block.kind
-        part.sizes.append(size + _SEGMENT_OVERHEAD)
-        if block.kind in OUTLINED_KINDS:
-            part.outlines[segment] = self._outliner.outline(block)
-        if block.kind in (Kind.SYSTEM, Kind.DEVELOPER):
-            part.system_text += block.text + "\n"
-
-    def _caching(self, request: Request, whole: _Part, exchange: Exchange, reply: Reply) -> Caching:
+    def _caching(self, request: Request, whole: Part, exchange: Exchange, reply: Reply) -> Caching:
         final = request.final_mark
         last = [Marker(len(whole.hashes), final.ttl_seconds)] if final else []
         served_by = {name: exchange.response_headers.get(name) for name in _ROUTE_HEADERS}
@@ -145,43 +102,13 @@ class Fingerprinter:
             if value is not None
         }
 
-    def _echoes(self, request: Request, parts: Sequence[_Part]) -> tuple[int, ...]:
-        """Compares the system text with that of the request whose last segment is in this one."""
-        if not parts or not parts[-1].hashes:
-            return ()
-        system = [part.system_text for part in parts if part.system_text]
-        before, since = None, max(len(parts) - _RECENT_PARTS, 0)
-        for index in range(len(parts) - 2, since - 1, -1):
-            last = parts[index].hashes[-1:]
-            if last and (before := self._system_before.get(last[0])) is not None:
-                since = index + 1
-                break
-        self._system_before.put(parts[-1].hashes[-1], system, 100 + sum(map(len, system)))
-        if before == system:
-            return ()
-        if before is None:  # Another process sent the earlier request: take the last few parts.
-            since = max(len(parts) - 4, 0)
-        exchange = "\n".join(
-            block.text
-            for reader, raw in request.parts[since:]
-            for block in reader(msgspec.json.decode(raw))
-            if isinstance(block, Block) and block.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
-        )
-        lines = echoed_lines("".join(before or ()), "".join(system), exchange) if exchange else ()
-        return tuple(map(self._hasher.short, lines))
 
-
-def _joined(parts: Sequence[_Part]) -> _Part:
-    whole = _Part()
-    for part in parts:
-        if part.markers:
-            start = len(whole.hashes)
-            whole.markers += [Marker(start + m.end, m.ttl_seconds) for m in part.markers]
-        whole.hashes += part.hashes
-        whole.kinds += part.kinds
-        whole.sizes += part.sizes
-        whole.outlines |= part.outlines
-    return whole
+@lru_cache(maxsize=256)
+def _destination(url: str) -> tuple[formats.Format, str, int | None]:
+    format, split = formats.recognise(url), urlsplit(url)
+    if format is None:
+        raise ValueError(f"{split.path} is not the path of an LLM API that cachewhy reads")
+    return format, split.hostname or "", split.port
 
 
 def _reply(format: formats.Format, exchange: Exchange) -> Reply:

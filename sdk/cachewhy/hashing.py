@@ -12,12 +12,15 @@ class Hasher:
         self._keyed = blake2b(key=blake2b(key).digest(), digest_size=8)
         self.key_id = blake2b(key, digest_size=4, person=b"key id").hexdigest()
 
+    def of_bytes(self, data: bytes) -> int:
+        state = self._keyed.copy()
+        state.update(xxh3_128_digest(data))
+        return int.from_bytes(state.digest(), signed=True)
+
     def long(self, text: str) -> int:
         """64 bits, signed so that a database integer holds them."""
-        state = self._keyed.copy()
-        state.update(xxh3_128_digest(text.encode(errors="replace")))
-        return int.from_bytes(state.digest(), signed=True)
+        return self.of_bytes(text.encode("utf-8", "replace"))
 
     def short(self, text: str) -> int:
         """32 bits: enough to tell apart the lines of one prompt."""
-        return self.long(text) & 0xFFFFFFFF
+        return self.of_bytes(text.encode("utf-8", "replace")) & 0xFFFFFFFF

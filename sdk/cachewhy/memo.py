@@ -23,8 +23,10 @@ class Memo(Generic[K, V]):
         return self.put(key, *entry) if entry else None
 
     def put(self, key: K, value: V, weight: int = 1) -> V:
-        if self._weight + weight > self._capacity:
-            self._old, self._young, self._weight = self._young, {}, 0
+        """A value that replaces another adds only the difference in weight."""
+        entry = self._young.get(key)
+        self._weight += weight - entry[1] if entry else weight
+        if self._weight > self._capacity:
+            self._old, self._young, self._weight = self._young, {}, weight
         self._young[key] = (value, weight)
-        self._weight += weight
         return value

@@ -1,9 +1,5 @@
 """Makes a segment's outline, and decides which of its strings may leave the application."""
 
-from collections.abc import Sequence
-
-from xxhash import xxh3_64_intdigest
-
 from cachewhy import sources, values
 from cachewhy.call import Kind
 from cachewhy.code import CodeIndex
@@ -19,7 +15,8 @@ MAX_LINES = 512
 _MAX_NAME_CHARACTERS = 60
 _MAX_TEXT_CHARACTERS = 2000
 _OPENING_CHARACTERS = 32
-_REMEMBERED_LINES = 20_000
+_REMEMBERED_LINES, _REMEMBERED_TITLES = 20_000, 1000
+_REMEMBERED_CHARACTERS = 2_000_000
 
 
 class Outliner:
@@ -29,19 +26,22 @@ class Outliner:
         self._code = None if capture is Capture.HASHES else code
         self._splitter = Splitter()
         self._seen_lines: Memo[tuple[int, tuple[Location, ...]], Line] = Memo(_REMEMBERED_LINES)
-        self._sections: Memo[int, Section] = Memo(_REMEMBERED_LINES)
+        self._titles: Memo[tuple[Title, ...], tuple[int, str | None]] = Memo(_REMEMBERED_TITLES)
+        self._sections: Memo[tuple[object, ...], Section] = Memo(_REMEMBERED_CHARACTERS)
 
-    def outline(self, block: Block) -> Outline:
+    def outline(self, block: Block) -> tuple[Outline, list[str]]:
+        """The block's outline, and the pieces of text that its sections stand for."""
         if block.kind is Kind.TOOL_CALL:
-            return (self._tool_call(block),)
+            return (self._tool_call(block),), []
         if block.kind is Kind.TOOL:
-            lines = [line for line in block.text.split("\n") if line.strip()]
-            return (self._section(Passage((), None, lines), block),)
+            text = "\n".join(filter(str.strip, block.text.split("\n")))
+            return (self._section(Passage((), None, [text]), block),), []
         passages = self._splitter.split(block.text, sources.declared_lines(block.text))
         if len(passages) > MAX_SECTIONS:
-            rest = [line for passage in passages[MAX_SECTIONS - 1 :] for line in passage.lines]
-            passages[MAX_SECTIONS - 1 :] = [Passage((), None, rest)]
-        return tuple(self._section(passage, block) for passage in passages)
+            passages[MAX_SECTIONS - 1 :] = [
+                Passage((), None, _pieces(passages[MAX_SECTIONS - 1 :]))
+            ]
+        return tuple([self._section(passage, block) for passage in passages]), _pieces(passages)
 
     def _tool_call(self, block: Block) -> Section:
         """One line, enough to tell a new id, key order or spacing. The model wrote the rest."""
@@ -58,11 +58,11 @@ class Outliner:
         return Section(section, size + 2, key=0, opener="paragraph", lines=(line,))
 
     def _section(self, passage: Passage, block: Block) -> Section:
-        text = "\n".join(passage.lines)
-        identity = f"{block.name}{passage.titles}{passage.declaration}{passage.opening}\n{text}"
-        seen_as = xxh3_64_intdigest(identity.encode(errors="replace"))
+        seen_as = block.name, passage.titles, passage.declaration, passage.opening, *passage.pieces
         if known := self._sections.get(seen_as):
             return known
+        text, titles = "\n".join(passage.pieces), [title.line for title in passage.titles]
+        identity = f"{block.name}{titles}{passage.declaration}{passage.opening}\n{text}"
         key, name = self._identify(passage, block)
         parent_key, parent_name = self._title(passage.titles[:-1])
         section = Section(
@@ -70,14 +70,14 @@ class Outliner:
             size=len(text.encode()) + 2,
             key=key,
             opener="tool" if block.kind is Kind.TOOL else passage.opener,
-            lines=self._lines(passage.lines),
+            lines=self._lines(text.split("\n")),
             bag=self._hasher.short(values.bag(text)) if block.kind is Kind.TOOL else 0,
             parent_key=parent_key,
             name=name[:_MAX_NAME_CHARACTERS] if name else None,
             parent_name=None if passage.declaration else parent_name,
             fix_class=passage.declaration.fix_class if passage.declaration else None,
         )
-        return self._sections.put(seen_as, section, len(section.lines) + 1)
+        return self._sections.put(seen_as, section, len(text) + 100 * (len(section.lines) + 2))
 
     def _identify(self, passage: Passage, block: Block) -> tuple[int, str | None]:
         if given := passage.declaration.name if passage.declaration else block.name:
@@ -89,9 +89,12 @@ class Outliner:
             key = self._hasher.long(f"opening {opening[:_OPENING_CHARACTERS]}")
         return key, name
 
-    def _title(self, titles: Sequence[Title]) -> tuple[int | None, str | None]:
+    def _title(self, titles: tuple[Title, ...]) -> tuple[int | None, str | None]:
         if not titles:
             return None, None
+        return self._titles.get(titles) or self._titles.put(titles, self._new_title(titles))
+
+    def _new_title(self, titles: tuple[Title, ...]) -> tuple[int, str | None]:
         names = [self._name(title.line, title.text) for title in titles]
         # A name from a template stays the same whatever fills its holes, so it is the better key.
         path = "\n".join(name or title.text for name, title in zip(names, titles, strict=True))
@@ -132,3 +135,7 @@ class Outliner:
 
     def _shown(self, line: str) -> str | None:
         return line[:_MAX_TEXT_CHARACTERS] if self._capture is Capture.TEXT else None
+
+
+def _pieces(passages: list[Passage]) -> list[str]:
+    return [piece for passage in passages for piece in passage.pieces]

@@ -14,7 +14,7 @@ _MAX_CHARACTERS = 8_000_000
 _DISTINCTIVE_CHARACTERS = 12
 
 
-class Declaration(Struct, frozen=True):
+class Declaration(Struct, frozen=True, gc=False):
     name: str
     fix_class: FixClass | None
 

@@ -5,7 +5,9 @@ import re
 from msgspec import Struct
 
 BULLET = re.compile(r"[-*•]|\d+[.)]")
+COLONS = ":："
 END_TAG = re.compile(r"</([\w.:-]+)>")
+AFTER_TITLE = re.compile(r"[:：(（]")
 _HEADING = re.compile(r"(#{1,6}) +(\S.*?)[ #]*")
 _BANNER = re.compile(
     r"""[=\-*#~_━─═]{3,}\ *([^\W_].*?)\ *[=\-*#~_━─═]{3,} | ==\ (.+?)\ == | \*\*([^*]+?):?\*\*:?
@@ -22,7 +24,7 @@ MAX_HEADING_CHARACTERS = 120
 TAG_RANK, BANNER_RANK, LABEL_RANK, KEY_RANK = 0, 2, 7, 8
 
 
-class Title(Struct, frozen=True):
+class Title(Struct, frozen=True, cache_hash=True, gc=False):
     """A heading, tag, label or key: `text` as it would be shown, and the line it stands in."""
 
     text: str
@@ -33,7 +35,7 @@ class Title(Struct, frozen=True):
 
 def key_of(line: str) -> str | None:
     """The `Key` of a `Key: value` line."""
-    match = _KEY.match(line.lstrip())
+    match = (":" in line or "=" in line or "：" in line) and _KEY.match(line.lstrip())
     return match[1].strip() if match else None
 
 
@@ -44,30 +46,30 @@ def title_of(
     after_blank: bool,
     underlined: bool,
 ) -> Title | None:
-    if tag := _TAG.match(line):
+    if line[0] == "<" and (tag := _TAG.match(line)):
         name, around = tag[1], [title.tag for title in titles if title.tag]
         # Inside a tag, `<note id="3">` or the `<task>` of `<tasks>` is a record, not a section.
         record = around and (tag[2] or around[-1].startswith(name[:-1]) or name in ("item", "li"))
         shown = layout[1] if (layout := _LAYOUT_TAG.match(line)) else name
         return Title(shown, line, TAG_RANK, name) if not record and name in end_tags else None
     if len(line) <= MAX_HEADING_CHARACTERS:
-        if heading := _HEADING.fullmatch(line):
+        if line[0] == "#" and (heading := _HEADING.fullmatch(line)):
             return Title(_before_colon(heading[2]), line, len(heading[1]))
         if banner := _BANNER.fullmatch(line):
             return Title(_before_colon(banner[banner.lastindex or 0]), line, BANNER_RANK)
-        if after_blank and underlined:
+        if underlined:
             return Title(_before_colon(line), line, BANNER_RANK)
     untitled = not titles or titles[0].rank == KEY_RANK
-    if (after_blank or untitled) and (label := _LABEL.fullmatch(line)):
+    if (after_blank or untitled) and line[-1] in COLONS and (label := _LABEL.fullmatch(line)):
         return Title(label[1].strip(), line, LABEL_RANK)
-    if untitled and not BULLET.match(line) and (key := key_of(line)):
+    if untitled and (key := key_of(line)) and not BULLET.match(line):
         return Title(key, line, KEY_RANK)
     return None
 
 
 def _before_colon(heading: str) -> str:
     """In `Skill: audit` and `Tasks (3 open)`, what follows the first words is content."""
-    return re.split(r"[:：(（]", heading, maxsplit=1)[0].strip() or heading
+    return AFTER_TITLE.split(heading, maxsplit=1)[0].strip() or heading
 
 
 def enclosing(titles: tuple[Title, ...], new: Title) -> tuple[Title, ...]:

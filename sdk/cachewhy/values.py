@@ -29,8 +29,10 @@ _SPAN_UNIT = r"""
     |дн(?:я|ей)|день|час(?:а|ов)?|минут[уы]?)\b
     |[秒天日周週일분]|分钟?|小时|時間|시간
 """
+# How any of the values begins. Most words fail this one test, and are spared all the others.
+_LEAD = r"[a-z]*+(?:\.?\ ?\d|(?<=day)|(?<=just))|[a-f]{8}"
 _VALUES = re.compile(
-    rf"""(?<![a-z0-9])(?:
+    rf"""(?<![a-z0-9])(?={_LEAD})(?:
       (?P<id>[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}})
     | (?P<clock>(?:{_DATE})(?:{_TIME})? | {_TIME} | 1[6-9]\d{{8}}(?:\d{{3}}|\.\d+)?\b | {_WEEKDAY})
     | (?P<age>\d{{1,4}}(?:\.\d+)?\ ?(?:{_SPAN_UNIT}) | (?:today|yesterday|just\ now)\b)
@@ -45,6 +47,7 @@ _BRACKETS = b"\0[]()|:,"
 _SEPARATORS, _SYMBOLS = b",;.:|\"'(){}[]", b"!#$%&*+-/<=>?@\\^`~"
 _TO_SPACES = bytes.maketrans(_SEPARATORS + _SYMBOLS, b" " * len(_SEPARATORS + _SYMBOLS))
 _ALL_BUT_SYMBOLS = bytes(range(256)).translate(None, _SYMBOLS)
+_SYMBOL_HASHES = {symbol: xxh3_64_intdigest(bytes([symbol])) for symbol in _SYMBOLS}
 _WIDE_ITEMS = re.compile(r"[，、。]|([^\w\0-\x7f])")
 
 
@@ -70,5 +73,5 @@ def unspaced(text: str) -> str:
 def bag(text: str) -> str:
     """Equal for texts with the same words and symbols, whatever their order."""
     data = (text if text.isascii() else _WIDE_ITEMS.sub(r" \1 ", text)).encode()
-    words = sum(map(xxh3_64_intdigest, data.translate(_TO_SPACES).split()))
-    return f"{words} {sorted(data.translate(None, _ALL_BUT_SYMBOLS))}"
+    words, symbols = data.translate(_TO_SPACES).split(), data.translate(None, _ALL_BUT_SYMBOLS)
+    return hex(sum(map(xxh3_64_intdigest, words)) + sum(map(_SYMBOL_HASHES.__getitem__, symbols)))

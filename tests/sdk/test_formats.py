@@ -193,3 +193,15 @@ def test_an_edit_changes_a_hash(name):
     before, after = (read(path, request).prompt.hashes for request in requests)
     assert before != after
     assert len(before) == len(after)
+
+
+@pytest.mark.parametrize("trailing", [False, True])
+def test_counts_are_found_in_a_stream_of_many_events(trailing):
+    start = {"type": "message_start", "message": {"usage": _START | {"output_tokens": 1}}}
+    end = {"type": "message_delta", "usage": {"output_tokens": 7}}
+    deltas = [{"type": "content_block_delta"}] * 50
+    # Behind the final counts, more events than any provider sends.
+    stream = sse({"type": "ping"}, start, *deltas, end, *(deltas if trailing else deltas[:1]))
+    exchange = Exchange(url=HOST + MESSAGES, request_body=b"{}", response_body=b"".join(stream))
+
+    assert Fingerprinter(b"key", Capture.HASHES).call(exchange)[0].usage == WRITTEN

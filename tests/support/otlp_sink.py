@@ -1,6 +1,5 @@
 """Receives OTLP over HTTP and keeps what it was sent."""
 
-import gzip
 import time
 from types import SimpleNamespace
 
@@ -48,7 +47,7 @@ class OtlpSink(LoopbackServer):
         return [received.call for received in self.spans]
 
     def serve(self, request):
-        body, status = gzip.decompress(request.body), self.status
+        body, status = request.body, self.status
         self.requests.append(SimpleNamespace(path=request.path, headers=request.headers, body=body))
         if self.hangs:
             self.released.wait()

@@ -69,6 +69,8 @@ class Catalog:
         """The distinct patterns that match `line`."""
         keys = keys_of_line(line)
         self._load(keys)
+        if self._patterns.keys().isdisjoint(keys):
+            return []
         filed = {p for key in self._patterns.keys() & keys for p in self._patterns[key]}
         return [pattern for pattern in filed if pattern.match(line)]
 

@@ -1,15 +1,14 @@
 """Decides which patterns wrote the lines of one section."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from cachewhy.code.catalog import Catalog
 from cachewhy.code.context import around
 from cachewhy.code.pattern import PHRASE, Pattern, Span
+from cachewhy.titles import AFTER_TITLE
 
 _MARKUP = "#<>*=~━─═-[]【】 "
-_AFTER_TITLE = re.compile(r"[:：(（]")
 
 
 class Locator:
@@ -34,7 +33,7 @@ class Locator:
 
     def _titles(self, line: str) -> list[Pattern]:
         """The constant in `section("Tasks", …)`, if code near it makes such a heading or key."""
-        title = _AFTER_TITLE.split(line, maxsplit=1)[0].strip(_MARKUP)
+        title = AFTER_TITLE.split(line, maxsplit=1)[0].strip(_MARKUP)
         return [
             constant
             for constant in self._catalog.constants(title)

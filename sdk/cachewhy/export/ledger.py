@@ -1,6 +1,7 @@
 """Remembers which outlines the collector has, so that each one travels once."""
 
 from collections.abc import Mapping
+from itertools import filterfalse
 from time import monotonic
 
 from cachewhy.outline import Outline, Outlines
@@ -26,11 +27,11 @@ class Ledger:
         ):
             self.forget()
         unsent = Outlines()
-        for segment, outline in outlines.items():
-            if segment not in self._segments:
-                unsent.add(segment, outline)
-        for section in unsent.sections.keys() & self._sections:
-            del unsent.sections[section]
+        for segment in filterfalse(self._segments.__contains__, outlines):
+            unsent.segments[segment] = tuple([section.hash for section in outlines[segment]])
+            for section in outlines[segment]:
+                if section.hash not in self._sections:
+                    unsent.sections[section.hash] = section
         return unsent
 
     def note(self, sent: Outlines) -> None:

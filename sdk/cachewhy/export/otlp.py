@@ -4,7 +4,6 @@ OpenTelemetry's own provider and exporter would take on the application's `OTEL_
 resource, sampler and limits, log every retry, and give up on a batch after ten seconds.
 """
 
-import gzip
 import os
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -14,12 +13,11 @@ from typing import Any, NamedTuple
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from google.protobuf.message import DecodeError
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, SpanKind, TraceFlags
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from cachewhy import span
 from cachewhy.export.sink import Draft
@@ -32,7 +30,7 @@ TIMEOUT_SECONDS = 10.0
 _MAX_ANSWER_BYTES = 2**16
 # The statuses that OTLP allows a client to retry.
 _BUSY = {429, 502, 503, 504}
-_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
 class _Payload(NamedTuple):
@@ -45,10 +43,10 @@ class OtlpSink:
         self.lost = 0
         self._endpoint = settings.endpoint
         self._notices = notices
-        self._resource = Resource(resource)
-        self._scope = InstrumentationScope(span.SCOPE)
+        self._resource = resource
         self._opener = _opener(settings)
-        self._headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+        # Spans are mostly hashes: compressing them costs more than making them, and saves little.
+        self._headers = {"Content-Type": "application/x-protobuf"}
         if settings.token:
             self._headers["Authorization"] = f"Bearer {settings.token}"
         self._waiting: deque[_Payload] = deque()
@@ -60,8 +58,13 @@ class OtlpSink:
     def add(self, drafts: Sequence[Draft]) -> None:
         if not drafts:
             return
-        request = encode_spans([self._span(draft) for draft in drafts])
-        body = gzip.compress(request.SerializeToString(), compresslevel=1)
+        request = ExportTraceServiceRequest()
+        group = request.resource_spans.add()
+        set_attributes(group.resource.attributes, self._resource)
+        spans = group.scope_spans.add(scope={"name": span.SCOPE}).spans
+        for draft in drafts:
+            _fill(spans.add(), draft)
+        body = request.SerializeToString()
         # The newest spans give way, because the older ones carry the outlines that they rely on.
         if self._waiting_bytes >= MAX_WAITING_BYTES:
             self.lost += len(drafts)
@@ -78,21 +81,6 @@ class OtlpSink:
             self._waiting_bytes -= len(self._waiting.popleft().body)
             self._pause_seconds = self._due = 0.0
         return self._accepted and not self._waiting
-
-    def _span(self, draft: Draft) -> ReadableSpan:
-        trace_id = draft.parent.trace_id if draft.parent else _new_id(16)
-        return ReadableSpan(
-            name=draft.name,
-            context=SpanContext(trace_id, _new_id(8), is_remote=False, trace_flags=_SAMPLED),
-            parent=draft.parent,
-            resource=self._resource,
-            attributes=draft.attributes,
-            kind=SpanKind.CLIENT,
-            status=draft.status,
-            start_time=draft.start_ns,
-            end_time=draft.end_ns,
-            instrumentation_scope=self._scope,
-        )
 
     def _offer(self, payload: _Payload) -> bool:
         """Whether the collector dealt with the payload for good, by taking or by refusing it."""
@@ -122,6 +110,29 @@ class OtlpSink:
         self._notices.warn("export", f"cachewhy's collector at {self._endpoint} {problem}")
 
 
+def set_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
+    """Adds scalar attributes to a protobuf message's list of them."""
+    add = target.add
+    for key, value in attributes.items():
+        setattr(add(key=key).value, _VALUE_FIELDS[type(value)], value)
+
+
+def _fill(made: Span, draft: Draft) -> None:
+    # An application may seed `random`: drawing from it would repeat ids and shift its sequence.
+    ids = os.urandom(24)
+    made.trace_id, made.span_id = ids[:16], ids[16:]
+    made.name, made.kind = draft.name, Span.SPAN_KIND_CLIENT
+    made.start_time_unix_nano, made.end_time_unix_nano = draft.start_ns, draft.end_ns
+    if parent := draft.parent:
+        made.trace_id, made.parent_span_id = (
+            parent.trace_id.to_bytes(16),
+            parent.span_id.to_bytes(8),
+        )
+    if draft.failed:
+        made.status.code = Status.STATUS_CODE_ERROR
+    set_attributes(made.attributes, draft.attributes)
+
+
 def _opener(settings: Settings) -> OpenerDirector:
     """Unlike the default opener it follows no redirect, which would take the token along."""
     opener = OpenerDirector()
@@ -132,11 +143,6 @@ def _opener(settings: Settings) -> OpenerDirector:
     if not settings.is_loopback or settings.endpoint.lower().startswith("https"):
         opener.add_handler(HTTPSHandler())
     return opener
-
-
-def _new_id(size_bytes: int) -> int:
-    # An application may seed `random`: drawing from it would repeat ids and shift its sequence.
-    return int.from_bytes(os.urandom(size_bytes))
 
 
 def _rejected_spans(answer: bytes) -> int:

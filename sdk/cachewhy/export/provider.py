@@ -4,7 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.trace import NonRecordingSpan, SpanKind, TracerProvider, set_span_in_context
+from opentelemetry.trace import (
+    NonRecordingSpan,
+    SpanKind,
+    StatusCode,
+    TracerProvider,
+    set_span_in_context,
+)
 
 from cachewhy import span
 from cachewhy.export.sink import Draft
@@ -30,7 +36,8 @@ class ProviderSink:
                 {**self._resource, **draft.attributes},
                 start_time=draft.start_ns,
             )
-            made.set_status(draft.status)
+            if draft.failed:
+                made.set_status(StatusCode.ERROR)
             self.lost += not (made.is_recording() and made.get_span_context().trace_flags.sampled)
             made.end(draft.end_ns)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
-from opentelemetry.trace import SpanContext, Status, StatusCode
+from opentelemetry.trace import SpanContext
 
 
 class Draft(Struct):
@@ -16,10 +16,6 @@ class Draft(Struct):
     end_ns: int
     parent: SpanContext | None
     failed: bool
-
-    @property
-    def status(self) -> Status:
-        return Status(StatusCode.ERROR if self.failed else StatusCode.UNSET)
 
 
 class Sink(Protocol):

@@ -2,7 +2,6 @@
 
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Raw, Struct
@@ -20,6 +19,7 @@ PATH = re.compile(
     r"/v1/messages$|/anthropic/models/(?!count-tokens).+:(?:streamR|r)awPredict$"
     rf"|/model/.*(?:anthropic\.|{OPAQUE_MODEL.pattern}).*/invoke(?:-with-response-stream)?$"
 )
+_DIRECT = re.compile(r"https?://api\.anthropic\.com[:/]", re.IGNORECASE)
 _ROLES = {"assistant": Kind.ASSISTANT, "system": Kind.SYSTEM}
 _BILLING_LINE = "x-anthropic-billing-header:"
 
@@ -41,7 +41,7 @@ class _Body(Struct):
 
 def read_request(exchange: Exchange) -> Request:
     body = msgspec.json.decode(exchange.request_body, type=_Body)
-    direct = urlsplit(exchange.url).hostname == "api.anthropic.com"
+    direct = _DIRECT.match(exchange.url)
     betas = body.anthropic_beta or exchange.request_headers.get("anthropic-beta", "").split(",")
     return Request(
         model=body.model or wire.model_in_url(exchange.url),
@@ -59,7 +59,7 @@ def read_request(exchange: Exchange) -> Request:
             "context_management": body.context_management,
             "betas": sorted({beta.strip() for beta in betas} - {""}) or None,
         },
-        final_mark=next(wire.marks({"cache_control": body.cache_control}), None),
+        final_mark=wire.mark(body.cache_control),
         previous_response_id=dig(body.thread, "previous_message_id"),
     )
 

@@ -20,6 +20,7 @@ _FINAL_FRAME = re.compile(rb'"(?:metrics|amazon-bedrock-invocationMetrics)": ?\{
 _NOT_SSE = re.compile(rb"\0|\s*[{\[]")
 _JSON_OBJECT = re.compile(rb"\s*\{")
 _COMPACT_BYTES = 256 * 1024
+_EDGE_EVENTS = 5
 _FRAME_PRELUDE = struct.Struct(">II4x")
 _FRAME_CHECKSUM_BYTES = 4
 _FAILED_FRAME = re.compile(rb":(?:exception-type|error-code)")
@@ -58,7 +59,7 @@ def is_whole(stream: bytes) -> bool:
     return bool(_FINAL_EVENT.match(stream, stream.rfind(b"\ndata:")))
 
 
-def events(body: bytes) -> Iterator[Json]:
+def events(body: bytes) -> list[Json]:
     """The JSON objects of a response that may hold usage or an error, in order."""
     if body.startswith(b"\0"):
         payloads = list(filter(_WANTED.search, _aws_payloads(body)))
@@ -66,24 +67,37 @@ def events(body: bytes) -> Iterator[Json]:
         payloads = [body]
     else:
         payloads = [line.removeprefix(b"data:") for line in _wanted_lines(body)]
+    found = []
     for payload in payloads:
-        with suppress(ValueError):  # A stream can be cut anywhere.
+        try:
             decoded = msgspec.json.decode(payload)
-            yield from (e for e in _as_list(decoded) if isinstance(e, dict))
-
-
-def _as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
+        except ValueError:  # A stream can be cut anywhere.
+            continue
+        found += decoded if isinstance(decoded, list) else [decoded]
+    return [event for event in found if isinstance(event, dict)]
 
 
 def _wanted_lines(stream: bytes) -> list[bytes]:
-    """The first and last few such lines: some servers repeat a running total in every event."""
-    lines, position = [], 0
-    while match := _WANTED.search(stream, position):
+    """The first and last few such lines: some servers repeat a running total in every event.
+
+    Counts come at a stream's start and end. Its middle is searched only if its end has none.
+    """
+    opening, ending = 0, len(stream)
+    for _ in range(_EDGE_EVENTS):
+        opening = max(stream.find(b"\ndata:", opening + 1), opening)
+        ending = max(stream.rfind(b"\ndata:", 0, ending), 0)
+    last = _lines_between(stream, ending, len(stream))
+    lines = _lines_between(stream, 0, min(opening, ending) if last else ending) + last
+    del lines[1:-3]
+    return lines
+
+
+def _lines_between(stream: bytes, position: int, stop: int) -> list[bytes]:
+    lines = []
+    while match := _WANTED.search(stream, position, stop):
         start, end = stream.rfind(b"\n", 0, match.start()) + 1, stream.find(b"\n", match.end())
         position = len(stream) if end < 0 else end
         lines.append(stream[start:position])
-    del lines[1:-3]
     return lines
 
 

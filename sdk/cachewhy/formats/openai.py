@@ -48,7 +48,7 @@ def request(
             "x-grok-conv-id": exchange.request_headers.get("x-grok-conv-id"),
             "deployment": exchange.url.partition("/deployments/")[2].partition("/")[0] or None,
         },
-        final_mark=next(wire.marks({"cache_control": body.cache_control}), None),
+        final_mark=wire.mark(body.cache_control),
         explicit_only=dig(body.prompt_cache_options, "mode") == "explicit",
         ttl_seconds=ttl_seconds or _RETENTION_SECONDS.get(str(body.prompt_cache_retention)),
     )

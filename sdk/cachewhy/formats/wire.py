@@ -17,6 +17,7 @@ MEDIA_SIZE = 5_000
 _MEDIA_TYPE = re.compile(r"image|document|file|audio|video")
 _MODEL_IN_PATH = re.compile(r".*/(?:models?|tunedModels|endpoints)/(.+?)(?::[a-zA-Z]+|/[a-z-]+)$")
 _ARN_OPENING = re.compile(r"^arn:(?:[^:]*:){4}(?:foundation-model/|inference-profile/)?")
+_LIFETIME = re.compile(r"(\d{1,5})([smh])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -75,16 +76,19 @@ def dig(value: Any, *path: str) -> Any:
 
 def first(*values: Any) -> Any:
     """The first value that is not None. Unlike `or`, it keeps a zero."""
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def total(base: int | None, *extras: int | None) -> int | None:
-    return None if base is None else base + sum(extra or 0 for extra in extras)
+    return None if base is None else sum(filter(None, extras), base)
 
 
 def seconds(lifetime: Any) -> int | None:
     """The length of a lifetime such as "5m" or "1h"."""
-    match = re.fullmatch(r"(\d{1,5})([smh])", str(lifetime))
+    match = lifetime and _LIFETIME.fullmatch(str(lifetime))
     return int(match[1]) * _SECONDS[match[2]] if match else None
 
 
@@ -94,10 +98,14 @@ def model_in_url(url: str) -> str:
     return _ARN_OPENING.sub("", unquote(match[1])) if match else ""
 
 
-def marks(block: Json) -> Iterator[Mark]:
+def mark(control: Any) -> Mark | None:
+    return Mark(seconds(dig(control, "ttl"))) if control else None
+
+
+def marks(block: Json) -> tuple[Mark, ...]:
     """The marker on a block, in Anthropic's or OpenAI's dialect."""
-    if control := block.get("cache_control") or block.get("prompt_cache_breakpoint"):
-        yield Mark(seconds(dig(control, "ttl")))
+    found = mark(block.get("cache_control") or block.get("prompt_cache_breakpoint"))
+    return (found,) if found else ()
 
 
 def canonical(block: Json, *ignored: str) -> str:
@@ -122,7 +130,7 @@ def media(block: Json) -> Block:
 
 def content(kind: Kind, parts: Any, read_other: Reader | None = None) -> Blocks:
     """A message's content, where a string is shorthand for one text part."""
-    for part in [parts] if isinstance(parts, str | dict) else parts or ():
+    for part in [parts] if isinstance(parts, (str, dict)) else parts or ():
         if isinstance(part, str):
             yield from [Block(kind, part)] if part else ()
             continue
@@ -143,9 +151,12 @@ def tool_call(call_id: Any, text: str) -> Block:
 
 def tool_result(call_id: Any, pieces: Iterable[Block | Mark]) -> Blocks:
     """One segment for a tool's whole result, followed by any marker that was inside it."""
-    pieces = list(pieces)
-    blocks = [piece for piece in pieces if isinstance(piece, Block)]
-    text = "\n".join([str(call_id), *(block.text for block in blocks)])
-    size = sum(first(block.size, len(block.text.encode())) for block in blocks)
-    yield Block(Kind.TOOL_RESULT, text, size=size)
-    yield from (piece for piece in pieces if isinstance(piece, Mark))
+    texts, size, inside = [str(call_id)], 0, []
+    for piece in pieces:
+        if isinstance(piece, Mark):
+            inside.append(piece)
+        else:
+            texts.append(piece.text)
+            size += len(piece.text.encode()) if piece.size is None else piece.size
+    yield Block(Kind.TOOL_RESULT, "\n".join(texts), size=size)
+    yield from inside

@@ -1,0 +1,117 @@
+"""Recognises the messages that a request repeats from an earlier one, without parsing them.
+
+Their bytes are cut out of the body, and a placeholder is put in. If the format's reader then finds
+the placeholder among the messages, that is where they stood.
+"""
+
+import re
+from secrets import randbits
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from cachewhy.exchange import Exchange
+from cachewhy.formats import Format
+from cachewhy.formats.wire import Reader, Request
+from cachewhy.memo import Memo
+from cachewhy.parts import Part, Parts, joined
+
+# A JSON value that no request holds.
+_PLACEHOLDER = str(randbits(128)).encode()
+# Every format's messages have this key, and no string can hold its bare quotes.
+_ANCHOR = b'"role"'
+_COMMA = re.compile(rb"\s*,\s*")
+# A history starts at one of the first messages. Those before it are the system prompt.
+_FIRST_MESSAGES = 4
+# A history is filed under the longest of these openings that it has: shorter ones may be shared.
+_OPENING_BYTES = (2**18, 2**15, 2**12)
+# The latest messages stay out, since their markers move. At least as many join at a time.
+_LATEST = 5
+_REMEMBERED_BYTES = 16_000_000
+
+
+class _History(Struct, frozen=True, gc=False):
+    """Messages in a row, and how to know their bytes."""
+
+    reader: Reader
+    part: Part
+    size: int
+    digest: int
+    # How far into it the first anchor stands.
+    lead: int
+
+
+class Histories:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._by_opening: Memo[int, _History] = Memo(_REMEMBERED_BYTES)
+
+    def read(self, format: Format, exchange: Exchange) -> tuple[Request, list[Part]]:
+        """The request and its parts. Slices behind a known history are the last ones of both."""
+        return self._read_extension(format, exchange) or self._read_whole(format, exchange)
+
+    def _read_extension(
+        self, format: Format, exchange: Exchange
+    ) -> tuple[Request, list[Part]] | None:
+        body = exchange.request_body
+        if not (found := self._find(body)):
+            return None
+        (history, start), view = found, memoryview(body)
+        end = start + history.size
+        rest = b"".join([view[:start], _PLACEHOLDER, view[end:]])
+        try:
+            request = format.read_request(replace(exchange, request_body=rest))
+            index = request.parts.index((history.reader, Raw(_PLACEHOLDER)))
+        except ValueError:
+            return None
+        head, request.parts = request.parts[:index], request.parts[index + 1 :]
+        messages = [history.part, *self._parts.of(request.parts)]
+        if len(request.parts) >= 2 * _LATEST:
+            self._remember(body, start, end, request.parts, messages)
+        return request, self._parts.of(head) + messages
+
+    def _read_whole(self, format: Format, exchange: Exchange) -> tuple[Request, list[Part]]:
+        request, body = format.read_request(exchange), exchange.request_body
+        parts = self._parts.of(request.parts)
+        if len(parts) > 2 * _LATEST:
+            first = next((i for i, part in enumerate(parts) if not part.is_head), len(parts))
+            if len(parts) - first > _LATEST + 1:
+                (reader, opening), *later = request.parts[first:]
+                if reader is later[0][0] and (start := body.find(opening)) >= 0:
+                    self._remember(body, start, start + len(opening), later, parts[first:])
+        return request, parts
+
+    def _find(self, body: bytes) -> tuple[_History, int] | None:
+        """A history whose bytes are in the body, and where they start."""
+        view, anchor = memoryview(body), 0
+        last_anchor = max(len(body) - _OPENING_BYTES[-1], 0)
+        for _ in range(_FIRST_MESSAGES):
+            if (anchor := body.find(_ANCHOR, anchor + 1, last_anchor)) < 0:
+                break
+            for size in _OPENING_BYTES:
+                if anchor + size > len(body):
+                    continue
+                history = self._by_opening.get(xxh3_64_intdigest(view[anchor : anchor + size]))
+                if history is None or (start := anchor - history.lead) < 0:
+                    continue
+                if xxh3_64_intdigest(view[start : start + history.size]) == history.digest:
+                    return history, start
+        return None
+
+    def _remember(
+        self, body: bytes, start: int, end: int, later: list[tuple[Reader, Raw]], parts: list[Part]
+    ) -> None:
+        """The first of `parts` stands from `start` to `end`, and the others are `later`."""
+        for _, raw in later[:-_LATEST]:
+            comma = _COMMA.match(body, end)
+            if not comma or not body.startswith(raw, comma.end()):
+                return
+            end = comma.end() + len(raw)
+        view, anchor = memoryview(body), body.find(_ANCHOR, start, end)
+        size = next((size for size in _OPENING_BYTES if anchor + size <= end), None)
+        if anchor >= 0 and size:
+            part, digest = joined(parts[:-_LATEST]), xxh3_64_intdigest(view[start:end])
+            history = _History(later[0][0], part, end - start, digest, anchor - start)
+            opening = xxh3_64_intdigest(view[anchor : anchor + size])
+            self._by_opening.put(opening, history, part.memory_bytes)

@@ -1,0 +1,104 @@
+"""What each raw slice of a request stands for. A slice that was seen before costs only a hash."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_intdigest
+
+from cachewhy.call import HEAD_KINDS, OUTLINED_KINDS, SYSTEM_KINDS, Marker
+from cachewhy.formats.wire import Mark, Reader
+from cachewhy.hashing import Hasher
+from cachewhy.memo import Memo
+from cachewhy.outline import Outline
+from cachewhy.outliner import Outliner
+
+_HEAD_BYTES, _MESSAGE_BYTES = 8_000_000, 16_000_000
+# Roughly what a part and a line of its outlines take in memory, besides any text.
+_PART_BYTES, _LINE_BYTES = 300, 250
+# Roles and delimiters cost a few tokens for each segment.
+_SEGMENT_OVERHEAD = 12
+_NO_OUTLINES: dict[int, Outline] = {}
+
+
+class Part(Struct, frozen=True, gc=False):
+    """Some segments in a row."""
+
+    hashes: tuple[int, ...]
+    kinds: str
+    sizes: tuple[int, ...]
+    markers: tuple[Marker, ...]
+    outlines: dict[int, Outline]
+    # The text of its system blocks, in pieces that prompts which hold the same text share.
+    system: tuple[str, ...]
+    memory_bytes: int
+
+    @property
+    def is_head(self) -> bool:
+        return not self.kinds.lstrip(HEAD_KINDS)
+
+
+class Parts:
+    def __init__(self, hasher: Hasher, outliner: Outliner) -> None:
+        self._hasher = hasher
+        self._outliner = outliner
+        # Kept apart, or a system prompt that drifts would crowd the messages out.
+        self._heads: Memo[int, Part] = Memo(_HEAD_BYTES)
+        self._messages: Memo[int, Part] = Memo(_MESSAGE_BYTES)
+
+    def of(self, slices: Iterable[tuple[Reader, Raw]]) -> list[Part]:
+        parts, message, head = [], self._messages.get, self._heads.get
+        for reader, raw in slices:
+            key = xxh3_64_intdigest(raw, id(reader))
+            if (part := message(key) or head(key)) is None:
+                part = self._read(reader, raw)
+                (self._heads if part.is_head else self._messages).put(key, part, part.memory_bytes)
+            parts.append(part)
+        return parts
+
+    def _read(self, reader: Reader, raw: Raw) -> Part:
+        hashes: list[int] = []
+        kinds, sizes, markers, outlines, memory_bytes = "", [], [], {}, _PART_BYTES
+        system: list[str] = []
+        for block in reader(msgspec.json.decode(raw)):
+            if isinstance(block, Mark):
+                markers.append(Marker(len(hashes), block.ttl_seconds))
+                continue
+            kind, data = block.kind, (block.kind + block.text).encode()
+            hashes.append(self._hasher.of_bytes(data))
+            kinds += kind
+            sizes.append((len(data) - 1 if block.size is None else block.size) + _SEGMENT_OVERHEAD)
+            if kind in OUTLINED_KINDS:
+                outline, pieces = self._outliner.outline(block)
+                outlines[hashes[-1]] = outline
+                system += pieces if kind in SYSTEM_KINDS else ()
+                memory_bytes += len(data) + _LINE_BYTES * sum([len(s.lines) + 1 for s in outline])
+        return Part(
+            tuple(hashes),
+            kinds,
+            tuple(sizes),
+            tuple(markers),
+            outlines or _NO_OUTLINES,
+            tuple(system),
+            memory_bytes,
+        )
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    hashes: list[int] = []
+    sizes: list[int] = []
+    markers: list[Marker] = []
+    outlines: dict[int, Outline] = {}
+    system: tuple[str, ...] = ()
+    kinds, memory_bytes = "", 0
+    for part in parts:
+        if part.markers:
+            markers += [Marker(len(hashes) + m.end, m.ttl_seconds) for m in part.markers]
+        if part.outlines:
+            outlines |= part.outlines
+            system += part.system
+        hashes += part.hashes
+        kinds += part.kinds
+        sizes += part.sizes
+        memory_bytes += part.memory_bytes
+    return Part(tuple(hashes), kinds, tuple(sizes), tuple(markers), outlines, system, memory_bytes)

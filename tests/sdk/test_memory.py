@@ -1,0 +1,123 @@
+"""What a fingerprinter remembers saves it work, and never changes what it makes of a request."""
+
+import json
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from cachewhy import formats
+from cachewhy.exchange import Exchange
+from cachewhy.fingerprint import Fingerprinter
+from cachewhy.hashing import Hasher
+from cachewhy.outline import Capture
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+LINES = ["## Notes", "<state>", "</state>", "Due: 3 days", "- an item", "", "```", 'a "role", é']
+STYLES = [{}, {"separators": (",", ":"), "ensure_ascii": False}, {"indent": 1, "sort_keys": True}]
+
+
+def chat(system, turns):
+    messages = [{"role": role, "content": text} for role, text in [("system", system), *turns]]
+    return "/chat/completions", "messages", {"messages": messages}
+
+
+def responses(system, turns):
+    return "/responses", "input", {"input": chat(system, turns)[2]["messages"]}
+
+
+def anthropic(system, turns):
+    messages = [{"role": role, "content": [{"type": "text", "text": t}]} for role, t in turns]
+    for message in (messages[0], *messages[-3::2]):
+        message["content"][0] |= MARK
+    return "/v1/messages", "messages", {"messages": messages, "system": system}
+
+
+def bedrock(system, turns):
+    messages = [{"role": role, "content": [{"text": text}]} for role, text in turns]
+    return "/model/m/converse", "messages", {"system": [{"text": system}], "messages": messages}
+
+
+def gemini(system, turns):
+    contents = [{"parts": [{"text": text}], "role": role} for role, text in turns]
+    body = {"contents": contents, "systemInstruction": {"parts": [{"text": system}]}}
+    return "/models/m:generateContent", "contents", body
+
+
+each_format = pytest.mark.parametrize("spell", [chat, responses, anthropic, bedrock, gemini])
+
+
+def text(rng):
+    return "\n".join([*rng.choices(LINES, k=4), "x" * rng.randrange(1500), str(rng.random())])
+
+
+def turn(rng):
+    return [("assistant", text(rng)), ("user", text(rng))]
+
+
+def exchange(url, body, **style):
+    return Exchange(url=url, request_body=json.dumps(body, **style).encode())
+
+
+def changed(rng, turns):
+    at = rng.randrange(len(turns))
+    edits = [
+        turns[: at + 1],
+        turns[at:],
+        [*turns[:at], (turns[at][0], turns[at][1].replace("x", "y", 1)), *turns[at + 1 :]],
+        [*turns[:at], ("system", text(rng)), *turns[at:]],
+        turns + turns[:at],
+    ]
+    return rng.choice(edits) if rng.random() < 0.15 else turns + turn(rng)
+
+
+@each_format
+@pytest.mark.parametrize("seed", range(3))
+def test_a_warm_fingerprinter_agrees_with_a_fresh_one(spell, seed):
+    rng, warm = random.Random(seed), Fingerprinter(b"key", Capture.TEXT)
+    rules, opening = text(rng), [("user", text(rng)), *turn(rng), *turn(rng), *turn(rng)]
+    conversations = [opening] * 3
+    for _ in range(90):
+        which = rng.randrange(3)
+        turns = conversations[which] = changed(rng, conversations[which])
+        url, key, body = spell(f"{rules}\n\n{text(rng)}" if rng.random() < 0.3 else rules, turns)
+        if rng.random() < 0.1:  # The history's bytes are there, but not as its messages.
+            body = {"metadata": body[key], **body, key: body[key][-2:]}
+        sent = exchange(url, body, **STYLES[seed])
+        if rng.random() < 0.05:
+            sent = replace(sent, request_body=sent.request_body[:-9])
+
+        assert warm.call(sent) == Fingerprinter(b"key", Capture.TEXT).call(sent)
+
+
+@each_format
+@pytest.mark.parametrize("style", STYLES)
+def test_a_history_that_was_seen_is_not_parsed_again(spell, style, monkeypatch):
+    rng, fingerprinter = random.Random(0), Fingerprinter(b"key", Capture.HASHES)
+    turns, parsed = [("user", text(rng))], []
+    format = formats.recognise(spell("", turns)[0])
+    read = format.read_request
+    monkeypatch.setattr(format, "read_request", lambda sent: parsed.append(sent) or read(sent))
+    for _ in range(60):
+        turns += turn(rng)
+        url, _, body = spell(text(rng), turns)
+        call, _ = fingerprinter.call(sent := exchange(url, body, **style))
+
+    assert len(call.prompt.kinds) == 1 + len(turns)
+    assert len(parsed[-1].request_body) < len(sent.request_body) / 5
+
+
+@pytest.mark.parametrize("saw_the_last_call", [True, False])
+def test_an_echo_is_found_behind_a_long_history(saw_the_last_call):
+    rng, fingerprinter = random.Random(0), Fingerprinter(b"key", Capture.HASHES)
+    turns = [("user", text(rng)), *(message for _ in range(20) for message in turn(rng))]
+
+    def echoes(state, turns):
+        url, _, body = chat(f"Keep the docs short.\n\n## Tasks\nT-4 docs: {state}", turns)
+        return fingerprinter.call(exchange(url, body))[0].echoes
+
+    echoes("open", turns if saw_the_last_call else [("user", "Another conversation")])
+    found = echoes("done", [*turns, ("tool", "Keep the docs short. T-4 docs is done")])
+
+    lines = ["T-4 docs: done", *["T-4 docs: open"] * saw_the_last_call]
+    assert found == tuple(map(Hasher(b"key").short, lines))
