@@ -98,10 +98,16 @@ def test_the_sdist_holds_the_source_its_tests_and_its_licence(dist):
     assert ".ci" not in top
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_installed_demo_works(origin, install, wheel, repository, tmp_path):
-    url = wheel.as_uri() if origin == "wheel" else f"git+file://localhost{repository}"
-    programs = install(f"cachewhy[server] @ {url}")
+def test_an_install_from_git_has_the_wheels_files(install, wheel, repository):
+    programs = install("--no-deps", f"cachewhy @ git+file://localhost{repository}")
+    [site] = programs.parent.glob("lib/*/site-packages")
+    with ZipFile(wheel) as archive:
+        packed = [name for name in archive.namelist() if not name.endswith("/RECORD")]
+        assert [name for name in packed if (site / name).read_bytes() != archive.read(name)] == []
+
+
+def test_the_installed_demo_works(install, wheel, tmp_path):
+    programs = install(f"cachewhy[server] @ {wheel.as_uri()}")
     with running_demo(tmp_path, [programs / "cachewhy"]) as demo:
         findings = {finding.source: finding for finding in findings_of(demo)}
         with httpx2.Client(base_url=demo.url, timeout=60) as browser:

@@ -1,15 +1,16 @@
 """Plays a service's conversations in simulated time, through the real SDK."""
 
 import heapq
-import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from random import Random
 from typing import Any
 from unittest.mock import patch
 
 import httpx2
+from msgspec import json
 
 import cachewhy
 from cachewhy.capture import observation
@@ -44,8 +45,7 @@ class Stage:
         self._calls = 0
         # The transport answers in this process, so nothing connects to the URL.
         self._client = httpx2.Client(
-            base_url="http://127.0.0.1",
-            headers={"authorization": "Bearer dummy"},
+            headers={"authorization": "Bearer dummy", "content-type": "application/json"},
             transport=httpx2.MockTransport(self._answer),
         )
 
@@ -63,7 +63,7 @@ class Stage:
 
     def ask(self, path: str, request: Json, reply: str) -> None:
         """Call the model, whose reply is scripted."""
-        self._client.post(path, json=request, extensions={"reply": reply})
+        self._client.post(_url(path), content=json.encode(request), extensions={"reply": reply})
         self._calls += 1
         if self._calls % _CALLS_PER_FLUSH == 0:
             _flush()
@@ -72,7 +72,7 @@ class Stage:
         yield from self._service.conversation(self)
 
     def _answer(self, request: httpx2.Request) -> httpx2.Response:
-        body, reply = json.loads(request.content), request.extensions["reply"]
+        body, reply = json.decode(request.content), request.extensions["reply"]
         response = self._provider.respond(str(request.url), body, self.now, reply)
         self.now += self.random.uniform(1.5, 5)
         return httpx2.Response(200, json=response)
@@ -85,6 +85,11 @@ class Stage:
                 service=self._service.name, release=release, environment="simulated"
             )
             self.release = release
+
+
+@cache
+def _url(path: str) -> httpx2.URL:
+    return httpx2.URL(f"http://127.0.0.1{path}")
 
 
 def _flush() -> None:
