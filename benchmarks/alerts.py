@@ -35,10 +35,11 @@ BASELINE_SECONDS = 3 * 3600
 
 def through_collector(traffic: Traffic) -> list[queries.AlertSummary]:
     """Real verdicts, rollups, SQLite and alerter. Oldest first."""
-    rollup = Rollup(traffic.diagnosed(), Rules())
+    rollup = Rollup(SERVICE, Rules())
+    rollup.add(traffic.diagnosed())
     with TemporaryDirectory() as folder, closing(Database(Path(folder, "a.db"))) as database:
         with database.write() as connection:
-            rollup.replace(connection, SERVICE, 0, 2**31 - 1)
+            rollup.save(connection, 0, 2**30)
         Alerter(database, clock=lambda: START + traffic.seconds + DAY).evaluate()
         with database.read() as connection:
             return queries.alerts_in(connection, Scope())[::-1]

@@ -62,9 +62,10 @@ class Metrics(Collector):
     def _sums(self, connection: Connection, first: int, last: int) -> Counter[_Key]:
         c, found = TRAFFIC.c, Counter[_Key]()
         sums = select(c.model, c.cause, *(func.sum(c[column]) for column in _COUNTERS))
-        sums = sums.where(c.minute.between(first, last)).group_by(c.model, c.cause)
         for service in rollups.services(connection):
-            for model, cause, *values in connection.execute(sums.where(c.service == service)):
+            scope = Scope(service=service, first_minute=first, last_minute=last)
+            own = sums.where(*scope.conditions(TRAFFIC)).group_by(c.model, c.cause)
+            for model, cause, *values in connection.execute(own):
                 for column, value in zip(_COUNTERS, values, strict=True):
                     found[column, *self._labels(service, model), cause] += value
         return found

@@ -5,8 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from genai_prices import Usage, calc_price
-
 from cachewhy.call import Call
 from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.simulation import Rates, Sampled
@@ -48,6 +46,8 @@ def sampled(call: Call, verdict: Verdict, rules: Rules) -> Sampled:
 
 @lru_cache(maxsize=4096)
 def _list_rates(host: str, model: str, tokens: int, period: int | None) -> Rates | None:
+    from genai_prices import Usage, calc_price  # Slow to load, and not needed before a loss.
+
     when = None if period is None else datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC)
 
     def rate(url: str | None, **cached: int) -> float:

@@ -1,66 +1,103 @@
 """Feeds a diagnoser with stored calls, and takes it back when earlier ones arrive."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection
+from sqlalchemy import Connection
 
 from cachewhy.call import Call
 from cachewhy_collector import aside
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
-from cachewhy_collector.diagnosis.index import MAX_CALLS
+from cachewhy_collector.diagnosis.index import HORIZON_SECONDS, MAX_CALLS
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import calls
-from cachewhy_collector.store.calls import HORIZON_MINUTES, Diagnosed, first_id, minute_of
+from cachewhy_collector.store.calls import Diagnosed, minute_of, second_of
 from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import CALL
 
-# Further back than this, a diagnoser may have forgotten calls that a replay needs.
-_REWIND_MINUTES = 60
+# Further back than either of these, a diagnoser may have forgotten calls that a replay needs.
+_REWIND_SECONDS = 3600
+_REWIND_CALLS = MAX_CALLS // 2
 
 
 class Replay:
-    """A diagnoser that has seen one service's calls up to some minute."""
+    """A diagnoser that has seen one service's calls up to some second, and their sums."""
 
-    def __init__(self, connection: Connection, service: str, rules: Rules, minute: int) -> None:
+    def __init__(self, connection: Connection, service: str, rules: Rules, second: int) -> None:
         self._service = service
         self._pieces = Pieces(connection, service)
         self._diagnoser = Diagnoser(self._pieces, rules)
-        self._earliest = minute
+        self._earliest = _minute_start(second)
         self._next = 0
+        self._latest: deque[str] = deque(maxlen=_REWIND_CALLS)
+        self.rollup = Rollup(service, rules)
         self.awaited: list[dict[str, Any]] = []
 
-    def reaches(self, minute: int) -> bool:
-        return minute >= max(self._earliest, self._next - _REWIND_MINUTES)
+    def reaches(self, second: int) -> bool:
+        return second >= self._earliest
+
+    def start_for(self, second: int) -> int:
+        """Where a run that covers this second starts: a minute's sums need all of its calls."""
+        return max(_minute_start(second), min(second, self._next))
 
     def run(self, connection: Connection, first: int, last: int) -> list[tuple[Diagnosed, Verdict]]:
-        self._pieces.connection = connection
-        self._diagnoser.rewind(first * 60)
-        skipped = _between(max(self._next, first - HORIZON_MINUTES - 1), first - 1)
-        latest = calls.query(self._service, *skipped).order_by(CALL.c.id.desc()).limit(MAX_CALLS)
-        for past in reversed(self._load(latest)):
+        self._pieces.connection, self.awaited = connection, []
+        self._rewind(first)
+        self._restore(max(self._next, first - HORIZON_SECONDS - 60), first - 1)
+        stored = self._load(calls.during(self._service, first, last).order_by(CALL.c.id))
+        page = [(each, self._diagnose(each.call)) for each in stored]
+        self.rollup.add((each.call, verdict) for each, verdict in page)
+        self._next = last + 1
+        self._earliest = max(self._earliest, _minute_start(self._next - _REWIND_SECONDS))
+        if len(self._latest) == _REWIND_CALLS:
+            self._earliest = max(self._earliest, second_of(self._latest[0]))
+        return page
+
+    def _rewind(self, second: int) -> None:
+        self._diagnoser.rewind(second)
+        self.rollup.keep(range(_minute_start(self._earliest), second))
+        while self._latest and second_of(self._latest[-1]) >= second:
+            self._latest.pop()
+
+    def _restore(self, first: int, last: int) -> None:
+        if first > last:
+            return
+        latest = calls.during(self._service, first, last).order_by(CALL.c.id.desc())
+        for past in reversed(self._load(latest.limit(MAX_CALLS))):
+            self._earliest = last + 1  # The rollup lacks these calls.
             if past.verdict and not aside.is_set_aside(past.verdict):
-                with aside.on_failure(past.call):
+                try:
                     self._diagnoser.restore(past.call, past.verdict)
-        self._next, self.awaited = last + 1, []
-        page = self._load(calls.query(self._service, *_between(first, last)).order_by(CALL.c.id))
-        return [(stored, self._diagnose(stored.call)) for stored in page]
+                except Exception as error:
+                    aside.set_aside(past.call, error)
 
     def _diagnose(self, call: Call) -> Verdict:
+        self._latest.append(call.id)
         self._pieces.missing.clear()
-        with aside.on_failure(call):
+        try:
             verdict = self._diagnoser.diagnose(call)
+        except Exception as error:
+            return aside.set_aside(call, error)
+        for piece in self._pieces.missing:
             where = {"service": self._service, "minute": minute_of(call.id)}
-            self.awaited += [{"hash": piece, **where} for piece in self._pieces.missing]
-            return verdict
-        return aside.verdict_for(call)
+            self.awaited.append(where | {"hash": piece})
+        return verdict
 
     def _load(self, statement: Any) -> Sequence[Diagnosed]:
         found = calls.load(self._pieces, statement)
-        self._pieces.fetch({h for d in found for h in d.call.prompt.hashes[: d.call.prompt.head]})
+        self._pieces.fetch({h for d in found for h in _likely_outlined(d.call)})
         return found
 
 
-def _between(first: int, last: int) -> list[ColumnElement[bool]]:
-    return [CALL.c.id >= first_id(first), CALL.c.id < first_id(last + 1)]
+def _likely_outlined(call: Call) -> Sequence[int]:
+    """The segments whose outlines the diagnosis usually wants: all of a first call's."""
+    prompt = call.prompt
+    is_first = not prompt.kinds[prompt.head :].strip("UM")
+    return prompt.hashes if is_first else prompt.hashes[: prompt.head]
+
+
+def _minute_start(second: int) -> int:
+    return second // 60 * 60

@@ -13,6 +13,7 @@ from cachewhy_collector.store import services
 from cachewhy_collector.store.calls import first_id
 from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import DAY_MINUTES, State, day_of
+from cachewhy_collector.store.grains import GRAINS
 from cachewhy_collector.store.tables import (
     ASIDE,
     AWAITED,
@@ -71,7 +72,7 @@ class Retention:
 
     def _expire_calls(self, service: str, cutoff: int) -> None:
         c = DAY.c
-        dirty = DIRTY.c.service == service, DIRTY.c.minute < (c.day + 1) * DAY_MINUTES
+        dirty = DIRTY.c.service == service, DIRTY.c.second // 86_400 <= c.day
         diagnosed = ~select(DIRTY.c.id).where(*dirty).exists()
         old = c.state == State.OPEN, c.last_arrival < cutoff
         self._set(State.EXPIRING, c.service == service, *old, diagnosed)
@@ -92,8 +93,9 @@ class Retention:
     def _expire_rollups(self, service: str, cutoff: int) -> None:
         c = DAY.c
         for day in self._days(service, c.state == State.EXPIRED, c.last_arrival < cutoff):
-            for table in (TRAFFIC, LOSS, DROPPED):
-                self._purge(table, service, _during(table.c.minute, day))
+            for table in (TRAFFIC, LOSS):
+                self._purge(table, service, table.c.grain.in_(GRAINS), _during(table.c.minute, day))
+            self._purge(DROPPED, service, _during(DROPPED.c.minute, day))
             over = ALERT.c.service == service, _during(ALERT.c.recovered, day)
             with self._database.write() as connection:
                 services.lock(connection, service)

@@ -45,14 +45,14 @@ def _standings(connection: Connection, scope: Scope, found: list[Finding]) -> di
     """Each finding is measured against the traffic of the models and environments it was in."""
     traffic: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
     group = TRAFFIC.c.environment, TRAFFIC.c.model, TRAFFIC.c.minute
-    sums = select(*group, func.sum(TRAFFIC.c.calls)).where(*scope.conditions(TRAFFIC))
+    sums = select(*group, func.sum(TRAFFIC.c.calls)).where(*scope.conditions(TRAFFIC, 1))
     for environment, model, minute, count in connection.execute(sums.group_by(*group)):
         traffic[environment, model][minute] = count
     losses: dict[str, Counter[int]] = defaultdict(Counter)
     places: dict[str, set[tuple[str, str]]] = defaultdict(set)
     releases: dict[str, str] = {}
     columns = LOSS.c.finding, LOSS.c.environment, LOSS.c.model, LOSS.c.release, LOSS.c.minute
-    rows = select(*columns, LOSS.c.calls).where(*scope.conditions(LOSS)).order_by(LOSS.c.minute)
+    rows = select(*columns, LOSS.c.calls).where(*scope.conditions(LOSS, 1)).order_by(LOSS.c.minute)
     for finding, environment, model, release, minute, count in connection.execute(rows):
         losses[finding][minute] += count
         places[finding].add((environment, model))
@@ -71,7 +71,7 @@ def _cohorts(
     connection: Connection, scope: Scope, fixed: list[Finding]
 ) -> list[tuple[str | None, list[Finding]]]:
     """The latest groups of findings that one release ended. Without releases they are one group."""
-    start = func.min(TRAFFIC.c.minute)
+    start = func.min(TRAFFIC.c.first_minute)
     starts = select(TRAFFIC.c.release, start).where(*scope.conditions(TRAFFIC))
     releases = connection.execute(starts.group_by(TRAFFIC.c.release).order_by(start)).all()[1:]
     cohorts: dict[str | None, list[Finding]] = defaultdict(list)
@@ -125,6 +125,8 @@ def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]
     sample = []
     for stored in reversed(found):
         if stored.verdict and not aside.is_set_aside(stored.verdict):
-            with aside.on_failure(stored.call):
+            try:
                 sample.append(prices.sampled(stored.call, stored.verdict, rules))
+            except Exception as error:
+                aside.set_aside(stored.call, error)
     return sample

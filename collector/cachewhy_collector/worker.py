@@ -1,26 +1,31 @@
 """Diagnoses stored calls. Spans leave when calls end, so a parent often arrives after its child.
 
-Ingest marks a minute as dirty. The worker takes its diagnoser back to that minute, and replays.
+Ingest marks a second as dirty. The worker takes its diagnoser back to that second, and replays.
 """
 
 import logging
 from collections.abc import Iterable
 from threading import Event, Thread
-from time import monotonic
-from typing import NamedTuple
+from time import monotonic, thread_time
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, Row, delete, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.replay import Replay
 from cachewhy_collector.review import review
 from cachewhy_collector.store import calls, days, reviews, services
-from cachewhy_collector.store.calls import HORIZON_MINUTES, first_id, minute_of
-from cachewhy_collector.store.database import Database, Unavailable, insert_new
-from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.calls import (
+    HORIZON_MINUTES,
+    first_id,
+    first_id_in,
+    minute_of,
+    second_of,
+)
+from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.reviews import Review
-from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import AWAITED, CALL, DIRTY, PIECE, SERVICE
 
 log = logging.getLogger("cachewhy")
@@ -34,6 +39,8 @@ _FAILED_SECONDS = 60
 _IDLE_SECONDS = 1800
 # A review waits this many times as long as the last one took.
 _REVIEW_REST = 30
+# A long call makes a step repeat those that started after it. Fewer steps repeat less.
+_REPEAT_REST = 20
 
 
 class _Kept(NamedTuple):
@@ -50,6 +57,7 @@ class Worker:
         self._kept: dict[str, _Kept] = {}
         self._retry_due: dict[str, float] = {}
         self._review_due: dict[str, float] = {}
+        self._repeated_seconds = 0.0
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="diagnosis", daemon=True)
 
@@ -61,7 +69,7 @@ class Worker:
         self._thread.join()
 
     def settle(self) -> None:
-        """Diagnose until no minute is dirty, and bring the plans up to date."""
+        """Diagnose until nothing is dirty, and bring the plans up to date."""
         while self.step():
             pass
         self._review(due_only=False)
@@ -87,10 +95,9 @@ class Worker:
     def _run(self) -> None:
         pause = 0.0
         while not self._stopping.wait(pause):
-            began = monotonic()
+            self._repeated_seconds = 0
             try:
                 behind = self.step()
-                busy_seconds = monotonic() - began
                 if not behind:
                     self._review(due_only=True)
             except Unavailable as error:
@@ -100,9 +107,8 @@ class Worker:
                 log.exception("The diagnosis failed, and will try again.")
                 pause = _LONGEST_PAUSE_SECONDS
             else:
-                # Each step replays the current minute, so resting in proportion keeps that cheap.
-                rest = min(max(_PAUSE_SECONDS, 4 * busy_seconds), _LONGEST_PAUSE_SECONDS)
-                pause = 0 if behind else rest
+                rest = max(_PAUSE_SECONDS, _REPEAT_REST * self._repeated_seconds)
+                pause = 0 if behind else min(rest, _LONGEST_PAUSE_SECONDS)
 
     def _claimed(self, names: Iterable[str]) -> Iterable[str]:
         """Claimed one at a time, so that collectors with less to do get more of them."""
@@ -139,39 +145,42 @@ class Worker:
             if not marks:
                 return False
             seen = services.turn_of(connection, service)
-            first = min(mark.minute for mark in marks)
-            last = _page_end(
-                connection, service, first, max(m.until for m in marks if m.minute == first)
-            )
-            if kept and kept.turn == seen and kept.replay.reaches(first):
+            dirty = min(marks, key=lambda mark: (mark.second, -mark.until))
+            if kept and kept.turn == seen and kept.replay.reaches(dirty.second):
                 replay = kept.replay
             else:
-                replay = Replay(connection, service, self._rules, first)
+                replay = Replay(connection, service, self._rules, dirty.second)
+            first = replay.start_for(dirty.second)
+            last = _page_end(connection, service, first, dirty)
+            began = thread_time()
             page = replay.run(connection, first, last)
-            following = _next_minute(connection, service, last)
-            closed = days.closed(connection, service, first // DAY_MINUTES, last // DAY_MINUTES)
-        page = [(d, new) for d, new in page if minute_of(d.call.id) // DAY_MINUTES not in closed]
-        done = [mark for mark in marks if mark.minute <= last]
-        changed = [(d.call, new) for d, new in page if new != d.verdict]
+            repeated = sum(stored.verdict is not None for stored, _ in page) / (len(page) or 1)
+            self._repeated_seconds += repeated * (thread_time() - began)
+            following = _next_second(connection, service, last)
+            closed = days.closed(connection, service, days.day_of(first), days.day_of(last))
+        changed = [
+            (d.call, new)
+            for d, new in page
+            if new != d.verdict and days.day_of(d.call.started or 0) not in closed
+        ]
+        done = [mark for mark in marks if mark.second <= last]
         until = max(
-            [mark.until for mark in done]
+            [mark.until for mark in (dirty, *done)]
             + [minute_of(call.id) + HORIZON_MINUTES for call, _ in changed[-1:]]
         )
-        rollup = Rollup([(d.call, verdict) for d, verdict in page], self._rules)
         with self._database.write() as connection:
             # A claim ends with its connection, so another collector may have come between.
             if (turn := services.take_turn(connection, service, seen)) is None:
                 return True
             calls.save_verdicts(connection, changed)
-            rollup.replace(connection, service, first, last, closed)
-            # By id, because ingest may have marked the same minutes again meanwhile.
+            replay.rollup.save(connection, first // 60, last // 60, closed)
+            # By id, because ingest may have marked the same seconds again meanwhile.
             for start in range(0, len(done), 500):
                 ids = [mark.id for mark in done[start : start + 500]]
                 connection.execute(delete(DIRTY).where(DIRTY.c.id.in_(ids)))
-            if goes_on := following is not None and following <= until:
-                insert_new(
-                    connection, DIRTY, [{"service": service, "minute": following, "until": until}]
-                )
+            if goes_on := following is not None and following // 60 <= until:
+                rest = {"service": service, "second": following, "until": until}
+                insert_new(connection, DIRTY, [rest])
             insert_new(connection, AWAITED, replay.awaited)
             reviews.set_stale(connection, service)
             arrived = _mark_arrivals(connection, service)
@@ -179,22 +188,18 @@ class Worker:
         return goes_on or arrived or len(done) < len(marks)
 
 
-def _page_end(connection: Connection, service: str, first: int, until: int) -> int:
-    """The minute in which a page that starts at `first` ends."""
-    within = (
-        CALL.c.service == service,
-        CALL.c.id >= first_id(first),
-        CALL.c.id < first_id(until + 1),
-    )
-    page = select(CALL.c.id).where(*within).order_by(CALL.c.id).limit(_PAGE_CALLS).subquery()
-    last = connection.scalar(select(func.max(page.c.id)))
-    return minute_of(last) if last else first
+def _page_end(connection: Connection, service: str, first: int, dirty: Row[Any]) -> int:
+    """The second in which a page that starts at `first` ends."""
+    within = CALL.c.id >= first_id_in(first), CALL.c.id < first_id(dirty.until + 1)
+    ids = select(CALL.c.id).where(CALL.c.service == service, *within).order_by(CALL.c.id)
+    last = connection.scalar(select(func.max(ids.limit(_PAGE_CALLS).subquery().c.id)))
+    return second_of(last) if last else int(dirty.second)
 
 
-def _next_minute(connection: Connection, service: str, minute: int) -> int | None:
-    later = (CALL.c.service == service, CALL.c.id >= first_id(minute + 1))
+def _next_second(connection: Connection, service: str, second: int) -> int | None:
+    later = (CALL.c.service == service, CALL.c.id >= first_id_in(second + 1))
     following = connection.scalar(select(func.min(CALL.c.id)).where(*later))
-    return minute_of(following) if following else None
+    return second_of(following) if following else None
 
 
 def _mark_arrivals(connection: Connection, service: str) -> bool:
@@ -203,6 +208,5 @@ def _mark_arrivals(connection: Connection, service: str) -> bool:
     arrived = (AWAITED.c.service == service, select(PIECE.c.hash).where(*same).exists())
     # In one statement, or a piece that is committed between two would be missed.
     minutes = set(connection.scalars(delete(AWAITED).where(*arrived).returning(AWAITED.c.minute)))
-    marks = [{"service": service, "minute": m, "until": m + HORIZON_MINUTES} for m in minutes]
-    insert_new(connection, DIRTY, marks)
+    insert_new(connection, DIRTY, [calls.mark(service, minute * 60) for minute in minutes])
     return bool(minutes)

@@ -13,6 +13,7 @@ from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
+from cachewhy_collector.store import services
 from cachewhy_collector.store.calls import call_id
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.queries import Scope
@@ -58,8 +59,11 @@ class Site:
         judged = [
             self._judged(m, *call) for m in range(first, self.minute, every) for call in calls
         ]
+        rollup = Rollup(self.service, Rules())
+        rollup.add(judged)
         with self.database.write() as connection:
-            Rollup(judged, Rules()).replace(connection, self.service, first, self.minute - 1)
+            services.enrol(connection, [self.service])
+            rollup.save(connection, first, self.minute - 1)
 
     def play(self, minutes, calls, every=1):
         """Stores the minutes, lets them settle, and runs the alerts."""

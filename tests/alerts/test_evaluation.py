@@ -21,7 +21,9 @@ def test_a_minute_waits_for_calls_that_are_still_in_flight(site):
 
 def test_minutes_behind_a_dirty_one_wait_for_the_diagnosis(site):
     with site.database.write() as connection:
-        connection.execute(insert(DIRTY), {"service": "shop", "minute": START + 30, "until": 0})
+        connection.execute(
+            insert(DIRTY), {"service": "shop", "second": (START + 30) * 60, "until": 0}
+        )
     assert site.regress() == []
     with site.database.write() as connection:
         connection.execute(delete(DIRTY))

@@ -59,7 +59,7 @@ def test_a_full_disk_asks_the_sender_to_try_again(sqlite_collector, caplog):
     def fill(connection):
         connection.exec_driver_sql("PRAGMA max_page_count = 1")  # It stops at the present size.
 
-    with sqlite_collector.database.read() as connection:
+    with sqlite_collector.database.write() as connection:
         event.listen(connection.engine, "begin", fill)
     body = protobuf(*(good_span() for _ in range(200)))
     assert asks_to_retry(sqlite_collector.post(body), 503)

@@ -141,7 +141,9 @@ def test_a_span_sent_twice_counts_once(open_collector, new_location):
     collector.send([span, span])
     collector.settle().post(json_request(as_json(span)), JSON)
     with collector.settle().database.read() as connection:
-        counted = connection.exec_driver_sql("SELECT sum(calls) FROM traffic").scalar()
+        counted = connection.exec_driver_sql(
+            "SELECT sum(calls) FROM traffic WHERE grain = 1"
+        ).scalar()
     assert (len(stored(collector)), counted) == (1, 1)
 
 

@@ -10,7 +10,6 @@ from fastapi.testclient import TestClient
 from sqlalchemy import func, select
 
 from cachewhy.outline import Outlines
-from cachewhy_collector import worker
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store.database import Unavailable
 from cachewhy_collector.store.tables import CALL
@@ -68,17 +67,17 @@ def test_a_collector_forgets_what_it_knew_once_another_has_diagnosed(
 def test_a_page_is_discarded_if_another_collector_wrote_while_it_was_made(
     pair, postgres, sqlite_collector, monkeypatch
 ):
-    (first, second), spans, rollup = pair, drifting(), worker.Rollup
+    (first, second), spans = pair, drifting()
 
-    def overtaken(*arguments):
-        monkeypatch.setattr(worker, "Rollup", rollup)
+    def overtaken():
+        monkeypatch.undo()
         postgres.disconnect_all()
         second.send(spans[:3])
         second.settle()
-        return rollup(*arguments)
+        return first.database.write()
 
-    monkeypatch.setattr(worker, "Rollup", overtaken)
     first.send(spans[3:])
+    monkeypatch.setattr(first.database, "write", overtaken)
     first.worker.step()
     assert results(first.database) == undisturbed(sqlite_collector, spans)
 

@@ -123,10 +123,14 @@ def wait_until_diagnosed(database, seconds=60):
 def results(database):
     """All that the diagnosis derives, to compare with another database's."""
     with database.read() as connection:
-        return {
+        found = {
             table.name: connection.execute(select(table).order_by(*table.primary_key)).all()
             for table in (VERDICT, TRAFFIC, LOSS, AWAITED, ASIDE)
         }
+    for name in ("traffic", "loss"):
+        found[f"coarse {name}"] = [row for row in found[name] if row.grain > 1]
+        found[name] = [row for row in found[name] if row.grain == 1]
+    return found
 
 
 @contextmanager

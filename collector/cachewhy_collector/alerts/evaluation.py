@@ -15,7 +15,8 @@ from cachewhy_collector.alerts.rollups import Digest
 from cachewhy_collector.alerts.tables import ALERT, EVALUATED
 from cachewhy_collector.alerts.watch import Watch
 from cachewhy_collector.store import reviews
-from cachewhy_collector.store.database import Database, upsert
+from cachewhy_collector.store.bulk import upsert
+from cachewhy_collector.store.database import Database
 
 # The longest baseline and the window behind it.
 _MEMORY_MINUTES = WEEK + DAY

@@ -12,7 +12,8 @@ from cachewhy_collector.alerts.alert import Alert
 from cachewhy_collector.alerts.channels import Channel
 from cachewhy_collector.alerts.tables import CHANNEL, DELIVERY
 from cachewhy_collector.alerts.wording import Message
-from cachewhy_collector.store.database import Database, insert_new
+from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.database import Database
 
 log = logging.getLogger("cachewhy")
 

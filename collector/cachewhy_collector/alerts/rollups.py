@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, func, select
 from cachewhy_collector.alerts.history import Loss, Minute, Span
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import DIRTY, LOSS, TRAFFIC
 
 # A span leaves when its call ends, and then waits for its batch.
@@ -31,8 +32,8 @@ def services(connection: Connection) -> Iterator[str]:
 
 def last_settled(connection: Connection, service: str, now: float) -> int:
     ended = int(now - GRACE_SECONDS) // 60 - 1
-    dirty = connection.scalar(select(func.min(DIRTY.c.minute)).where(DIRTY.c.service == service))
-    return ended if dirty is None else min(ended, int(dirty) - 1)
+    dirty = connection.scalar(select(func.min(DIRTY.c.second)).where(DIRTY.c.service == service))
+    return ended if dirty is None else min(ended, int(dirty) // 60 - 1)
 
 
 def digests(connection: Connection, service: str, span: Span) -> dict[int, Digest]:
@@ -41,7 +42,7 @@ def digests(connection: Connection, service: str, span: Span) -> dict[int, Diges
     def hourly(table: Table, *names: str) -> dict[int, list[int]]:
         c = table.c
         statement = select((c.minute // 60).label("hour"), *(func.sum(c[name]) for name in names))
-        rows = statement.where(c.service == service, c.minute.between(*span)).group_by("hour")
+        rows = statement.where(*_scope(service, span).conditions(table, 60)).group_by("hour")
         return {hour: [int(n) for n in sums] for hour, *sums in connection.execute(rows)}
 
     blames = hourly(LOSS, "calls")
@@ -55,7 +56,7 @@ def minutes(connection: Connection, service: str, span: Span) -> dict[str, list[
     """Each model's minutes, in order."""
     found: dict[str, dict[int, Minute]] = defaultdict(dict)
     traffic = select(TRAFFIC).where(
-        TRAFFIC.c.service == service, TRAFFIC.c.minute.between(*span), TRAFFIC.c.prompt_tokens > 0
+        *_scope(service, span).conditions(TRAFFIC, 1), TRAFFIC.c.prompt_tokens > 0
     )
     for row in connection.execute(traffic.order_by(TRAFFIC.c.minute)):
         minute = found[row.model].setdefault(row.minute, Minute(minute=row.minute))
@@ -63,9 +64,7 @@ def minutes(connection: Connection, service: str, span: Span) -> dict[str, list[
         minute.prompt_tokens += row.prompt_tokens
         minute.read_tokens += row.read_tokens
         minute.releases.add(row.release)
-    losses = select(LOSS).where(
-        LOSS.c.service == service, LOSS.c.minute.between(*span), LOSS.c.lost_tokens > 0
-    )
+    losses = select(LOSS).where(*_scope(service, span).conditions(LOSS, 1), LOSS.c.lost_tokens > 0)
     for row in connection.execute(losses):
         loss = Loss(
             finding=row.finding,
@@ -80,3 +79,7 @@ def minutes(connection: Connection, service: str, span: Span) -> dict[str, list[
         )
         found[row.model][row.minute].losses.append(loss)
     return {model: list(own.values()) for model, own in found.items()}
+
+
+def _scope(service: str, span: Span) -> Scope:
+    return Scope(service=service, first_minute=span[0], last_minute=span[1])

@@ -1,5 +1,7 @@
 """What no real call exceeds. One that did would spoil a chart, a price or a baseline."""
 
+from operator import attrgetter
+
 from cachewhy.call import Call
 from cachewhy.outline import Outlines
 
@@ -18,6 +20,7 @@ _NAMES = ("service", "environment", "release", "model", "response_model", "host"
 _IDS = ("conversation", "response_id", "previous_response_id", "key_id", "sender", "emitter")
 _CODES = ("error", "provider_diagnosis")
 _MAX_BYTES = dict.fromkeys(_NAMES, MAX_NAME_BYTES) | dict.fromkeys(_IDS + _CODES, MAX_ID_BYTES)
+_strings = attrgetter(*_MAX_BYTES)
 
 
 def breach(call: Call, outlines: Outlines, now: float) -> str | None:
@@ -48,6 +51,9 @@ def _of_sizes(call: Call, outlines: Outlines) -> str | None:
 
 
 def _of_strings(call: Call) -> str | None:
+    together = "".join(filter(None, _strings(call)))
+    if len(together.encode()) <= MAX_NAME_BYTES and "\0" not in together:
+        return None
     for field, max_bytes in _MAX_BYTES.items():
         if value := getattr(call, field):
             if len(value.encode()) > max_bytes:

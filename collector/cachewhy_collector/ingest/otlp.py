@@ -115,17 +115,21 @@ def _place(span: Span) -> dict[str, Any]:
 
 def _values(attributes: Iterable[KeyValue]) -> dict[str, Any]:
     """An empty string counts as absent."""
-    found = ((attribute.key, _value(attribute.value)) for attribute in attributes)
-    return {key: value for key, value in found if value not in (None, "")}
+    return {
+        attribute.key: value
+        for attribute in attributes
+        if (value := _value(attribute.value)) is not None and value != ""
+    }
 
 
 def _value(value: AnyValue) -> Any:
-    kind = value.WhichOneof("value")
+    if (kind := value.WhichOneof("value")) in _SCALARS:
+        return getattr(value, str(kind))
     if kind == "array_value":
         return [_value(item) for item in value.array_value.values]
     if kind == "kvlist_value":
         return {pair.key: _value(pair.value) for pair in value.kvlist_value.values}
-    return getattr(value, str(kind)) if kind in _SCALARS else None
+    return None
 
 
 def _decompress(body: bytes, encoding: str) -> bytes:

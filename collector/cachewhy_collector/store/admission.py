@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from cachewhy.call import Call
 from cachewhy_collector.store import days, services
-from cachewhy_collector.store.database import upsert
+from cachewhy_collector.store.bulk import upsert
 from cachewhy_collector.store.tables import MODEL
 
 MAX_MODELS = 500
+_MODELS = select(MODEL.c.model, MODEL.c.used).where(MODEL.c.service == bindparam("service"))
 
 
 def refusals(
@@ -33,8 +34,7 @@ def _refusals_of(
     connection: Connection, service: str, calls: list[Call], today: int
 ) -> Iterator[tuple[Call, str]]:
     started = [days.day_of(call.started or 0) for call in calls]
-    days.note_arrival(connection, service, set(started), today)
-    closed = days.closed(connection, service, min(started), max(started))
+    closed = days.note_arrival(connection, service, set(started), today)
     models = _models(connection, service, {call.served_model for call in calls}, today)
     for call, day in zip(calls, started, strict=True):
         if day in closed:
@@ -45,8 +45,7 @@ def _refusals_of(
 
 def _models(connection: Connection, service: str, names: set[str], today: int) -> set[str]:
     """Those that there is room for."""
-    rows = select(MODEL.c.model, MODEL.c.used).where(MODEL.c.service == service)
-    used = dict(connection.execute(rows).all())
+    used = dict(connection.execute(_MODELS, {"service": service}).all())
     new = sorted(names - used.keys())[: max(MAX_MODELS - len(used), 0)]
     kept = names.intersection(used).union(new)
     due = [name for name in kept if used.get(name, 0) < today]

@@ -1,28 +1,28 @@
 """Writes calls as they arrive, and reads them back with their verdicts."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 from xxhash import xxh3_64_hexdigest
 
-from cachewhy.call import Call, Prompt
+from cachewhy.call import Caching, Call, Usage
 from cachewhy.outline import Outlines
 from cachewhy_collector.diagnosis.index import HORIZON_SECONDS
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import admission, days, gaps, pieces
-from cachewhy_collector.store.database import insert_new, upsert
+from cachewhy_collector.store.bulk import insert_new, upsert
 from cachewhy_collector.store.pieces import Pieces, Runs
 from cachewhy_collector.store.tables import CALL, DIRTY, PIECE, VERDICT
 
 HORIZON_MINUTES = HORIZON_SECONDS // 60
 _TIME_DIGITS = 14
-# The fields of a call that have columns. Its body holds the rest.
-_COLUMNS = ("service", "id", "trace_id", "response_id")
 
 
 class Diagnosed(Struct):
@@ -31,11 +31,30 @@ class Diagnosed(Struct):
     verdict: Verdict | None
 
 
-class _Body(Struct, array_like=True):
-    call: Call
+class _Body(Struct, array_like=True, gc=False):
+    """What is a call's own. Its other fields seldom change, and are a piece."""
+
+    common: int
     runs: Runs
+    trace: bytes | None
+    response_id: str | None
+    previous_response_id: str | None
+    conversation: str | None
+    first_byte_seconds: float | None
+    duration_seconds: float | None
+    usage: Usage
+    caching: Caching
+    echoes: tuple[int, ...]
 
 
+_OWN_FIELDS = _Body.__struct_fields__[3:]
+_own_values = attrgetter(*_OWN_FIELDS)
+_BLANKS = {
+    name: getattr(Call(), name)
+    for name in ("id", "service", "started", "trace_id", "prompt", *_OWN_FIELDS)
+}
+_encode = msgspec.msgpack.encode
+_decode_call = msgspec.msgpack.Decoder(Call).decode
 _decode_body = msgspec.msgpack.Decoder(_Body).decode
 _decode_verdict = msgspec.msgpack.Decoder(Verdict).decode
 
@@ -47,17 +66,30 @@ def call_id(started_ns: int, span: bytes) -> str:
 
 def first_id(minute: int) -> str:
     """Sorts before every call that started in this minute, and after all earlier ones."""
-    return f"{max(minute, 0) * 60_000_000:0{_TIME_DIGITS}x}"
+    return first_id_in(minute * 60)
+
+
+def first_id_in(second: int) -> str:
+    return f"{max(second, 0) * 1_000_000:0{_TIME_DIGITS}x}"
 
 
 def minute_of(id: str) -> int:
-    return int(id[:_TIME_DIGITS], 16) // 60_000_000
+    return second_of(id) // 60
+
+
+def second_of(id: str) -> int:
+    return int(id[:_TIME_DIGITS], 16) // 1_000_000
+
+
+def digest(id: str | None) -> int | None:
+    """What stands for a trace, a response or a conversation in an index."""
+    return pieces.key_of(id.encode(errors="replace")) if id else None
 
 
 def save(
     connection: Connection, arrived: Sequence[tuple[Call, Outlines]], now: float | None = None
 ) -> list[tuple[Call, str]]:
-    """Stores the calls, and marks their minutes for diagnosis in the same transaction.
+    """Stores the calls, and marks them for diagnosis in the same transaction.
 
     Returns those that it refused, each with the reason.
     """
@@ -71,15 +103,8 @@ def save(
 
 
 def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], today: int) -> None:
-    rows = []
-    shared: dict[str, dict[int, bytes]] = {}
-    for call, outlines in arrived:
-        own = shared.setdefault(call.service, {})
-        own.update(pieces.of_outlines(outlines))
-        bare = replace(call, id="", service="", trace_id=None, response_id=None, prompt=Prompt())
-        body = _Body(bare, pieces.split(call.prompt, own))
-        columns = {name: getattr(call, name) for name in _COLUMNS}
-        rows.append(columns | {"body": msgspec.msgpack.encode(body)})
+    shared = defaultdict[str, dict[int, bytes]](dict)
+    rows = [_row(call, outlines, shared[call.service]) for call, outlines in arrived]
     insert_new(connection, CALL, rows)
     used = [
         {"service": service, "hash": key, "body": body, "used": today}
@@ -90,36 +115,69 @@ def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], to
     mark_dirty(connection, [call for call, _ in arrived])
 
 
+def _row(call: Call, outlines: Outlines, shared: dict[int, bytes]) -> dict[str, Any]:
+    """Adds the call's pieces to `shared`."""
+    shared.update(pieces.of_outlines(outlines))
+    body = _Body(
+        pieces.share(replace(call, **_BLANKS), shared),
+        pieces.split(call.prompt, shared),
+        bytes.fromhex(call.trace_id) if call.trace_id else None,
+        *_own_values(call),
+    )
+    return {
+        "service": call.service,
+        "id": call.id,
+        "trace": digest(call.trace_id),
+        "response": digest(call.response_id),
+        "body": _encode(body),
+    }
+
+
 def mark_dirty(connection: Connection, calls: Sequence[Call]) -> None:
-    minutes = {(call.service, minute_of(call.id)) for call in calls}
-    dirty = [{"service": s, "minute": m, "until": m + HORIZON_MINUTES} for s, m in minutes]
-    insert_new(connection, DIRTY, dirty)
+    """One mark for each minute, at its earliest call."""
+    seconds = sorted({(call.service, second_of(call.id)) for call in calls}, reverse=True)
+    earliest = {(service, second // 60): second for service, second in seconds}
+    insert_new(connection, DIRTY, [mark(s, second) for (s, _), second in earliest.items()])
+
+
+def mark(service: str, second: int) -> dict[str, Any]:
+    return {"service": service, "second": second, "until": second // 60 + HORIZON_MINUTES}
 
 
 def query(service: str, *conditions: ColumnElement[bool]) -> Select[Any]:
     """Selects calls for `load`. Conditions may name the call and verdict tables."""
     matching = (VERDICT.c.service == CALL.c.service) & (VERDICT.c.call_id == CALL.c.id)
-    columns = select(*CALL.c, VERDICT.c.body.label("verdict"))
+    columns = select(CALL.c.id, CALL.c.body, VERDICT.c.body.label("verdict"))
     return columns.outerjoin_from(CALL, VERDICT, matching).where(
         CALL.c.service == service, *conditions
     )
 
 
+def during(service: str, first_second: int, last_second: int) -> Select[Any]:
+    start, stop = first_id_in(first_second), first_id_in(last_second + 1)
+    return query(service, CALL.c.id >= start, CALL.c.id < stop)
+
+
 def load(source: Pieces, statement: Select[Any]) -> list[Diagnosed]:
-    rows = source.connection.execute(statement).mappings().all()
-    bodies = [_decode_body(row["body"]) for row in rows]
+    rows: Sequence[Any] = source.connection.execute(statement).all()
+    bodies = [_decode_body(body) for _, body, _ in rows]
     prompts = source.prompts([body.runs for body in bodies])
+    common = {key: _decode_call(body) for key, body in source.load({b.common for b in bodies})}
     return [
         Diagnosed(
-            replace(body.call, prompt=prompt, **{name: row[name] for name in _COLUMNS}),
-            _decode_verdict(row["verdict"]) if row["verdict"] else None,
+            replace(
+                common[body.common],
+                id=id,
+                service=source.service,
+                started=int(id[:_TIME_DIGITS], 16) / 1e6,
+                trace_id=body.trace.hex() if body.trace else None,
+                prompt=prompt,
+                **dict(zip(_OWN_FIELDS, _own_values(body), strict=True)),
+            ),
+            _decode_verdict(verdict) if verdict else None,
         )
-        for row, body, prompt in zip(rows, bodies, prompts, strict=True)
+        for (id, _, verdict), body, prompt in zip(rows, bodies, prompts, strict=True)
     ]
-
-
-def without_prompt(row: RowMapping) -> Call:
-    return replace(_decode_body(row["body"]).call, **{name: row[name] for name in _COLUMNS})
 
 
 def save_verdicts(connection: Connection, judged: Sequence[tuple[Call, Verdict]]) -> None:
@@ -127,8 +185,8 @@ def save_verdicts(connection: Connection, judged: Sequence[tuple[Call, Verdict]]
         {
             "service": call.service,
             "call_id": call.id,
-            "conversation": verdict.conversation,
-            "body": msgspec.msgpack.encode(verdict),
+            "conversation": digest(verdict.conversation),
+            "body": _encode(verdict),
         }
         for call, verdict in judged
     ]

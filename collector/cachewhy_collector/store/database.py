@@ -1,20 +1,20 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, Table, exc, or_
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, exc
 
-from cachewhy_collector.store.postgres import Postgres
 from cachewhy_collector.store.sqlite import Sqlite
+
+if TYPE_CHECKING:
+    from cachewhy_collector.store.postgres import Postgres
 
 _BUSY_SECONDS = 5
 # A lock, a lost connection, a full disk, a read-only standby, and no free connection.
@@ -80,37 +80,11 @@ def migrations(connection: Connection) -> Config:
     return config
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Inserts in bulk, and passes over rows that are there already."""
-    if rows:
-        connection.execute(_insert(connection, table).on_conflict_do_nothing(), _sort(table, rows))
-
-
-def upsert(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Inserts in bulk, and replaces rows that are there already and differ."""
-    if rows:
-        insert = _insert(connection, table)
-        values = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
-        differs = or_(*(table.c[name].is_distinct_from(new) for name, new in values.items()))
-        statement = insert.on_conflict_do_update(
-            index_elements=table.primary_key, set_=values, where=differs
-        )
-        connection.execute(statement, _sort(table, rows))
-
-
-def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
-
-
-def _sort(table: Table, rows: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
-    """Transactions that lock rows in the same order cannot deadlock."""
-    key = [column.name for column in table.primary_key if column.name in rows[0]]
-    return sorted(rows, key=itemgetter(*key)) if key else rows
-
-
-def _backend(location: Path | str) -> Sqlite | Postgres:
+def _backend(location: Path | str) -> "Sqlite | Postgres":
     if isinstance(location, Path) or not is_url(location):
         return Sqlite(Path(location), _BUSY_SECONDS)
+    from cachewhy_collector.store.postgres import Postgres  # Its driver takes 50 ms and 15 MiB.
+
     try:
         return Postgres(location, _BUSY_SECONDS)
     except (ValueError, exc.ArgumentError):

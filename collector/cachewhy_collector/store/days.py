@@ -5,13 +5,17 @@ So a file of last year's calls is kept as long as today's calls are.
 
 from collections.abc import Collection
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
-from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.tables import DAY
 
 DAY_MINUTES = 24 * 60
+_DURING = select(DAY).where(
+    DAY.c.service == bindparam("service"), DAY.c.day.between(bindparam("first"), bindparam("last"))
+)
 
 
 class State(StrEnum):
@@ -26,15 +30,27 @@ def day_of(seconds: float) -> int:
     return int(seconds // 86_400)
 
 
-def note_arrival(connection: Connection, service: str, days: Collection[int], today: int) -> None:
+def note_arrival(
+    connection: Connection, service: str, days: Collection[int], today: int
+) -> set[int]:
+    """Tells which of the days are closed."""
+    known = _during(connection, service, min(days), max(days))
     blank = {"service": service, "first_arrival": today, "last_arrival": today, "state": State.OPEN}
-    insert_new(connection, DAY, [blank | {"day": day} for day in days])
     # A row is written once a day, so collectors do not queue for it.
-    due = DAY.c.day.in_(days), DAY.c.state == State.OPEN, DAY.c.last_arrival < today
-    connection.execute(update(DAY).where(DAY.c.service == service, *due).values(last_arrival=today))
+    if due := [day for day in days if day not in known or known[day].last_arrival < today]:
+        insert_new(connection, DAY, [blank | {"day": day} for day in due])
+        still_open = DAY.c.service == service, DAY.c.day.in_(due), DAY.c.state == State.OPEN
+        connection.execute(update(DAY).where(*still_open).values(last_arrival=today))
+        known = _during(connection, service, min(days), max(days))
+    return {day for day, row in known.items() if row.state != State.OPEN}
 
 
 def closed(connection: Connection, service: str, first: int, last: int) -> set[int]:
     """The days in this range whose rollups can no longer be made again."""
-    within = DAY.c.service == service, DAY.c.day.between(first, last)
-    return set(connection.scalars(select(DAY.c.day).where(*within, DAY.c.state != State.OPEN)))
+    known = _during(connection, service, first, last)
+    return {day for day, row in known.items() if row.state != State.OPEN}
+
+
+def _during(connection: Connection, service: str, first: int, last: int) -> dict[int, Row[Any]]:
+    rows = connection.execute(_DURING, {"service": service, "first": first, "last": last})
+    return {row.day: row for row in rows}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
 
 from cachewhy.call import Call
-from cachewhy_collector.store import calls
+from cachewhy_collector.store import calls, lookups
 from cachewhy_collector.store.calls import first_id, minute_of
 from cachewhy_collector.store.tables import CALL, VERDICT
 
@@ -15,7 +15,7 @@ _IDS_AT_ONCE = 500
 def related(
     connection: Connection, saved: Sequence[Call], seconds: int, ever: Collection[str | None]
 ) -> list[Call]:
-    """Calls of any service, without their prompts, that share a trace or a response with these.
+    """Calls of any service that share a trace or a response with these.
 
     They started within `seconds` of them, or else are of the traces in `ever`.
     """
@@ -24,16 +24,13 @@ def related(
     traces = {call.trace_id for call in saved}.difference(ever)
     responses = {call.response_id for call in saved}
     searches = [
-        *_among(CALL.c.trace_id, ever),
-        *(near & search for search in _among(CALL.c.trace_id, traces)),
-        *(near & search for search in _among(CALL.c.response_id, responses)),
+        *_among(CALL.c.trace, ever),
+        *(near & search for search in _among(CALL.c.trace, traces)),
+        *(near & search for search in _among(CALL.c.response, responses)),
     ]
-    rows = {
-        (row["service"], row["id"]): row
-        for search in searches
-        for row in connection.execute(select(CALL).where(search)).mappings()
-    }
-    return [calls.without_prompt(rows[key]) for key in sorted(rows)]
+    own = select(CALL.c.service, CALL.c.id)
+    keys = {(s, id) for search in searches for s, id in connection.execute(own.where(search))}
+    return [stored.call for stored in lookups.by_ids(connection, sorted(keys))]
 
 
 def remove(connection: Connection, removed: Sequence[Call]) -> None:
@@ -46,8 +43,8 @@ def remove(connection: Connection, removed: Sequence[Call]) -> None:
 
 
 def _among(
-    column: ColumnElement[str], values: Collection[str | None]
+    column: ColumnElement[int], values: Collection[str | None]
 ) -> Iterator[ColumnElement[bool]]:
-    known = sorted(filter(None, values))
+    known = sorted(calls.digest(value) or 0 for value in values if value)
     for start in range(0, len(known), _IDS_AT_ONCE):
         yield column.in_(known[start : start + _IDS_AT_ONCE])

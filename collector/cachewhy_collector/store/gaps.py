@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Table, case, func, select
 
 from cachewhy.call import Call
-from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.tables import ASIDE, DROPPED, REVIEW
 
 _EXAMPLES = 3

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from sqlalchemy import Column, Connection, func, select
+from msgspec.structs import replace
+from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.store import calls
-from cachewhy_collector.store.calls import Diagnosed, first_id, minute_of
+from cachewhy_collector.store.calls import Diagnosed, digest, first_id, minute_of
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import CALL, LOSS, SERVICE, TRAFFIC, VERDICT
+
+_IDS_AT_ONCE = 1000
 
 
 def services(connection: Connection) -> list[str]:
@@ -22,14 +25,14 @@ def services(connection: Connection) -> list[str]:
 def extent(connection: Connection) -> tuple[int, int] | None:
     """The minutes of the first call and the last, or None if there is no call."""
 
-    def ends(column: Column[Any]) -> list[Any]:
-        own = column.table.c.service == SERVICE.c.service
-        seeks = (select(end(column)).where(own).scalar_subquery() for end in (func.min, func.max))
+    def ends(column: Column[Any], *conditions: ColumnElement[bool]) -> list[Any]:
+        own = column.table.c.service == SERVICE.c.service, *conditions
+        seeks = (select(end(column)).where(*own).scalar_subquery() for end in (func.min, func.max))
         rows = connection.execute(select(*seeks).select_from(SERVICE))
         return [end for row in rows for end in row if end is not None]
 
     # The newest calls have no rollups yet, and the oldest rollups have outlived their calls.
-    minutes = [*map(minute_of, ends(CALL.c.id)), *ends(TRAFFIC.c.minute)]
+    minutes = [*map(minute_of, ends(CALL.c.id)), *ends(TRAFFIC.c.minute, TRAFFIC.c.grain == 1)]
     return (min(minutes), max(minutes)) if minutes else None
 
 
@@ -39,7 +42,9 @@ def by_ids(connection: Connection, keys: Iterable[tuple[str, str]]) -> list[Diag
     for service, id in keys:
         wanted[service].append(id)
     for service, ids in wanted.items():
-        found += calls.load(Pieces(connection, service), calls.query(service, CALL.c.id.in_(ids)))
+        for start in range(0, len(ids), _IDS_AT_ONCE):
+            some = calls.query(service, CALL.c.id.in_(ids[start : start + _IDS_AT_ONCE]))
+            found += calls.load(Pieces(connection, service), some)
     return sorted(found, key=lambda stored: stored.call.id)
 
 
@@ -52,7 +57,7 @@ def call(connection: Connection, id: str) -> Diagnosed | None:
 
 def conversation_ids(connection: Connection, service: str, conversation: str) -> list[str]:
     c = VERDICT.c
-    ids = select(c.call_id).where(c.service == service, c.conversation == conversation)
+    ids = select(c.call_id).where(c.service == service, c.conversation == digest(conversation))
     # Sorted here: asked for this order, SQLite walks all of the service's verdicts.
     return sorted(connection.scalars(ids))
 
@@ -62,10 +67,10 @@ def matching(connection: Connection, text: str, limit: int) -> list[Diagnosed]:
     names, own = services(connection), select(CALL.c.service, CALL.c.id)
     searches = (
         own.where(CALL.c.service.in_(names), CALL.c.id == text),
-        own.where(CALL.c.trace_id == text.lower()),
-        own.where(CALL.c.response_id == text),
+        own.where(CALL.c.trace == digest(text.lower())),
+        own.where(CALL.c.response == digest(text)),
         select(VERDICT.c.service, VERDICT.c.call_id).where(
-            VERDICT.c.service.in_(names), VERDICT.c.conversation == text
+            VERDICT.c.service.in_(names), VERDICT.c.conversation == digest(text)
         ),
     )
     keys = {(s, id) for search in searches for s, id in connection.execute(search.limit(limit))}
@@ -76,7 +81,7 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
     """Those of a service's last calls that are in the scope, in the order they started."""
     # The rollups know when the filters last matched, which may be long before the range ends.
     minutes = select(TRAFFIC.c.minute).where(
-        TRAFFIC.c.service == service, *scope.conditions(TRAFFIC)
+        *replace(scope, service=service).conditions(TRAFFIC, 1)
     )
     if (last := connection.scalar(minutes.order_by(TRAFFIC.c.minute.desc()).limit(1))) is None:
         return []
@@ -93,6 +98,6 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
 
 def examples(connection: Connection, scope: Scope, finding: str, limit: int) -> list[Example]:
     """A finding's last occurrence in each of its last minutes, newest first."""
-    latest = select(LOSS.c.latest).where(LOSS.c.finding == finding, *scope.conditions(LOSS))
+    latest = select(LOSS.c.latest).where(LOSS.c.finding == finding, *scope.conditions(LOSS, 1))
     rows = connection.scalars(latest.order_by(LOSS.c.minute.desc()).limit(limit))
     return [msgspec.json.decode(row, type=Example) for row in rows]

@@ -4,28 +4,40 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 
 import msgspec
+from msgspec.structs import astuple
 from sqlalchemy import Connection, bindparam, select
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_intdigest
 
-from cachewhy.call import Prompt
+from cachewhy.call import Kind, Prompt
 from cachewhy.memo import Memo
 from cachewhy.outline import Outline, Outlines, Section
 from cachewhy.span import PackedPrompt
 from cachewhy_collector.store.tables import PIECE
 
 _RUN_SEGMENTS = 16
+_FOLDED_RUNS = 16
 _REMEMBERED_BYTES = 4_000_000
 _PER_QUERY = 500
 _SELECT = select(PIECE.c.hash, PIECE.c.body).where(
     PIECE.c.service == bindparam("service"), PIECE.c.hash.in_(bindparam("hashes", expanding=True))
 )
-# A prompt in order: the hash of a shared run, or segments that are stored with the call.
+# A stretch of a prompt: segments, or the keys of pieces that hold more of it.
 Runs = list[int | PackedPrompt]
 
 _encode = msgspec.msgpack.encode
-_decode_run = msgspec.msgpack.Decoder(PackedPrompt).decode
+_decode_runs = msgspec.msgpack.Decoder(Runs).decode
 _decode_hashes = msgspec.msgpack.Decoder(tuple[int, ...]).decode
 _decode_section = msgspec.msgpack.Decoder(Section).decode
+
+
+def key_of(body: bytes) -> int:
+    return xxh3_64_intdigest(body) - 2**63
+
+
+def share(value: object, pieces: dict[int, bytes]) -> int:
+    body = _encode(value)
+    pieces[key := key_of(body)] = body
+    return key
 
 
 def split(prompt: Prompt, pieces: dict[int, bytes]) -> Runs:
@@ -33,22 +45,20 @@ def split(prompt: Prompt, pieces: dict[int, bytes]) -> Runs:
 
     Runs start over behind the tools and behind the head, so that drift there shifts nothing.
     """
-    packed, runs = PackedPrompt.of(prompt), Runs()
-    tools = len(prompt.kinds) - len(prompt.kinds.lstrip("T"))
-    cuts = [0, tools, *range(prompt.head, len(prompt.kinds) + 1, _RUN_SEGMENTS), len(prompt.kinds)]
-    for start, end in pairwise(cuts):
-        run = PackedPrompt(
-            packed.hashes[8 * start : 8 * end],
-            packed.kinds[start:end],
-            packed.sizes[4 * start : 4 * end],
-        )
-        if end - start == _RUN_SEGMENTS or 0 == start < end == tools:
-            body = _encode(run)
-            runs.append(key := int.from_bytes(xxh3_64_digest(body), signed=True))
-            pieces[key] = body
-        elif start < end:
-            runs.append(run)
-    return runs
+    packed, head, count = PackedPrompt.of(prompt), prompt.head, len(prompt.kinds)
+
+    def run(start: int, end: int) -> Runs:
+        hashes, sizes = packed.hashes[8 * start : 8 * end], packed.sizes[4 * start : 4 * end]
+        return [PackedPrompt(hashes, packed.kinds[start:end], sizes)] if start < end else []
+
+    tools = count - len(prompt.kinds.lstrip(Kind.TOOL))
+    cuts = range(head, count + 1, _RUN_SEGMENTS)
+    history = [share(run(start, end), pieces) for start, end in pairwise(cuts)]
+    # Folded into one key, so that a call takes no more room as its history grows.
+    while len(history) > 1:
+        history[:_FOLDED_RUNS] = [share(history[:_FOLDED_RUNS], pieces)]
+    shared_tools = [share(run(0, tools), pieces)] if tools else []
+    return [*shared_tools, *run(tools, head), *history, *run(cuts[-1], count)]
 
 
 def of_outlines(outlines: Outlines) -> Iterator[tuple[int, bytes]]:
@@ -61,22 +71,23 @@ class Pieces:
 
     def __init__(self, connection: Connection, service: str) -> None:
         self.connection = connection
-        self._service = service
+        self.service = service
         self._outlines: Memo[int, Outline] = Memo(_REMEMBERED_BYTES)
         self._sections: Memo[int, Section] = Memo(_REMEMBERED_BYTES)
         # The pieces that `get` looked for in vain.
         self.missing: set[int] = set()
 
-    def prompts(self, all_runs: list[Runs]) -> Iterator[Prompt]:
-        shared = {run for runs in all_runs for run in runs if isinstance(run, int)}
-        loaded = {key: _decode_run(body) for key, body in self._load(shared)}
-        for runs in all_runs:
-            parts = [loaded[run] if isinstance(run, int) else run for run in runs]
-            yield PackedPrompt(
-                b"".join([part.hashes for part in parts]),
-                "".join([part.kinds for part in parts]),
-                b"".join([part.sizes for part in parts]),
-            ).unpack()
+    def prompts(self, all_runs: list[Runs]) -> list[Prompt]:
+        return [packed.unpack() for packed in self._joined(all_runs)]
+
+    def _joined(self, all_runs: list[Runs]) -> list[PackedPrompt]:
+        keys = {run for runs in all_runs for run in runs if isinstance(run, int)}
+        inner = {key: _decode_runs(body) for key, body in self.load(keys)}
+        joined = dict(zip(inner, self._joined(list(inner.values())), strict=True)) if inner else {}
+        return [
+            _join([joined[run] if isinstance(run, int) else run for run in runs])
+            for runs in all_runs
+        ]
 
     def get(self, segment: int) -> Outline | None:
         """The segment's outline, or None while any part of it has not arrived."""
@@ -87,9 +98,9 @@ class Pieces:
     def fetch(self, segments: Iterable[int]) -> set[int]:
         """Loads these segments' outlines in bulk, and tells which pieces are missing."""
         wanted = {segment for segment in segments if self._outlines.get(segment) is None}
-        contents = {key: _decode_hashes(body) for key, body in self._load(wanted)}
+        contents = {key: _decode_hashes(body) for key, body in self.load(wanted)}
         sections = {key: self._sections.get(key) for keys in contents.values() for key in keys}
-        for key, body in self._load([key for key, known in sections.items() if known is None]):
+        for key, body in self.load([key for key, known in sections.items() if known is None]):
             sections[key] = self._sections.put(key, _decode_section(body), len(body))
         for segment, keys in contents.items():
             outline = tuple(section for key in keys if (section := sections[key]))
@@ -97,8 +108,13 @@ class Pieces:
                 self._outlines.put(segment, outline, 100 + sum(s.size for s in outline) // 8)
         return (wanted - contents.keys()) | {key for key, found in sections.items() if not found}
 
-    def _load(self, keys: Collection[int]) -> Iterator[tuple[int, bytes]]:
+    def load(self, keys: Collection[int]) -> Iterator[tuple[int, bytes]]:
         wanted = list(keys)
         for start in range(0, len(wanted), _PER_QUERY):
-            values = {"service": self._service, "hashes": wanted[start : start + _PER_QUERY]}
+            values = {"service": self.service, "hashes": wanted[start : start + _PER_QUERY]}
             yield from self.connection.execute(_SELECT, values)
+
+
+def _join(parts: list[PackedPrompt]) -> PackedPrompt:
+    hashes, kinds, sizes = zip(*map(astuple, parts), strict=True) if parts else ((), (), ())
+    return PackedPrompt(b"".join(hashes), "".join(kinds), b"".join(sizes))

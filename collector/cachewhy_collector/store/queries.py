@@ -4,13 +4,15 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Table, case, func, select
+from sqlalchemy import ColumnElement, Connection, Table, func, or_, select
 
 from cachewhy_collector.diagnosis.findings import Finding, findings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.tally import Example, Tally
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
-from cachewhy_collector.store.tables import LOSS, MARK, TRAFFIC
+from cachewhy_collector.store import grains
+from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.tables import LOSS, MARK, SERVICE, TRAFFIC
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -23,13 +25,19 @@ class Scope(Struct, frozen=True, kw_only=True):
     model: str | None = None
     release: str | None = None
 
-    def conditions(self, rollup: Table) -> list[ColumnElement[bool]]:
-        filters = {
-            name: getattr(self, name) for name in ("service", "environment", "model", "release")
-        }
+    def conditions(
+        self, rollup: Table, step_minutes: int = DAY_MINUTES
+    ) -> list[ColumnElement[bool]]:
+        """Selects the fewest rows that cover the scope, each of them within one step."""
+        c = rollup.c
+        # Keys lead with the service, so naming every service turns a scan into a few ranges.
+        every = c.service.in_(select(SERVICE.c.service))
+        own = every if self.service is None else c.service == self.service
+        ranges = grains.cover(self.first_minute, self.last_minute, step_minutes)
+        filters = {name: getattr(self, name) for name in ("environment", "model", "release")}
         return [
-            rollup.c.minute.between(self.first_minute, self.last_minute),
-            *(rollup.c[name] == value for name, value in filters.items() if value is not None),
+            or_(*(own & (c.grain == grain) & c.minute.between(a, b) for grain, a, b in ranges)),
+            *(c[name] == value for name, value in filters.items() if value is not None),
         ]
 
 
@@ -38,12 +46,9 @@ def findings_in(
 ) -> list[Finding]:
     """The scope's findings, dearest first, or only the one with this id."""
     group, c = [LOSS.c.finding, LOSS.c.service, LOSS.c.cause, LOSS.c.vote], LOSS.c
-    sums = [func.sum(c[n]).label(n) for n in ("calls", "lost_tokens", "cost", "unpriced_tokens")]
-    greatest = [func.max(c[n]).label(n) for n in ("estimated", "last_seen", "latest")]
-    detail = case((func.min(c.detail) == func.max(c.detail), func.min(c.detail)), else_="")
+    others = [name for name in Tally.__struct_fields__ if name not in {g.name for g in group}]
     statement = (
-        select(*group, *sums, *greatest, detail.label("detail"))
-        .add_columns(func.min(c.first_seen).label("first_seen"))
+        select(*group, *(grains.merged(LOSS, name) for name in others))
         .where(*scope.conditions(LOSS), *([c.finding == id] if id else []))
         .group_by(*group)
     )

@@ -11,7 +11,7 @@ from cachewhy.outline import FixClass
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.plan import Outcome, Plan
 from cachewhy_collector.diagnosis.resolution import State
-from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.tables import MARK, REVIEW
 
 

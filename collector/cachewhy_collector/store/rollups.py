@@ -1,107 +1,121 @@
 """Sums calls by the minute, for pages and alerts. A minute is replaced whole, never added to."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import groupby
 from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import Connection, delete
 
 from cachewhy.call import Call
 from cachewhy_collector import aside, prices
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.tally import Tally, tallies
-from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
-from cachewhy_collector.store.calls import minute_of
-from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.diagnosis.verdict import Relation, Verdict
+from cachewhy_collector.store import grains
+from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.calls import second_of
 from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.sums import Sums
 from cachewhy_collector.store.tables import ASIDE, LOSS, TRAFFIC
 
-_PLACE = ("service", "minute", "environment", "model", "release")
-_SUMS = (
-    "calls",
-    "promptless_calls",
-    "prompt_tokens",
-    "read_tokens",
-    "write_tokens",
-    "lost_tokens",
-    "unpriced_tokens",
-)
+_ORIGIN = ("environment", "model", "release")
+_Key = tuple[Any, ...]
+
+
+class _Part(Struct):
+    """The sums of a call, a second or a minute, with the ids of the calls that were set aside."""
+
+    traffic: dict[_Key, Sums]
+    losses: dict[_Key, Tally]
+    aside: list[str]
 
 
 class Rollup:
-    """The sums of some whole minutes of one service."""
+    """Remembers a service's sums by the second, so that a late call costs no whole minute."""
 
-    def __init__(self, judged: Sequence[tuple[Call, Verdict]], rules: Rules) -> None:
-        self._traffic: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
-        self._costs: dict[tuple[Any, ...], float] = defaultdict(float)
-        self._losses: dict[tuple[Any, ...], Tally] = {}
-        self._aside: list[Call] = []
-        for call, verdict in judged:
-            self._add(call, *_priced(call, verdict, rules))
+    def __init__(self, service: str, rules: Rules) -> None:
+        self._service, self._rules = service, rules
+        self._seconds: dict[int, _Part] = {}
 
-    def replace(
-        self,
-        connection: Connection,
-        service: str,
-        first: int,
-        last: int,
-        spared_days: Iterable[int] = (),
+    def add(self, judged: Iterable[tuple[Call, Verdict]]) -> None:
+        """Takes whole seconds, in order, and later than any that it holds."""
+        for second, own in groupby(judged, key=lambda pair: second_of(pair[0].id)):
+            self._seconds[second] = _merged([self._part(*pair) for pair in own])
+
+    def keep(self, seconds: range) -> None:
+        self._seconds = {s: part for s, part in self._seconds.items() if s in seconds}
+
+    def save(
+        self, connection: Connection, first: int, last: int, spared_days: Collection[int] = ()
     ) -> None:
-        for table in (TRAFFIC, LOSS, ASIDE):
+        """Replaces the stored sums of these minutes."""
+        wanted = (s for s in self._seconds if first <= s // 60 <= last)
+        minutes = [
+            ({"service": self._service, "minute": minute}, _merged([self._seconds[s] for s in own]))
+            for minute, own in groupby(wanted, key=lambda second: second // 60)
+            if minute // DAY_MINUTES not in spared_days
+        ]
+        for table, rows in ((TRAFFIC, _traffic_rows), (LOSS, _loss_rows), (ASIDE, _aside_rows)):
             c = table.c
-            minutes = c.minute.between(first, last), (c.minute // DAY_MINUTES).not_in(spared_days)
-            connection.execute(delete(table).where(c.service == service, *minutes))
-        traffic = [
-            dict(zip((*_PLACE, "cause", "continues"), key, strict=True))
-            | {name: sums[name] for name in _SUMS}
-            | {"cost": self._costs[key]}
-            for key, sums in self._traffic.items()
-        ]
-        losses = [
-            dict(zip(_PLACE, key, strict=False))
-            | msgspec.structs.asdict(tally)
-            | {
-                "estimated": int(tally.estimated),
-                "latest": msgspec.json.encode(tally.latest).decode(),
-            }
-            for key, tally in self._losses.items()
-        ]
-        insert_new(connection, TRAFFIC, traffic)
-        insert_new(connection, LOSS, losses)
-        ids = [call.id for call in self._aside]
-        rows = [{"service": service, "minute": minute_of(id), "call_id": id} for id in ids]
-        insert_new(connection, ASIDE, rows)
+            old = [c.service == self._service, c.minute.between(first, last)]
+            old += [c.grain == 1] if "grain" in c else []
+            old += [(c.minute // DAY_MINUTES).not_in(spared_days)] if spared_days else []
+            connection.execute(delete(table).where(*old))
+            insert_new(connection, table, [row for minute in minutes for row in rows(*minute)])
+        grains.refresh(connection, self._service, first, last)
 
-    def _add(
-        self, call: Call, verdict: Verdict, token_cost: float | None, found: list[Tally]
-    ) -> None:
-        if aside.is_set_aside(verdict):
-            self._aside.append(call)
-        usage, lost = call.usage, verdict.lost_tokens
-        place = call.service, minute_of(call.id), call.environment, call.served_model, call.release
-        key = *place, verdict.cause, verdict.relation is Relation.PARENT
-        sums = self._traffic[key]
-        sums["calls"] += 1
-        if verdict.cause not in (Cause.FAILED, Cause.UNREPORTED):
-            sums["prompt_tokens"] += usage.prompt_tokens or 0
-            sums["read_tokens"] += usage.cache_read_tokens or 0
-            sums["write_tokens"] += min(usage.cache_write_tokens or 0, usage.prompt_tokens or 0)
-            sums["promptless_calls"] += not call.prompt.kinds
-            sums["lost_tokens"] += lost
-            sums["unpriced_tokens"] += lost if token_cost is None else 0
-            self._costs[key] += lost * (token_cost or 0)
+    def _part(self, call: Call, verdict: Verdict) -> _Part:
+        try:
+            token_cost = prices.cost_of_lost_token(call, verdict.lost_tokens, self._rules.of(call))
+            found = list(tallies(call, verdict, token_cost))
+        except Exception as error:
+            verdict, token_cost, found = aside.set_aside(call, error), None, []
+        origin = call.environment, call.served_model, call.release
+        key = *origin, verdict.cause, verdict.relation is Relation.PARENT
+        losses: dict[_Key, Tally] = {}
         for tally in found:
-            if (
-                kept := self._losses.setdefault((*place, tally.finding, tally.vote), tally)
-            ) is not tally:
-                kept.absorb(tally)
+            _absorb(losses, (*origin, tally.finding, tally.vote), tally)
+        ids = [call.id] if aside.is_set_aside(verdict) else []
+        return _Part({key: Sums.of_call(call, verdict, token_cost)}, losses, ids)
 
 
-def _priced(
-    call: Call, verdict: Verdict, rules: Rules
-) -> tuple[Verdict, float | None, list[Tally]]:
-    with aside.on_failure(call):
-        token_cost = prices.cost_of_lost_token(call, verdict.lost_tokens, rules.of(call))
-        return verdict, token_cost, list(tallies(call, verdict, token_cost))
-    return aside.verdict_for(call), None, []
+def _merged(parts: Sequence[_Part]) -> _Part:
+    if len(parts) == 1:
+        return parts[0]
+    traffic, losses = defaultdict(list), dict[_Key, Tally]()
+    for part in parts:
+        for key, sums in part.traffic.items():
+            traffic[key].append(sums)
+        for key, tally in part.losses.items():
+            _absorb(losses, key, tally)
+    ids = [id for part in parts for id in part.aside]
+    return _Part({key: Sums.of(own) for key, own in traffic.items()}, losses, ids)
+
+
+def _absorb(losses: dict[_Key, Tally], key: _Key, tally: Tally) -> None:
+    if key in losses:
+        losses[key].absorb(tally)
+    else:
+        losses[key] = copy(tally)
+
+
+def _traffic_rows(place: dict[str, Any], part: _Part) -> Iterator[dict[str, Any]]:
+    for key, sums in part.traffic.items():
+        named = dict(zip((*_ORIGIN, "cause", "continues"), key, strict=True))
+        yield place | named | asdict(sums) | {"grain": 1, "first_minute": place["minute"]}
+
+
+def _loss_rows(place: dict[str, Any], part: _Part) -> Iterator[dict[str, Any]]:
+    for key, tally in part.losses.items():
+        latest = msgspec.json.encode(tally.latest).decode()
+        stored = {"grain": 1, "estimated": int(tally.estimated), "latest": latest}
+        yield place | dict(zip(_ORIGIN, key, strict=False)) | asdict(tally) | stored
+
+
+def _aside_rows(place: dict[str, Any], part: _Part) -> Iterator[dict[str, Any]]:
+    return (place | {"call_id": id} for id in part.aside)

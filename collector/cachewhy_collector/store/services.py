@@ -3,18 +3,22 @@
 import secrets
 from collections.abc import Collection
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
-from cachewhy_collector.store.database import insert_new
+from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.tables import SERVICE
 
 MAX_SERVICES = 1000
+_HOLD = (
+    select(SERVICE.c.service)
+    .where(SERVICE.c.service.in_(bindparam("names", expanding=True)))
+    .with_for_update(read=True, key_share=True)
+)
 
 
 def enrol(connection: Connection, names: Collection[str]) -> set[str]:
     """Those that there is room for. None of them can be deleted until the transaction ends."""
-    present = select(SERVICE.c.service).where(SERVICE.c.service.in_(names))
-    known = set(connection.scalars(present.with_for_update(read=True, key_share=True)))
+    known = set(connection.scalars(_HOLD, {"names": list(names)}))
     if new := sorted(set(names) - known):
         room = MAX_SERVICES - connection.execute(select(func.count(SERVICE.c.service))).scalar_one()
         new = new[: max(room, 0)]

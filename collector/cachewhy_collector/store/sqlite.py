@@ -7,20 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 
-from sqlalchemy import URL, Connection, create_engine, event, exc
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
 
 class Sqlite:
     def __init__(self, path: Path, busy_seconds: float) -> None:
         self.name = str(path)
         self._path, self._busy_seconds = path, busy_seconds
-        self._engine = create_engine(
-            URL.create("sqlite", database=self.name),
-            connect_args={"timeout": busy_seconds},
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        event.listen(self._engine, "connect", _configure)
+        self._readers = self._engine(max_overflow=-1)
+        # A connection loses its cache of pages when another one writes.
+        self._writer = self._engine(pool_size=1)
+        event.listen(self._writer, "connect", _configure_writer)
         self._writing = Lock()
 
     @contextmanager
@@ -33,7 +30,7 @@ class Sqlite:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._engine.connect() as connection:
+        with self._readers.connect() as connection:
             connection.exec_driver_sql("BEGIN")
             yield connection
 
@@ -43,7 +40,7 @@ class Sqlite:
         if not self._writing.acquire(timeout=self._busy_seconds):
             raise exc.TimeoutError("database is busy")
         try:
-            with self._engine.begin() as connection:
+            with self._writer.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
         finally:
@@ -53,7 +50,18 @@ class Sqlite:
         return True
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._readers.dispose()
+        self._writer.dispose()
+
+    def _engine(self, **pooling: int) -> Engine:
+        engine = create_engine(
+            URL.create("sqlite", database=self.name),
+            connect_args={"timeout": self._busy_seconds},
+            hide_parameters=True,
+            **pooling,
+        )
+        event.listen(engine, "connect", _configure)
+        return engine
 
 
 def back_up(source: Path, target: Path) -> None:
@@ -71,6 +79,12 @@ def back_up(source: Path, target: Path) -> None:
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # Transactions begin where we say, schema changes included.
     connection.execute("PRAGMA journal_mode = WAL")
+
+
+def _configure_writer(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA cache_size = -32000")  # In KiB.
+    # A page that many commits change is copied from the log to the database once.
+    connection.execute("PRAGMA wal_autocheckpoint = 8000")
     # The log shrinks again after a long reader has made it grow.
     connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

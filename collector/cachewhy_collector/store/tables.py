@@ -56,16 +56,16 @@ class DayRow(SQLModel, table=True):
 class CallRow(SQLModel, table=True):
     __tablename__ = "call"
     __table_args__ = (
-        Index("call_by_trace", "trace_id"),
-        Index("call_by_response", "response_id"),
-        _CLUSTERED,
+        Index("call_by_trace", "trace"),
+        Index("call_by_response", "response"),
     )
 
     service: str = _key()
     # Begins with the start time, so ids sort as calls started.
     id: str = _key()
-    trace_id: str | None
-    response_id: str | None
+    # Digests of ids, here and in a verdict's `conversation`: an index of them is a fifth the size.
+    trace: int | None = _big()
+    response: int | None = _big()
     body: bytes
 
 
@@ -83,14 +83,14 @@ class PieceRow(SQLModel, table=True):
 
 
 class DirtyRow(SQLModel, table=True):
-    """A minute whose calls need a diagnosis, and the last minute that they can affect."""
+    """A second from which calls need a diagnosis, and the last minute that they can affect."""
 
     __tablename__ = "dirty"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int | None = _key(default=None, sa_type=BigInteger().with_variant(Integer, "sqlite"))
     service: str
-    minute: int
+    second: int = _big()
     until: int
 
 
@@ -110,17 +110,18 @@ class VerdictRow(SQLModel, table=True):
 
     service: str = _key()
     call_id: str = _key()
-    conversation: str
+    conversation: int = _big()
     body: bytes
 
 
 class TrafficRow(SQLModel, table=True):
-    """One minute's calls of one cause."""
+    """The calls of one cause in the `grain` minutes from `minute` on. `Sums` tells what counts."""
 
     __tablename__ = "traffic"
     __table_args__ = (_CLUSTERED,)
 
     service: str = _key()
+    grain: int = _key()
     minute: int = _key()
     environment: str = _key()
     model: str = _key()
@@ -128,25 +129,25 @@ class TrafficRow(SQLModel, table=True):
     cause: str = _key()
     # The calls continue a conversation, as against opening one.
     continues: bool = _key()
+    first_minute: int
     calls: int
-    # These three count only the calls that reported both their prompt and their reads.
     prompt_tokens: int = _big()
     read_tokens: int = _big()
     write_tokens: int = _big()
     lost_tokens: int = _big()
     unpriced_tokens: int = _big()
     cost: float = _real()
-    # Calls with counts but no prompt to compare. What they lost is unknown.
-    promptless_calls: int = Field(sa_column_kwargs={"server_default": "0"})
+    promptless_calls: int
 
 
 class LossRow(SQLModel, table=True):
-    """One minute's occurrences of one finding that point to the same fix."""
+    """Occurrences of one finding that point to the same fix, in `grain` minutes from `minute`."""
 
     __tablename__ = "loss"
-    __table_args__ = (Index("loss_by_finding", "finding", "minute"),)
+    __table_args__ = (Index("loss_by_finding", "finding", "grain", "minute"),)
 
     service: str = _key()
+    grain: int = _key()
     minute: int = _key()
     environment: str = _key()
     model: str = _key()

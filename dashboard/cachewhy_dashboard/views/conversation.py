@@ -9,11 +9,10 @@ from sqlalchemy import Connection
 
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import lookups
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.pieces import Pieces
-from cachewhy_collector.store.series import Sums
+from cachewhy_collector.store.sums import Sums
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
 from cachewhy_dashboard.views.timeline import Timeline, timeline
 from cachewhy_dashboard.views.totals import Totals
@@ -77,19 +76,10 @@ def totals_of(calls: Sequence[Diagnosed], rules: Rules) -> Totals:
 
 def _sums(stored: Diagnosed, rules: Rules) -> Sums:
     call, verdict = stored.call, stored.verdict
-    if verdict is None or verdict.cause in (Cause.FAILED, Cause.UNREPORTED):
+    if verdict is None:
         return Sums(calls=1)
-    lost = verdict.lost_tokens
-    token_cost = prices.cost_of_lost_token(call, lost, rules.of(call))
-    return Sums(
-        calls=1,
-        prompt_tokens=call.usage.prompt_tokens or 0,
-        read_tokens=call.usage.cache_read_tokens or 0,
-        lost_tokens=lost,
-        unpriced_tokens=lost if token_cost is None else 0,
-        cost=lost * (token_cost or 0),
-        promptless_calls=int(not call.prompt.kinds),
-    )
+    token_cost = prices.cost_of_lost_token(call, verdict.lost_tokens, rules.of(call))
+    return Sums.of_call(call, verdict, token_cost)
 
 
 def _load(connection: Connection, service: str, ids: list[str]) -> list[Diagnosed]:

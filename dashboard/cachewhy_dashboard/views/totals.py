@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from cachewhy_collector.store.series import Slice, Sums
+from cachewhy_collector.store.series import Slice
+from cachewhy_collector.store.sums import Sums
 
 K = TypeVar("K")
 
