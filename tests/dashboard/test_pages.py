@@ -294,6 +294,15 @@ def test_a_long_prompt_folds_its_steady_sources(site):
     assert [row["name"] for row in rows] == ["3 unchanged sources", "Tasks", "61 unchanged sources"]
 
 
+def test_a_fault_of_our_own_gets_a_page_that_does_not_quote_it(shop, monkeypatch):
+    monkeypatch.setattr("cachewhy_dashboard.views.finding.by_hand", lambda *_: {}["hunter2"])
+    client = TestClient(shop.client.app, "http://localhost", raise_server_exceptions=False)
+    page = client.get(shop.finding())
+    assert page.status_code == 500
+    assert "please report it" in page.text
+    assert "hunter2" not in page.text
+
+
 def test_a_long_conversation_comes_in_pages(shop, monkeypatch):
     monkeypatch.setattr("cachewhy_dashboard.views.conversation._PAGE_CALLS", 3)
     assert [column["number"] for column in shop.timeline(page=2)["columns"]] == [4, 5]

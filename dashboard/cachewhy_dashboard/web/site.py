@@ -42,6 +42,7 @@ def install(app: FastAPI, database: Database, rules: Rules) -> None:
     assets.serve(app)
     app.exception_handler(HTTPException)(_refused)
     app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(Exception)(_failed)
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:
@@ -57,6 +58,12 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
         return await request_validation_exception_handler(request, error)
     reasons = dict.fromkeys(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
     return render(request, "error.html", 422, title="This address has a mistake", reasons=reasons)
+
+
+async def _failed(request: Request, _: Exception) -> Response:
+    """The server still logs the error."""
+    advice = "This is a fault in cachewhy: please report it, with the error in the collector's log."
+    return await _refused(request, HTTPException(500, advice))
 
 
 def _wants_page(request: Request) -> bool:
