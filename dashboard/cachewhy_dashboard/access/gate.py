@@ -7,11 +7,12 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cachewhy_dashboard.access.policy import ALLOWED_HOSTS, Policy, Role
+from cachewhy_dashboard.access.policy import ADMIN_TOKEN, ALLOWED_HOSTS, INGEST_TOKEN, Policy, Role
 
 COOKIE = "cachewhy_session"
 LOGIN, STATIC, INGEST = "/login", "/static/", "/v1/"
 HEALTH = ("/healthz", "/readyz")
+_ADDED_BY_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
 class Gate:
@@ -42,6 +43,11 @@ class Gate:
         return None if role is needed else PlainTextResponse(_needs(needed), 403)
 
     def _foreign(self, request: Request) -> Response | None:
+        if self._policy.refuses_proxies and any(h in request.headers for h in _ADDED_BY_PROXIES):
+            advice = (
+                f"Behind a proxy this server needs tokens: set {INGEST_TOKEN} and {ADMIN_TOKEN}."
+            )
+            return PlainTextResponse(advice, 403)
         if not self._policy.answers_to(request.headers.get("host", "")):
             advice = f"This server does not answer to that name: add it to {ALLOWED_HOSTS}."
             return PlainTextResponse(advice, 403)

@@ -30,6 +30,8 @@ class Policy(Struct, frozen=True):
 
     tokens: dict[Role, str] = {}
     hosts: frozenset[str] = frozenset()
+    # A reverse proxy would open a loopback port that has no tokens to a whole network.
+    refuses_proxies: bool = False
 
     def __repr__(self) -> str:
         return f"Policy(hosts={set(self.hosts)})"
@@ -42,7 +44,7 @@ class Policy(Struct, frozen=True):
         hosts = frozenset(filter(None, map(_hostname, [public_url, *listed])))
         if not any(tokens.values()):
             if ip_address(listening_on).is_loopback:
-                return cls(hosts=hosts)
+                return cls(hosts=hosts, refuses_proxies=True)
             raise Unprotected(
                 f"Listening on {listening_on} needs {INGEST_TOKEN} and {ADMIN_TOKEN}: "
                 "set them to two long random secrets."
