@@ -87,6 +87,36 @@ def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path):
     assert str(tmp_path / "calls.db") in sentence
 
 
+def test_a_postgresql_database_that_is_not_ready_gets_its_remedy(postgres):
+    postgres.execute("CREATE USER guest PASSWORD 'hunter2'")
+    not_owned = "postgresql://guest:hunter2@" + postgres.new_database().partition("@")[2]
+    for url, remedy in [(postgres.url("absent"), "createdb."), (not_owned, "database's owner.")]:
+        assert refusal("delete-service", "shop", "--database", url).endswith(remedy)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("input_price = 2.0", "give both input_price and read_price"),
+        ('hosts = ["llm.internal:8000"]', "give hosts by name alone"),
+        ('hosts = ["https://llm.internal/v1"]', "give hosts by name alone"),
+    ],
+)
+def test_a_cache_rule_that_could_have_no_effect_is_refused(line, remedy, tmp_path):
+    (tmp_path / "rules.toml").write_text(f"[[rule]]\n{line}")
+    assert remedy in refusal("serve", "--rules", "rules.toml")
+
+
+def test_a_reverse_proxy_does_not_open_a_collector_that_has_no_tokens(tmp_path):
+    with collector_process(tmp_path / "calls.db") as url:
+        direct, proxied = (
+            httpx.get(f"{url}/api/findings", headers=headers, timeout=30)
+            for headers in ({}, {"x-forwarded-for": "192.0.2.1"})
+        )
+    assert (direct.status_code, proxied.status_code) == (200, 403)
+    assert "CACHEWHY_ADMIN_TOKEN" in proxied.text
+
+
 def test_a_plain_webhook_url_is_told_its_scheme(nowhere):
     assert "json://host/path" in refusal("test-alert", CACHEWHY_ALERT_CHANNELS=f"{nowhere}/hook")
 

@@ -41,6 +41,13 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     input_price: Annotated[float, Meta(ge=0)] | None = None
     read_price: Annotated[float, Meta(ge=0)] | None = None
 
+    def __post_init__(self) -> None:
+        """Either mistake would leave the rule without effect, and nothing would say so."""
+        if (self.input_price is None) != (self.read_price is None):
+            raise ValueError("give both input_price and read_price")
+        if any("/" in host or host.count(":") == 1 for host in self.hosts):
+            raise ValueError("give hosts by name alone, with no scheme, port or path")
+
 
 class _File(Struct, forbid_unknown_fields=True):
     rule: list[Rule] = []

@@ -40,7 +40,7 @@ class Database:
                 command.upgrade(migrations(connection), "head")
         except (OSError, Unavailable, exc.DBAPIError) as error:
             self.close()
-            message = f"Cannot open the database {self.name}: {_reason(error)}."
+            message = f"Cannot open the database {self.name}: {_reason(error)}; {_remedy(error)}."
             raise UnusableDatabase(message) from error
         except CommandError as error:
             self.close()
@@ -100,6 +100,13 @@ def _translated() -> Iterator[None]:
         yield
     except _PASSING as error:
         raise Unavailable(_reason(error)) from error
+
+
+def _remedy(error: Exception) -> str:
+    if "permission denied for schema" in str(error):  # PostgreSQL's default since version 15.
+        return "make this user the database's owner"
+    missing = re.search(r'database ".*" does not exist', str(error))
+    return "make it with createdb" if missing else "check --database or CACHEWHY_DATABASE"
 
 
 def _reason(error: Exception) -> str:
