@@ -1,9 +1,11 @@
 """Diagnoses recordings in one pass, with no collector and no database."""
 
 import secrets
-from collections import Counter
+import sys
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,17 +14,21 @@ from cachewhy.call import Call, Unseen
 from cachewhy.outline import Capture
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
+from cachewhy_collector.diagnosis.entry import OutlineSource
 from cachewhy_collector.diagnosis.findings import Finding, findings
 from cachewhy_collector.diagnosis.plan import SAMPLE_CALLS, Plan, plan
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.simulation import Sampled
 from cachewhy_collector.diagnosis.tally import Tally, tallies
-from cachewhy_collector.diagnosis.verdict import Cause, Verdict
+from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
 from cachewhy_collector.ingest import traffic
 from cachewhy_collector.ingest.names import Shown
 from cachewhy_collector.ingest.traffic import Recorded, Skipped
 
+_SAMPLED_FROM_CALLS = 3 * SAMPLE_CALLS
 
-class CallReport(Struct, kw_only=True):
+
+class CallReport(Struct, kw_only=True, gc=False):
     file: str
     index: int
     model: str
@@ -62,66 +68,71 @@ def analyze(
     read = traffic.read(
         paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("read", n, None)
     )
-    recorded = [
-        replace(record, call=replace(record.call, id=f"{number:09}"))
-        for number, record in enumerate(read.records)
-    ]
-    calls = [record.call for record in sorted(recorded, key=lambda record: record.order)]
-    services = {call.service for call in calls}
-    diagnosers = {service: Diagnoser(read.outlines, rules) for service in services}
-    verdicts = {}
-    for call in calls:
-        verdicts[call.id] = diagnosers[call.service].diagnose(call)
-        progress("diagnosed", len(verdicts), len(calls))
-    found = _findings(calls, verdicts, rules)
-    plans = (_plan(service, calls, verdicts, found, rules) for service in sorted(diagnosers))
+    records, services = read.records, dict[str, _Service]()
+    reports: list[Any] = [None] * len(records)
+    for done, number in enumerate(sorted(range(len(records)), key=lambda n: records[n].order), 1):
+        call = replace(records[number].call, id=f"{number:09}")
+        if call.service not in services:
+            services[call.service] = _Service(read.outlines, rules)
+        reports[number] = _call_report(records[number], call, services[call.service].diagnose(call))
+        progress("diagnosed", done, len(records))
+    found = findings(
+        (tally for service in services.values() for tally in service.tallies.values()),
+        rules,
+        {key: n for service in services.values() for key, n in service.written.items()},
+    )
+    plans = (plan(services[name].sample(), found) for name in sorted(services))
     return Report(
-        hit_rate=_hit_rate(calls),
-        calls=[_call_report(record, verdicts[record.call.id]) for record in recorded],
+        hit_rate=_hit_rate(reports),
+        calls=reports,
         findings=found,
         plans=[made for made in plans if made and made.steps],
         skipped=read.skipped,
     )
 
 
-def _findings(calls: list[Call], verdicts: dict[str, Verdict], rules: Rules) -> list[Finding]:
-    found: list[Tally] = []
-    written: Counter[tuple[str, str]] = Counter()
-    for call in calls:
-        verdict = verdicts[call.id]
-        cost = prices.cost_of_lost_token(call, verdict.lost_tokens, rules.of(call))
-        found += tallies(call, verdict, cost)
-        written[call.service, call.served_model] += call.usage.cache_write_tokens or 0
-    return findings(found, rules, written)
+class _Service:
+    """Diagnoses one service's calls, and keeps only what its findings and its plan need."""
+
+    def __init__(self, outlines: OutlineSource, rules: Rules) -> None:
+        self._diagnoser, self._rules = Diagnoser(outlines, rules), rules
+        self._latest: deque[tuple[Call, Verdict]] = deque(maxlen=_SAMPLED_FROM_CALLS)
+        self.tallies: dict[tuple[str, Fix], Tally] = {}
+        self.written: Counter[tuple[str, str]] = Counter()
+
+    def diagnose(self, call: Call) -> Verdict:
+        verdict = self._diagnoser.diagnose(call)
+        self._latest.append((call, verdict))
+        self.written[call.service, call.served_model] += call.usage.cache_write_tokens or 0
+        cost = prices.cost_of_lost_token(call, verdict.lost_tokens, self._rules.of(call))
+        for tally in tallies(call, verdict, cost):
+            earlier = self.tallies.setdefault((tally.finding, tally.vote), tally)
+            if earlier is not tally:
+                earlier.absorb(tally)
+        return verdict
+
+    def sample(self) -> list[Sampled]:
+        """The latest conversations, whole as far as the bounds allow."""
+        latest = list(self._latest)
+        names = {verdict.conversation for _, verdict in latest[-SAMPLE_CALLS // 2 :]}
+        whole = [(call, verdict) for call, verdict in latest if verdict.conversation in names]
+        return [prices.sampled(*diagnosed, self._rules) for diagnosed in whole[-SAMPLE_CALLS:]]
 
 
-def _plan(
-    service: str,
-    calls: list[Call],
-    verdicts: dict[str, Verdict],
-    found: list[Finding],
-    rules: Rules,
-) -> Plan | None:
-    own = [call for call in calls if call.service == service]
-    latest = {verdicts[call.id].conversation for call in own[-SAMPLE_CALLS // 2 :]}
-    whole = [call for call in own if verdicts[call.id].conversation in latest][-SAMPLE_CALLS:]
-    return plan([prices.sampled(call, verdicts[call.id], rules) for call in whole], found)
+def _hit_rate(calls: Sequence[CallReport]) -> float | None:
+    reported = [call for call in calls if call.cache_read_tokens is not None and call.prompt_tokens]
+    prompt = sum(call.prompt_tokens or 0 for call in reported)
+    return sum(call.cache_read_tokens or 0 for call in reported) / prompt if prompt else None
 
 
-def _hit_rate(calls: Sequence[Call]) -> float | None:
-    counts = [(c.usage.cache_read_tokens, c.usage.prompt_tokens) for c in calls]
-    reported = [(read, prompt) for read, prompt in counts if read is not None and prompt]
-    return sum(r for r, _ in reported) / sum(p for _, p in reported) if reported else None
-
-
-def _call_report(record: Recorded, verdict: Verdict) -> CallReport:
-    call, usage = record.call, record.call.usage
+def _call_report(record: Recorded, call: Call, verdict: Verdict) -> CallReport:
+    usage = call.usage
     return CallReport(
         file=record.file,
         index=record.index,
-        model=call.served_model,
+        model=sys.intern(call.served_model),
         cause=verdict.cause,
-        evidence=verdict.evidence,
+        evidence=sys.intern(verdict.evidence),
         lost_tokens=verdict.lost_tokens,
         estimated=verdict.estimated,
         prompt_tokens=usage.prompt_tokens,

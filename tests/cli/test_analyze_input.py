@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from cachewhy_collector.ingest import shelf
 from tests.cli.recordings import drifting, healthy
+from tests.support.scenarios import CATALOGUE
 
 MANUAL = Path(__file__).parents[2] / "docs" / "analyze.md"
 LINES = "".join(f"{json.dumps(record)}\n" for record in drifting()).encode()
@@ -99,3 +101,21 @@ def test_the_manuals_recorder_writes_what_analyze_reads(analyze, stub_provider, 
         list(client.chat.completions.create(**request, stream=True))
 
     assert "Hit rate 83.3% of 2,400 prompt tokens" in analyze("traffic.jsonl").flowed
+
+
+def test_a_recording_too_large_for_memory_gives_the_same_report(analyze, monkeypatch):
+    records = CATALOGUE["four_sources_in_one_system_prompt"](0).records[::-1]
+    monkeypatch.setattr("secrets.token_bytes", lambda: b"one key for both")
+    held = analyze(records, "--json").out
+    monkeypatch.setattr(shelf, "HELD_BYTES", 5000)
+
+    assert analyze(records, "--json").out == held
+    assert len(json.loads(held)["findings"]) == 4
+
+
+def test_a_body_that_is_not_utf_8_is_skipped(analyze):
+    first, *rest = (json.dumps(with_parsed_bodies(record)).encode() for record in drifting())
+    Path("latin.jsonl").write_bytes(b"\n".join([first.replace(b"scout", b"sc\xf6ut"), *rest]))
+
+    [skipped] = json.loads(analyze("latin.jsonl", "--json").out)["skipped"]
+    assert (skipped["line"], "UTF-8" in skipped["reason"]) == (1, True)

@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -22,6 +21,9 @@ _BOM = b"\xef\xbb\xbf"
 _OPENS_DOCUMENT = re.compile(rb"\[\s*(\{|$)|\{(.*[{\[,])?$")
 _ARCHIVE = re.compile(rb'\{\s*"log"\s*:')
 _VALUE = re.compile(r"\S")
+# Longer than most lines, which then need not be joined from pieces.
+_BUFFER_BYTES = 2**20
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class UnusableInput(Exception):
@@ -32,7 +34,8 @@ class Item(Struct):
     """A line, an element of an array, or an entry of an archive. Or why it could not be read."""
 
     line: int
-    value: Any = None
+    # An object's fields, which are valid JSON but not yet decoded.
+    fields: dict[str, Raw] = {}
     error: str | None = None
 
 
@@ -57,12 +60,16 @@ def items(path: Path) -> Iterator[Item]:
     try:
         with ExitStack() as stack:
             raw = (
-                sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+                sys.stdin.buffer
+                if path == STANDARD_INPUT
+                else stack.enter_context(path.open("rb", 0))
             )
-            file = io.BufferedReader(raw)  # type: ignore[type-var]
+            file = io.BufferedReader(raw, _BUFFER_BYTES)  # type: ignore[type-var]
             stack.callback(file.detach)
             is_packed = file.peek(2).startswith(_GZIP)
-            yield from _items(gzip.GzipFile(fileobj=file) if is_packed else file)
+            yield from _items(
+                io.BufferedReader(gzip.GzipFile(fileobj=file), _BUFFER_BYTES) if is_packed else file
+            )
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UnusableInput(f"Cannot read {path}: {reason}.") from error
@@ -109,27 +116,37 @@ def _documents(data: bytes, line: int) -> Iterator[Item]:
 
 
 def _split(data: bytes, line: int) -> Iterator[Item]:
+    if not data.startswith(b"[") and not _ARCHIVE.match(data):
+        yield _item(data, line)
+        return
     try:
         parts, position = _parts(data), 0
     except (ValueError, RecursionError) as error:
         yield _unreadable(line, error)
         return
-    for part in parts:
+    for part in map(bytes, parts):
         start = data.find(part, position)
         line += data.count(b"\n", position, start)
-        try:
-            yield Item(line, msgspec.json.decode(part))
-        except (ValueError, RecursionError) as error:
-            yield _unreadable(line, error)
+        yield _item(part, line)
         line, position = line + part.count(b"\n"), start + len(part)
 
 
-def _parts(data: bytes) -> Iterable[bytes]:
+def _parts(data: bytes) -> list[Raw]:
     if data.startswith(b"["):
-        return map(bytes, msgspec.json.decode(data, type=list[Raw]))
-    if _ARCHIVE.match(data):
-        return map(bytes, msgspec.json.decode(data, type=_Archive).log.entries)
-    return [data]
+        return msgspec.json.decode(data, type=list[Raw])
+    return msgspec.json.decode(data, type=_Archive).log.entries
+
+
+def _item(data: bytes, line: int) -> Item:
+    try:
+        if not data.isascii():
+            data.decode()  # The decoder does not look inside the strings that it leaves raw.
+        if data.startswith(b"{"):
+            return Item(line, _decode_fields(data))
+        msgspec.json.decode(data, type=Raw)
+    except (ValueError, RecursionError) as error:
+        return _unreadable(line, error)
+    return Item(line, error="The record is not a JSON object")
 
 
 def _unreadable(line: int, error: Exception) -> Item:

@@ -63,10 +63,10 @@ def record(fields: Json) -> Record:
     binary = received.encoding == "base64" and _BINARY_STREAM in (received.mime_type or "")
     return Record(
         url=request.url,
-        request_body=_text(sent),
+        request_body=_body(sent),
         request_headers={header.name: header.value for header in request.headers},
         status=response.status,
-        response_body=None if binary else _text(received),
+        response_body=b"" if binary else _body(received),
         response_body_base64=received.text if binary else None,
         response_headers={header.name: header.value for header in response.headers},
         time=entry.started_date_time,
@@ -74,6 +74,6 @@ def record(fields: Json) -> Record:
     )
 
 
-def _text(content: _Content) -> str:
+def _body(content: _Content) -> bytes:
     text = content.text or ""
-    return base64.b64decode(text).decode() if content.encoding == "base64" else text
+    return (base64.b64decode(text).decode() if content.encoding == "base64" else text).encode()

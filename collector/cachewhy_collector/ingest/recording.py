@@ -2,18 +2,17 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from cachewhy import formats
 from cachewhy.exchange import Exchange
-from cachewhy.formats.wire import Json
 
-Body = str | Json
 _EVENT = re.compile(rb"^(?:data|event)?:", re.MULTILINE)
 _OTHER_NAMES = {"request": "request_body", "response": "response_body", "timestamp": "time"}
 _ANTHROPIC_REPLY = re.compile(rb'"type": ?"(?:message|error)"|"input_tokens"')
@@ -22,11 +21,10 @@ _CHAT_REPLY = re.compile(rb'"choices": ?\[|"prompt_tokens"|^\{\s*"error"')
 
 class Record(Struct, kw_only=True):
     url: str | None = None
-    request_body: Body
+    request_body: bytes
     request_headers: dict[str, str] | None = None
     status: int | None = None
-    # A list holds the events of a stream.
-    response_body: Body | list[Json] | None = None
+    response_body: bytes = b""
     response_body_base64: str | None = None
     response_headers: dict[str, str] | None = None
     time: datetime | None = None
@@ -38,11 +36,10 @@ class Record(Struct, kw_only=True):
     def exchange(self) -> Exchange:
         if self.url and formats.recognise(self.url) is None:
             raise ValueError(f"{urlsplit(self.url).path} is not an API that cachewhy reads")
-        request, response = _bytes(self.request_body), _bytes(self.response_body or "")
-        # A damaged body would otherwise pass for an empty prompt, or for a server without counts.
-        _require_json("request_body", request)
+        request, response = self.request_body, self.response_body
+        # A damaged body would otherwise pass for a server without counts.
         if response and (self.status or 200) < 300 and not _EVENT.search(response):
-            _require_json("response_body", response)
+            require_json("response_body", response)
         binary, time = self.response_body_base64, self.time
         return Exchange(
             url=self.url or _path(request, response),
@@ -58,23 +55,47 @@ class Record(Struct, kw_only=True):
 
 
 def parse(text: bytes) -> Record:
-    return of(msgspec.json.decode(text, type=Json))
+    return of(msgspec.json.decode(text, type=dict[str, Raw]))
 
 
-def of(fields: Json) -> Record:
+def of(fields: Mapping[str, Raw]) -> Record:
     """Raises ValueError, naming the field, if these are not a record's."""
     renamed = {ours: fields[theirs] for theirs, ours in _OTHER_NAMES.items() if theirs in fields}
-    return msgspec.convert(renamed | fields, Record, strict=False)
+    known = {
+        name: _body(name, raw) if name.endswith("_body") else msgspec.json.decode(raw)
+        for name, raw in {**renamed, **fields}.items()
+        if name in Record.__struct_fields__
+    }
+    return msgspec.convert(known, Record, strict=False)
+
+
+def _body(field: str, raw: Raw) -> bytes:
+    """A string holds the body, and an object is one. A list holds the events of a stream."""
+    if memoryview(raw)[0] == ord("{"):
+        return bytes(raw)
+    match msgspec.json.decode(raw):
+        case str(text):
+            return text.encode()
+        case None if field == "response_body":
+            return b""
+        case list(events) if field == "response_body" and all(type(e) is dict for e in events):
+            return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in events)
+    raise ValueError(f"`{field}` is neither a string nor an object")
+
+
+def _field(body: Mapping[str, Raw], name: str) -> object:
+    return msgspec.json.decode(body.get(name, b"null"))
 
 
 def _path(request: bytes, response: bytes) -> str:
     """The path of the API that the bodies belong to."""
-    body = msgspec.json.decode(request, type=Json)
+    require_json("request_body", request)
+    body = msgspec.json.decode(request, type=dict[str, Raw])
     if "contents" in body:
-        model = str(body.get("model") or "").removeprefix("models/")
+        model = str(_field(body, "model") or "").removeprefix("models/")
         return f"/models/{model or 'unknown'}:generateContent"
     if "modelId" in body:
-        return f"/model/{body['modelId']}/converse"
+        return f"/model/{_field(body, 'modelId')}/converse"
     if "messages" not in body and "input" in body and b'"embedding"' not in response:
         return "/responses"
     # The two APIs that take messages count tokens differently, and only the response tells which.
@@ -85,17 +106,11 @@ def _path(request: bytes, response: bytes) -> str:
     raise ValueError("The bodies do not tell which API they belong to: add `url`")
 
 
-def _require_json(field: str, body: bytes) -> None:
+def require_json(field: str, body: bytes) -> None:
     try:
         msgspec.json.decode(body, type=msgspec.Raw)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"`{field}` is damaged ({error})") from error
-
-
-def _bytes(body: Any) -> bytes:
-    if isinstance(body, list):
-        return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in body)
-    return body.encode() if isinstance(body, str) else msgspec.json.encode(body)
 
 
 def _lower(headers: dict[str, str] | None) -> dict[str, str]:

@@ -33,7 +33,7 @@ def section(report: Report) -> Iterator[Block]:
 def plan_section(plan: Plan) -> Iterator[Block]:
     yield Heading(f"Plan for {plan.service}" if plan.service else "Plan")
     yield Paragraph(
-        f"Predicted by replaying {counted(plan.calls, 'call')} with each fix applied. Their hit "
+        f"Predicted by simulating {counted(plan.calls, 'call')} with each fix applied. Their hit "
         f"rate was {percent(plan.hit_rate)}, and with every fix would be about "
         f"{_between(percent, plan.together.hit_rate_low, plan.together.hit_rate_high)}."
     )
