@@ -9,10 +9,11 @@ import time
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks import peers, report
 
-PARTS = ("sdk",)
+PARTS = ("sdk", "collector", "pages", "analyze", "proxy", "features", "shapes")
 
 
 def machine() -> str:
@@ -35,10 +36,13 @@ def main() -> None:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}. Choose from {', '.join(PARTS)}.")
     peers.isolate()
+    peers.TOOLS.mkdir(exist_ok=True)
     print(machine(), f"Scale: {options.scale:g}.", flush=True)
     for part in options.parts or PARTS:
         began = time.monotonic()
-        import_module(f"benchmarks.{part}").run(options.scale)
+        # Beside the code, since /tmp may be in memory.
+        with TemporaryDirectory(dir=peers.TOOLS) as folder:
+            import_module(f"benchmarks.{part}").run(options.scale, Path(folder))
         report.note(f"`{part}` took {time.monotonic() - began:.0f} s.")
 
 

@@ -26,7 +26,8 @@ PACKAGES = {
     ],
     "opentelemetry": ["opentelemetry-instrumentation-genai-openai==1.3b0", *_CLIENTS],
     "mlflow": ["mlflow==3.19.0"],
-    "phoenix": ["arize-phoenix==20.26.1"],
+    # It imports a class that later versions of OpenTelemetry no longer have.
+    "phoenix": ["arize-phoenix==20.26.1", "opentelemetry-sdk==1.45.3"],
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -30,9 +31,11 @@ OURS = Tool("cachewhy", None)
 CONTROL = Tool("nothing", None, reads_prompt=False)
 OFFICIAL = Tool("OpenTelemetry", "opentelemetry", ("openai",), reads_prompt=False)
 OWN_BLIND = Tool("anthropic's own, no content", None, ("anthropic",), reads_prompt=False)
+OPENLLMETRY = Tool("OpenLLMetry", "openllmetry")
+OPENINFERENCE = Tool("OpenInference", "openinference")
 READERS = (
-    Tool("OpenLLMetry", "openllmetry"),
-    Tool("OpenInference", "openinference"),
+    OPENLLMETRY,
+    OPENINFERENCE,
     Tool("anthropic's own", None, ("anthropic",)),
 )
 TOOLS = (OURS, *READERS, OFFICIAL, OWN_BLIND, CONTROL)
@@ -155,7 +158,7 @@ def _seconds(code: str, endpoint: str) -> float:
     return float(subprocess.check_output([peers.python(None), "-c", timed, endpoint]))
 
 
-def run(scale: float) -> None:
+def run(scale: float, folder: Path) -> None:
     rounds = max(3, round(ROUNDS * scale))
     results = [result for client in OURS.clients for result in measure(client, rounds)]
     call, verdict = ("Client", "Call"), ("Which", "Ratio", "Target", "Met")

@@ -4,6 +4,7 @@ import gzip
 from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tests.support.loopback import LoopbackServer
 
@@ -17,13 +18,13 @@ class Export(NamedTuple):
         return gzip.decompress(self.body) if self.gzipped else self.body
 
     @property
-    def message(self) -> ExportTraceServiceRequest:
-        return ExportTraceServiceRequest.FromString(self.plain)
+    def spans(self) -> list[Span]:
+        groups = ExportTraceServiceRequest.FromString(self.plain).resource_spans
+        return [span for group in groups for scope in group.scope_spans for span in scope.spans]
 
-    @property
-    def spans(self) -> int:
-        groups = self.message.resource_spans
-        return sum(len(scope.spans) for group in groups for scope in group.scope_spans)
+
+def count_spans(exports: list[Export]) -> int:
+    return sum(len(export.spans) for export in exports)
 
 
 class Sink(LoopbackServer):
@@ -34,6 +35,6 @@ class Sink(LoopbackServer):
     def take(self, calls: int) -> list[Export]:
         """What has come since the last time, which must be one span for each call."""
         exports, self.requests = self.requests, []
-        if (spans := sum(export.spans for export in exports)) != calls:
+        if (spans := count_spans(exports)) != calls:
             raise RuntimeError(f"{calls} calls were made, but {spans} spans were exported.")
         return exports

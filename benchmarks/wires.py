@@ -134,6 +134,104 @@ class Messages(Chat):
         return [f"event: {event['type']}\n".encode() + _event(event) for event in events]
 
 
+class Responses(Chat):
+    NAME, PATH = "OpenAI Responses", "/v1/responses"
+
+    @staticmethod
+    def tool(name: str, description: str, schema: Json) -> Json:
+        return {"type": "function", **Chat.tool(name, description, schema)["function"]}
+
+    @staticmethod
+    def tool_turn(id: str, name: str, arguments: Json, result: str) -> list[Json]:
+        call = {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
+        answer = {"type": "function_call_output", "output": result}
+        return [call | {"call_id": id}, answer | {"call_id": id}]
+
+    @classmethod
+    def request(cls, system: str, tools: list[Json], history: list[Json]) -> Json:
+        return {"model": cls.MODEL, "instructions": system, "tools": tools, "input": [*history]}
+
+    @classmethod
+    def response(cls, usage: Usage) -> Json:
+        details = {"input_tokens_details": {"cached_tokens": usage.read_tokens}}
+        counts = {"input_tokens": usage.prompt_tokens, "output_tokens": 40} | details
+        return {"id": _id("resp_"), "output": [cls.assistant(ANSWER)], "usage": counts}
+
+
+class Gemini(Chat):
+    NAME, PATH = "Gemini", "/v1beta/models/gemini-2.5-pro:generateContent"
+
+    @staticmethod
+    def tool(name: str, description: str, schema: Json) -> Json:
+        return Chat.tool(name, description, schema)["function"]
+
+    @staticmethod
+    def user(text: str) -> Json:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    @staticmethod
+    def assistant(text: str) -> Json:
+        return {"role": "model", "parts": [{"text": text}]}
+
+    @staticmethod
+    def tool_turn(id: str, name: str, arguments: Json, result: str) -> list[Json]:
+        call = {"functionCall": {"id": id, "name": name, "args": arguments}}
+        answer = {"functionResponse": {"id": id, "name": name, "response": {"output": result}}}
+        return [{"role": "model", "parts": [call]}, {"role": "user", "parts": [answer]}]
+
+    @classmethod
+    def request(cls, system: str, tools: list[Json], history: list[Json]) -> Json:
+        head = {"systemInstruction": cls.user(system), "tools": [{"functionDeclarations": tools}]}
+        return head | {"contents": [*history]}
+
+    @classmethod
+    def response(cls, usage: Usage) -> Json:
+        prompt, read = usage
+        counts = {"promptTokenCount": prompt, "cachedContentTokenCount": read}
+        return {"candidates": [{"content": cls.assistant(ANSWER)}], "usageMetadata": counts}
+
+
+class Converse(Messages):
+    NAME, PATH = "Bedrock Converse", "/model/anthropic.claude-sonnet-4-6/converse"
+
+    @staticmethod
+    def tool(name: str, description: str, schema: Json) -> Json:
+        spec = {"name": name, "description": description, "inputSchema": {"json": schema}}
+        return {"toolSpec": spec}
+
+    @staticmethod
+    def user(text: str) -> Json:
+        return {"role": "user", "content": [{"text": text}]}
+
+    @staticmethod
+    def assistant(text: str) -> Json:
+        return {"role": "assistant", "content": [{"text": text}]}
+
+    @staticmethod
+    def tool_turn(id: str, name: str, arguments: Json, result: str) -> list[Json]:
+        call = {"toolUse": {"toolUseId": id, "name": name, "input": arguments}}
+        answer = {"toolResult": {"toolUseId": id, "content": [{"text": result}]}}
+        return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [answer]}]
+
+    @classmethod
+    def request(cls, system: str, tools: list[Json], history: list[Json]) -> Json:
+        (*earlier, newest), point = history, {"cachePoint": {"type": "default"}}
+        return {
+            "toolConfig": {"tools": [*tools, point]},
+            "system": [{"text": system}, point],
+            "messages": [*earlier, newest | {"content": [*newest["content"], point]}],
+        }
+
+    @classmethod
+    def response(cls, usage: Usage) -> Json:
+        prompt, read = usage
+        cached = {"cacheReadInputTokens": read, "cacheWriteInputTokens": prompt - read}
+        counts = {"inputTokens": 0, "outputTokens": 40} | cached
+        return {"output": {"message": cls.assistant(ANSWER)}, "usage": counts}
+
+
+# Only the first two can also stream.
+ALL = (Chat, Messages, Responses, Gemini, Converse)
 Wire = type[Chat]
 
 

@@ -1,0 +1,176 @@
+"""Every other feature, at a size and at ten times that size."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import growth, peers, player, recording, report, sdk, stages, week, wires, workload
+from benchmarks.commands import cachewhy, spent
+from benchmarks.growth import Costs, Subject, cpu_seconds
+from benchmarks.servers import Cachewhy
+from benchmarks.sink import Export, Sink, count_spans
+from benchmarks.workload import AGENT
+from cachewhy import Layout
+from cachewhy_collector.alerts.alerter import Alerter
+from cachewhy_collector.check.prompt_cache import PromptCache
+from cachewhy_collector.retention import Retention
+from tests.support.postgres import find_programs, postgres_server
+
+POSTGRES_CALLS = 12_000
+
+
+def agent_calls(messages: int, count: int, wire: wires.Wire) -> list[workload.Call]:
+    size = AGENT._replace(messages=messages)
+    return list(islice(workload.calls(size, at_once=5, drift=True, wire=wire), count))
+
+
+def wire_formats(messages: int) -> Costs:
+    costs = {}
+    for wire in wires.ALL:
+        calls = agent_calls(messages, 200, wire)
+        seconds, _ = stages.sdk(calls.__iter__, wire)
+        costs[f"SDK: {wire.NAME}"] = seconds / sum(map(stages.megabytes, calls))
+    return costs
+
+
+def first_call(modules: int) -> tuple[float, float]:
+    """How much later it returns, and its CPU until it is exported. A module has about 10 KB."""
+    rng = random.Random(0)
+    with TemporaryDirectory() as folder, Sink() as sink:
+        for number in range(modules):
+            functions = (
+                f"def prompt_{n}(day):\n    rules = {workload.text(rng, 400)!r}\n"
+                f'    return f"\\n\\n# Part {number}.{n}\\n{{rules}}\\nThe day is {{day}}."\n'
+                for n in range(20)
+            )
+            Path(folder, f"module_{number:05}.py").write_text("\n\n".join(functions))
+        command = [sys.executable, "-m", "benchmarks.first_call", sink.url, folder]
+        figures = json.loads(subprocess.check_output(command, cwd=peers.ROOT))
+        sink.take(1)
+        return figures
+
+
+def source_index(one_module_seconds: float, modules: int) -> Costs:
+    return {"The source index": (first_call(modules + 1)[1] - one_module_seconds) / modules}
+
+
+def layout(messages: int) -> Costs:
+    """Loaded and saved for each request, as a stateless server does."""
+    agent = workload.Agent(AGENT, wires.Messages)
+    calls = list(agent.conversation(turns=messages // 2 + 10, first=messages // 2 - 10))
+
+    def arrange() -> None:
+        saved = None
+        for turn, (request, _) in enumerate(calls):
+            arranged = Layout("anthropic", saved)
+            arranged.append("Steps", f"Steps taken so far: {turn}")
+            arranged.arrange(**request)
+            saved = arranged.to_json()
+
+    return {"`Layout`": cpu_seconds(arrange) / sum(map(stages.megabytes, calls))}
+
+
+def fixture(requests: int) -> Costs:
+    """A test of whole conversations that keep the rules."""
+    agent = workload.Agent(AGENT)
+    calls = [call for _ in range(requests // 5) for call in agent.conversation(turns=5)]
+
+    def test() -> None:
+        with PromptCache() as check:
+            player.play(calls)
+        if failure := check.failure():
+            raise RuntimeError(failure)
+
+    added = cpu_seconds(test) - cpu_seconds(partial(player.play, calls))
+    return {"The pytest fixture": added / len(calls)}
+
+
+def importing(folder: Path, calls: int) -> Costs:
+    def seconds(count: int) -> float:
+        path = recording.write(folder / "calls.jsonl", count, drift=True)
+        with Sink() as sink:
+            used = spent(cachewhy("import", path, "--endpoint", sink.url))
+            sink.take(count)
+        return used.cpu_seconds
+
+    return {"`import`, past its start": (seconds(calls + 1) - seconds(1)) / calls}
+
+
+def other_emitters(messages: int) -> Costs:
+    costs, load = {}, sdk.Load("", AGENT._replace(messages=messages), 3, 30, target=0)
+    for tool in (sdk.OPENLLMETRY, sdk.OPENINFERENCE):
+        with sdk.application(tool, "openai") as application:
+            _, exports = application.play(load, drift=True)
+        megabytes = sum(len(export.plain) for export in exports) / 1e6
+        costs[f"Collector: spans of {tool.name}"] = stages.collector_seconds(exports) / megabytes
+    return costs
+
+
+def upkeep(calls: int) -> Costs:
+    """Of a hundred calls a minute, so that more calls are also more minutes."""
+    seconds, now = 0.6 * calls, time.time()
+    with stages.collector() as collector:
+        collector.now, database = now, collector.database
+        stages.diagnose(collector, week.Tape(calls).exports(calls, now - seconds, seconds))
+        jobs = {
+            "The plan": collector.settle,
+            "Alert evaluation": Alerter(database, clock=lambda: now + 600).evaluate,
+            "Retention": partial(Retention(database, 2, 2).sweep, now + week.SECONDS),
+        }
+        return {name: cpu_seconds(job) / calls for name, job in jobs.items()}
+
+
+def sharing(exports: list[Export], folder: Path, locations: list[str | None]) -> str:
+    """Calls a second, stored and diagnosed by collectors that are sent the exports in turn."""
+    calls, count = count_spans(exports), len(locations)
+    with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
+        servers = [
+            stack.enter_context(Cachewhy(folder / f"collector-{number}", location).running())
+            for number, location in enumerate(locations)
+        ]
+        began = time.perf_counter()
+        list(pool.map(Cachewhy.send, servers, (exports[n::count] for n in range(count))))
+        servers[0].wait_for(calls)
+        seconds = time.perf_counter() - began
+        servers[0].require(calls)
+    return f"{calls / seconds:,.0f}"
+
+
+def databases(calls: int, folder: Path) -> None:
+    if not find_programs():
+        return report.note("PostgreSQL was not measured: its initdb is not on the PATH.")
+    exports = list(week.Tape(calls).exports(calls, time.time() - 600, 600, batch=256))
+    with postgres_server() as postgres:
+        locations = [None], [postgres.new_database()], 2 * [postgres.new_database()]
+        rates = [sharing(exports, folder, each) for each in locations]
+    header = "SQLite", "PostgreSQL", "PostgreSQL, two collectors"
+    return report.table("Calls a second, of six services, on each database", header, [rates])
+
+
+def run(scale: float, folder: Path) -> None:
+    delays, seconds = zip(*(first_call(1) for _ in range(3)), strict=True)
+    header = "Delay to the call", "CPU until it is exported"
+    report.table("The first call in a process", header, [map(report.spread, (delays, seconds))])
+
+    def scaled(size: int) -> int:
+        return max(50, round(size * scale))
+
+    subjects = (
+        Subject("{} messages", 60, "MB", wire_formats),
+        Subject("{} modules", scaled(200), "module", partial(source_index, min(seconds))),
+        Subject("{} messages", 60, "MB", layout),
+        Subject("{} requests", scaled(200), "request", fixture),
+        Subject("{} agent calls", scaled(300), "call", partial(importing, folder)),
+        Subject("{} messages", 60, "MB", other_emitters),
+        Subject("{} calls", 6 * scaled(250), "call", upkeep),
+    )
+    growth.table("Other features", subjects)
+    databases(6 * scaled(POSTGRES_CALLS // 6), folder)

@@ -1,0 +1,133 @@
+"""How long every page and JSON route takes with a million stored calls, while more arrive."""
+
+import shutil
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+from statistics import median, quantiles
+from threading import Event
+from urllib.parse import urlencode
+
+from xxhash import xxh32_hexdigest
+
+from benchmarks import peers, report, week
+from benchmarks.servers import Cachewhy
+from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.store.database import Database
+from cachewhy_dashboard.app import create_app
+
+CALLS = 1_000_000
+# Six hours of the week.
+TAPE_CALLS = CALLS // 28
+LIVE_CALLS_A_SECOND = 100
+ROUNDS = 30
+TARGET_SECONDS = 0.2
+# The pages look back from now, so a kept week slides out of their view.
+KEEP_SECONDS = 3 * 3600
+# A database that was filled before one of these changed is filled again.
+FORMATS = ("sdk/cachewhy/span.py", "collector/cachewhy_collector/store/migrations/versions/*.py")
+
+
+def filled(scale: float, folder: Path) -> Path:
+    sources = sorted(path for pattern in FORMATS for path in peers.ROOT.glob(pattern))
+    version = xxh32_hexdigest(b"".join(path.read_bytes() for path in sources))
+    calls = round(CALLS * scale)
+    kept = peers.TOOLS / f"week-{calls}-{version}.db"
+    if not kept.exists() or time.time() - kept.stat().st_mtime > KEEP_SECONDS:
+        print(f"Filling {kept}", file=sys.stderr)
+        tape = week.Tape(round(TAPE_CALLS * scale))
+        with Cachewhy(folder / "filling").running() as server:
+            server.send(tape.exports(calls, time.time() - week.SECONDS, week.SECONDS))
+            server.wait_for(calls)
+            server.require(calls)
+            for old in peers.TOOLS.glob(f"week-{calls}-*.db"):
+                old.unlink()
+            server.copy_to(kept)
+    return kept
+
+
+def routes(folder: Path) -> list[str]:
+    """Every path that answers GET."""
+
+    def paths(routes: list) -> Iterator[str]:
+        for route in routes:
+            if included := getattr(route, "original_router", None):
+                yield from paths(included.routes)
+            elif "GET" in getattr(route, "methods", ()):
+                yield route.path
+
+    with closing(Database(folder / "empty.db")) as database:
+        return list(paths(create_app(database, Rules()).routes))
+
+
+def addresses(routes: list[str], server: Cachewhy) -> dict[str, list[str]]:
+    """Ways to ask for each route, of which none narrows the week."""
+    findings = server.get("/api/findings")["findings"]
+    listed = server.get("/api/conversations")["conversations"][:10]
+    conversations = [{"service": each["service"], "id": each["id"]} for each in listed]
+    calls = [server.get("/api/search", q=each["id"])["calls"][-1] for each in conversations]
+    trace = server.get(f"/api/calls/{calls[0]['id']}")["facts"]["Trace id"]
+    searches = [{"q": id} for id in (calls[0]["id"], trace, conversations[0]["id"], "nowhere")]
+    filters = [{}, {"range": "all"}, {"service": week.SERVICES[0].name}]
+    ids = {"/findings/{id}": findings, "/calls/{id}": calls}
+    queries = {"/conversation": conversations, "/search": searches}
+
+    def ways(route: str) -> list[str]:
+        if (page := route.removeprefix("/api")) in ids:
+            return [route.format(id=each["id"]) for each in ids[page]]
+        return [f"{route}?{urlencode(query)}" for query in queries.get(page, filters)]
+
+    return {route: ways(route) for route in routes}
+
+
+def keep_sending(server: Cachewhy, tape: week.Tape, stop: Event) -> float:
+    """Returns the calls a second that the collector took."""
+    began, seconds = time.time(), 0
+    while not stop.wait(max(0, began + seconds + 1 - time.time())):
+        server.send(tape.exports(LIVE_CALLS_A_SECOND, began + seconds, 1))
+        seconds += 1
+    return LIVE_CALLS_A_SECOND * seconds / (time.time() - began)
+
+
+def timings(server: Cachewhy, asked: dict[str, list[str]], rounds: int) -> dict[str, list[float]]:
+    seconds = defaultdict(list)
+    for number, (route, ways) in product(range(rounds), asked.items()):
+        began = time.perf_counter()
+        response = server.client.get(ways[number % len(ways)])
+        seconds[route].append(time.perf_counter() - began)
+        if response.is_error:
+            response.raise_for_status()
+    return seconds
+
+
+def row(route: str, seconds: list[float]) -> tuple:
+    p95 = quantiles(seconds, n=20, method="inclusive")[-1]
+    figures = map(report.duration, (median(seconds), p95, TARGET_SECONDS))
+    return f"`{route}`", *figures, report.met(p95 < TARGET_SECONDS)
+
+
+def run(scale: float, folder: Path) -> None:
+    server, stop = Cachewhy(folder), Event()
+    shutil.copyfile(filled(scale, folder), server.database)
+    tape = week.Tape(round(TAPE_CALLS * scale) // 4)
+    with server.running(), ThreadPoolExecutor(1) as pool:
+        stored = server.get("/api/overview")["totals"]["calls"]
+        findings = len(server.get("/api/findings")["findings"])
+        asked = addresses(routes(folder), server)
+        sending = pool.submit(keep_sending, server, tape, stop)
+        try:
+            seconds = timings(server, asked, max(10, round(ROUNDS * scale)))
+        finally:
+            stop.set()
+        rate = sending.result()
+    header = "Route", "Median", "95th percentile", "Target", "Met"
+    report.table("Pages and JSON routes", header, (row(*item) for item in seconds.items()))
+    report.note(
+        f"The last seven days held {stored:,} calls of {len(week.SERVICES)} services, with "
+        f"{findings} findings. Meanwhile {rate:.0f} calls a second arrived."
+    )

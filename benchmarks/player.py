@@ -1,0 +1,51 @@
+"""Plays calls through the SDK in this process, with no vendor's client in the way."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import httpx2
+import msgspec
+
+import cachewhy
+from benchmarks.application import Provider
+from benchmarks.sink import Export, Sink
+from benchmarks.wires import Chat, Usage, Wire
+from benchmarks.workload import Call
+
+# Half of what the SDK queues before it drops calls. In between it batches as it likes.
+FLUSH_CALLS, FLUSH_BYTES = 2048, 32 * 2**20
+
+
+@contextmanager
+def instrumented(service: str = "benchmark") -> Iterator[Sink]:
+    with Sink() as sink:
+        cachewhy.instrument(service=service, endpoint=sink.url)
+        try:
+            yield sink
+        finally:
+            cachewhy.uninstrument()
+
+
+def play(calls: Iterable[Call], wire: Wire = Chat) -> int:
+    """Returns their number, once they are exported."""
+    provider, made, queued_bytes = Provider(), 0, 0
+    with httpx2.Client(transport=provider) as client:
+        for made, (request, usage) in enumerate(calls, 1):
+            provider.chunks = [msgspec.json.encode(wire.response(usage))]
+            body = msgspec.json.encode(request)
+            client.post(f"http://127.0.0.1{wire.PATH}", content=body)
+            queued_bytes += len(body)
+            if made % FLUSH_CALLS == 0 or queued_bytes > FLUSH_BYTES:
+                cachewhy.flush(60)
+                queued_bytes = 0
+    cachewhy.flush(60)
+    return made
+
+
+def greeting(wire: Wire) -> Call:
+    return Call(wire.request("Be brief.", [], [wire.user("Hello")]), Usage(10, 0))
+
+
+def exported(calls: Iterable[Call], wire: Wire = Chat, service: str = "benchmark") -> list[Export]:
+    with instrumented(service) as sink:
+        return sink.take(play(calls, wire))

@@ -1,0 +1,29 @@
+"""A JSON Lines recording of an agent's calls, about 100 KB each."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import workload
+from benchmarks.wires import Chat
+
+AT_ONCE = 100
+STEP = timedelta(seconds=0.2)
+
+
+def write(path: Path, calls: int, *, drift: bool) -> Path:
+    made = islice(workload.calls(workload.AGENT, AT_ONCE, drift=drift), calls)
+    start = datetime.now(UTC) - calls * STEP
+    with path.open("wb") as file:
+        for number, (request, usage) in enumerate(made):
+            record = {
+                "url": f"https://api.openai.com{Chat.PATH}",
+                "time": start + number * STEP,
+                "duration": 2,
+                "request_body": request,
+                "response_body": Chat.response(usage),
+            }
+            file.write(msgspec.json.encode(record) + b"\n")
+    return path
