@@ -136,6 +136,12 @@ def test_a_floor_fires_without_a_baseline_and_recovers_only_well_above_it(site):
     assert states(site.play(70, HEALTHY)) == [("floor", "recovered")]
 
 
+def test_a_services_first_minutes_are_not_scaled_to_a_day(site):
+    site.restart(alert_min_hit_rate="0.8")
+    [alert] = site.play(5, drift(calls=8))
+    assert "a day" not in alert.message
+
+
 def test_a_limit_on_money_fires_when_an_hour_has_lost_more(site):
     site.restart(alert_max_loss_per_hour="1")
     assert site.play(44, drift()) == []

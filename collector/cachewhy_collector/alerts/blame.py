@@ -51,7 +51,7 @@ def describe(
         culprit=_culprit(history, span, worst) if worst else None,
         findings=sorted(finding for finding in seen.findings() if seen.growth(finding) > 0),
         tokens_per_day=round(tokens),
-        cost_per_day=tokens * price if price else None,
+        cost_per_day=tokens * price if tokens and price else None,
         proving_calls=_PROVING_OCCURRENCES * now.calls // occurrences,
     )
 
@@ -71,9 +71,14 @@ def _onset(seen: Comparison, finding: str) -> int:
 
 
 def _daily_tokens(seen: Comparison) -> float:
-    """The last day's prompt tokens, or those of a younger service scaled to a day."""
+    """The last day's prompt tokens, or those of a younger service scaled to a day.
+
+    It is 0, for unknown, in a service's first hour: a burst says nothing about a day.
+    """
     last = seen.window[1]
     first = max(last - DAY + 1, seen.history.minutes[0].minute)
+    if last + 1 - first < 60:
+        return 0
     return seen.history.traffic.within((first, last)).prompt * DAY / (last + 1 - first)
 
 
