@@ -142,3 +142,8 @@ def test_the_plan_counts_the_writes_that_a_fix_brings(gap, marked, report):
 
     assert plan.together.hit_rate == pytest.approx(after.hit_rate, abs=0.01)
     assert plan.cost - plan.together.saving == pytest.approx(paid / 1e6, rel=0.02)
+
+
+def test_a_newer_models_notes_add_to_those_of_its_family():
+    notes = Rules().find("api.openai.com", "gpt-6").notes
+    assert notes.keys() >= {"append", "hold_parameter"}

@@ -71,7 +71,7 @@ class Rules:
         merged: dict[str, Any] = {}
         for table in self._tables:
             if _matches(host, table.get("hosts")) and _matches(model, table.get("models")):
-                merged |= table
+                merged |= table | {"notes": merged.get("notes", {}) | table.get("notes", {})}
         return msgspec.convert(merged, Rule)
 
 
