@@ -11,6 +11,7 @@ import cachewhy
 from cachewhy import variables
 from cachewhy_dashboard.cli import app
 from tests.support.collector import collector_process
+from tests.support.loopback import LoopbackServer
 
 MISSPELT = {
     "CACHEWHY_ENDPIONT": "CACHEWHY_ENDPOINT",
@@ -131,6 +132,17 @@ def call_and_flush(provider, **settings):
 def test_a_collector_that_is_not_there_gets_both_remedies(stub_provider, nowhere, caplog):
     assert not call_and_flush(stub_provider, endpoint=nowhere)
     assert caplog.messages[0].endswith("refused): start `cachewhy serve` or fix CACHEWHY_ENDPOINT.")
+
+
+class WebSite(LoopbackServer):
+    def serve(self, request):
+        request.reply(200, b"<!doctype html>", {"content-type": "text/html; charset=utf-8"})
+
+
+def test_a_web_site_on_the_wrong_port_does_not_pass_for_a_collector(stub_provider, caplog):
+    with WebSite() as site:
+        assert not call_and_flush(stub_provider, endpoint=site.url)
+    assert "Check CACHEWHY_ENDPOINT" in caplog.messages[0]
 
 
 def test_a_wrong_token_names_its_variable(stub_provider, tmp_path, monkeypatch, caplog):

@@ -88,6 +88,8 @@ class OtlpSink:
         try:
             with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
                 status, answer = response.status, response.read(_MAX_ANSWER_BYTES)
+                # A web server on the wrong port, or a login page, may answer anything with 200.
+                taken = status < 300 and response.headers.get_content_type() != "text/html"
         except (OSError, HTTPException, ValueError) as error:
             reason = getattr(error, "reason", error)
             advice = "start `cachewhy serve` or fix CACHEWHY_ENDPOINT"
@@ -98,7 +100,7 @@ class OtlpSink:
         if status in _BUSY:
             self._warn(f"is busy (HTTP {status}). Calls are kept and sent again.")
             return False
-        refused = min(_rejected_spans(answer), payload.spans) if status < 300 else payload.spans
+        refused = min(_rejected_spans(answer), payload.spans) if taken else payload.spans
         self.lost += refused
         self._accepted = not refused
         if refused:
