@@ -1,0 +1,35 @@
+"""What calls share is stored once, and every prompt comes back as it was sent."""
+
+import random
+
+from sqlalchemy import func, select
+
+from cachewhy.call import Prompt
+from cachewhy_collector.store.tables import CALL, PIECE
+from tests.collector.spans import STARTED, good_span, stored
+
+HASHES = [random.Random(n).getrandbits(63) - 2**62 for n in range(9000)]
+
+
+def prompt(head, history):
+    kinds = (head + "UA" * history)[: len(head) + history]
+    return Prompt(tuple(HASHES[: len(kinds)]), kinds, tuple(range(len(kinds))))
+
+
+def test_prompts_of_every_length_come_back_whole(collector):
+    lengths = (0, 1, 15, 16, 17, 32, 255, 256, 257, 272, 497, 8000)
+    prompts = [prompt(head, n) for head in ("", "S", "TTT", "TTSS") for n in lengths]
+    collector.send([good_span(started=STARTED + n, prompt=p) for n, p in enumerate(prompts)])
+    assert [call.prompt for call in stored(collector)] == prompts
+
+
+def test_a_turn_takes_no_more_room_late_in_a_conversation(sqlite_collector):
+    def size_after(turns):
+        spans = [good_span(started=STARTED + n, prompt=prompt("TTS", 2 * n + 1)) for n in turns]
+        sqlite_collector.send(spans)
+        with sqlite_collector.database.read() as connection:
+            sizes = (select(func.sum(func.length(table.c.body))) for table in (CALL, PIECE))
+            return sum(map(connection.scalar, sizes))
+
+    early, before_late = size_after(range(120)), size_after(range(120, 600))
+    assert size_after(range(600, 720)) - before_late < 1.03 * early
