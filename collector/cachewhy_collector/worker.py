@@ -30,7 +30,7 @@ from cachewhy_collector.store.tables import AWAITED, CALL, DIRTY, PIECE, SERVICE
 
 log = logging.getLogger("cachewhy")
 
-_PAGE_CALLS = 5000
+_PAGE_CALLS = 2000
 _PAUSE_SECONDS = 0.25
 _UNAVAILABLE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 5.0

@@ -1,9 +1,13 @@
 """The `cachewhy` command. It is installed with the SDK too, so it imports the server lazily."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # Commands hold many calls and make few cycles. At the default, a fifth of the time is spent
+    # looking for them.
+    gc.set_threshold(50_000)
     try:
         from cachewhy_dashboard.cli import app
 

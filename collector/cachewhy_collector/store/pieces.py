@@ -16,7 +16,8 @@ from cachewhy_collector.store.tables import PIECE
 
 _RUN_SEGMENTS = 16
 _FOLDED_RUNS = 16
-_REMEMBERED_BYTES = 4_000_000
+# As stored. Decoded, they take about ten times as much.
+_REMEMBERED_BYTES = 2_000_000
 _PER_QUERY = 500
 _SELECT = select(PIECE.c.hash, PIECE.c.body).where(
     PIECE.c.service == bindparam("service"), PIECE.c.hash.in_(bindparam("hashes", expanding=True))
@@ -100,19 +101,22 @@ class Pieces:
         wanted = {segment for segment in segments if self._outlines.get(segment) is None}
         contents = {key: _decode_hashes(body) for key, body in self.load(wanted)}
         sections = {key: self._sections.get(key) for keys in contents.values() for key in keys}
-        for key, body in self.load([key for key, known in sections.items() if known is None]):
+        new = dict(self.load([key for key, known in sections.items() if known is None]))
+        for key, body in new.items():
             sections[key] = self._sections.put(key, _decode_section(body), len(body))
         for segment, keys in contents.items():
-            outline = tuple(section for key in keys if (section := sections[key]))
+            outline = tuple([section for key in keys if (section := sections[key])])
             if len(outline) == len(keys):
-                self._outlines.put(segment, outline, 100 + sum(s.size for s in outline) // 8)
+                # A section that many outlines share weighs only on the first.
+                size = sum([len(new.pop(key, b"")) + 8 for key in keys])
+                self._outlines.put(segment, outline, 50 + size)
         return (wanted - contents.keys()) | {key for key, found in sections.items() if not found}
 
     def load(self, keys: Collection[int]) -> Iterator[tuple[int, bytes]]:
         wanted = list(keys)
         for start in range(0, len(wanted), _PER_QUERY):
             values = {"service": self.service, "hashes": wanted[start : start + _PER_QUERY]}
-            yield from self.connection.execute(_SELECT, values)
+            yield from self.connection.execute(_SELECT, values).all()
 
 
 def _join(parts: list[PackedPrompt]) -> PackedPrompt:
