@@ -134,7 +134,7 @@ def main(tool: str, client: str, endpoint: str) -> None:
 
     @cache
     def traffic(size: workload.Size, at_once: int, drift: bool, streamed: bool):
-        seed = size, drift, streamed
+        seed = f"{size} {drift} {streamed}"
         return workload.calls(size, at_once, drift=drift, wire=WIRES[client], seed=seed)
 
     for size, at_once, drift, streamed, count in map(json.loads, sys.stdin):

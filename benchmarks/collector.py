@@ -79,7 +79,7 @@ def theirs(load: Load, calls: int, servers: list[Server]) -> list[Intake]:
 
 def disk_around(turn: int, drift: bool, conversations: int, folder: Path) -> float:
     """Bytes for each call of the twenty turns around this one."""
-    agent = workload.Agent(AGENT, drift=drift)
+    agent = workload.Agent(AGENT, seed="growth", drift=drift)
     live = [agent.conversation(turn + 11, first=turn - 10) for _ in range(conversations)]
     calls = (call for calls in zip(*live, strict=True) for call in calls)
     return ours(calls, conversations, folder).disk_bytes
@@ -108,7 +108,7 @@ def run(scale: float, folder: Path) -> None:
     rates, disks = [], []
     for load, others in zip(LOADS, rivals, strict=True):
         for drift in (False, True):
-            made = workload.calls(load.size, AT_ONCE, drift=drift)
+            made = workload.calls(load.size, AT_ONCE, drift=drift, seed=load.name)
             own = ours(islice(made, AT_ONCE + round(CALLS * scale)), AT_ONCE, folder)
             label = load.name + ", drifting" * drift
             verdict = report.ratio(others[0].seconds / own.seconds, load.times_mlflow)

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -27,17 +28,14 @@ from tests.support.postgres import find_programs, postgres_server
 POSTGRES_CALLS = 12_000
 
 
-def agent_calls(messages: int, count: int, wire: wires.Wire) -> list[workload.Call]:
-    size = AGENT._replace(messages=messages)
-    return list(islice(workload.calls(size, at_once=5, drift=True, wire=wire), count))
-
-
-def wire_formats(messages: int) -> Costs:
+def wire_formats(sink: Sink, messages: int) -> Costs:
     costs = {}
     for wire in wires.ALL:
-        calls = agent_calls(messages, 200, wire)
-        seconds, _ = stages.sdk(calls.__iter__, wire)
-        costs[f"SDK: {wire.NAME}"] = seconds / sum(map(stages.megabytes, calls))
+        made = workload.calls(AGENT._replace(messages=messages), at_once=5, drift=True, wire=wire)
+        stages.sdk(list(islice(made, 5)), sink, wire)
+        calls = list(islice(made, 150))
+        seconds, _ = stages.sdk(calls, sink, wire)
+        costs[f"SDK: {wire.NAME}"] = seconds / stages.megabytes(calls)
     return costs
 
 
@@ -75,7 +73,7 @@ def layout(messages: int) -> Costs:
             arranged.arrange(**request)
             saved = arranged.to_json()
 
-    return {"`Layout`": cpu_seconds(arrange) / sum(map(stages.megabytes, calls))}
+    return {"`Layout`": cpu_seconds(arrange) / stages.megabytes(calls)}
 
 
 def fixture(requests: int) -> Costs:
@@ -155,22 +153,23 @@ def databases(calls: int, folder: Path) -> None:
     return report.table("Calls a second, of six services, on each database", header, [rates])
 
 
+def subjects(scale: float, folder: Path, first_call_seconds: float) -> Iterator[Subject]:
+    def scaled(size: int) -> int:
+        return max(20, round(size * scale))
+
+    with player.instrumented() as sink:
+        yield Subject("{} messages", scaled(60), "MB", partial(wire_formats, sink))
+    yield Subject("{} modules", scaled(200), "module", partial(source_index, first_call_seconds))
+    yield Subject("{} messages", scaled(60), "MB", layout)
+    yield Subject("{} requests", scaled(200), "request", fixture)
+    yield Subject("{} agent calls", scaled(300), "call", partial(importing, folder))
+    yield Subject("{} messages", scaled(60), "MB", other_emitters)
+    yield Subject("{} calls", scaled(1500), "call", upkeep)
+
+
 def run(scale: float, folder: Path) -> None:
     delays, seconds = zip(*(first_call(1) for _ in range(3)), strict=True)
     header = "Delay to the call", "CPU until it is exported"
     report.table("The first call in a process", header, [map(report.spread, (delays, seconds))])
-
-    def scaled(size: int) -> int:
-        return max(50, round(size * scale))
-
-    subjects = (
-        Subject("{} messages", 60, "MB", wire_formats),
-        Subject("{} modules", scaled(200), "module", partial(source_index, min(seconds))),
-        Subject("{} messages", 60, "MB", layout),
-        Subject("{} requests", scaled(200), "request", fixture),
-        Subject("{} agent calls", scaled(300), "call", partial(importing, folder)),
-        Subject("{} messages", 60, "MB", other_emitters),
-        Subject("{} calls", 6 * scaled(250), "call", upkeep),
-    )
-    growth.table("Other features", subjects)
-    databases(6 * scaled(POSTGRES_CALLS // 6), folder)
+    growth.table("Other features", subjects(scale, folder, min(seconds)))
+    databases(round(POSTGRES_CALLS * scale), folder)

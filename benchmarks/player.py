@@ -9,7 +9,7 @@ import msgspec
 import cachewhy
 from benchmarks.application import Provider
 from benchmarks.sink import Export, Sink
-from benchmarks.wires import Chat, Usage, Wire
+from benchmarks.wires import Chat, Wire
 from benchmarks.workload import Call
 
 # Half of what the SDK queues before it drops calls. In between it batches as it likes.
@@ -26,24 +26,21 @@ def instrumented(service: str = "benchmark") -> Iterator[Sink]:
             cachewhy.uninstrument()
 
 
-def play(calls: Iterable[Call], wire: Wire = Chat) -> int:
-    """Returns their number, once they are exported."""
+def play(calls: Iterable[Call], wire: Wire = Chat, *, seen: bool = True) -> int:
+    """Returns their number, once they are exported. Unless `seen`, they go to no model's URL."""
+    url = "http://127.0.0.1" + (wire.PATH if seen else "/elsewhere")
     provider, made, queued_bytes = Provider(), 0, 0
     with httpx2.Client(transport=provider) as client:
         for made, (request, usage) in enumerate(calls, 1):
             provider.chunks = [msgspec.json.encode(wire.response(usage))]
             body = msgspec.json.encode(request)
-            client.post(f"http://127.0.0.1{wire.PATH}", content=body)
+            client.post(url, content=body)
             queued_bytes += len(body)
             if made % FLUSH_CALLS == 0 or queued_bytes > FLUSH_BYTES:
                 cachewhy.flush(60)
                 queued_bytes = 0
     cachewhy.flush(60)
     return made
-
-
-def greeting(wire: Wire) -> Call:
-    return Call(wire.request("Be brief.", [], [wire.user("Hello")]), Usage(10, 0))
 
 
 def exported(calls: Iterable[Call], wire: Wire = Chat, service: str = "benchmark") -> list[Export]:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks import growth, stages, workload
+from benchmarks import growth, player, stages, workload
 from benchmarks.growth import Costs, Subject
+from benchmarks.sink import Sink
 from benchmarks.wires import Chat, Usage
 from benchmarks.workload import AGENT, Call, Size
 
@@ -31,7 +33,7 @@ def many_tools(tools: int) -> Iterable[Call]:
 
 def with_an_image(kilobytes: int) -> Iterator[Call]:
     """Each conversation opens with an image of its own, which every call sends again."""
-    rng, agent = random.Random(0), workload.Agent(AGENT)
+    rng, agent = random.Random(), workload.Agent(AGENT)
     for _ in range(4):
         data = base64.b64encode(rng.randbytes(kilobytes * 1000)).decode()
         image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
@@ -42,7 +44,7 @@ def with_an_image(kilobytes: int) -> Iterator[Call]:
 
 def new_system_prompts(kilobytes: int) -> Iterator[Call]:
     """No line of one was in another."""
-    rng = random.Random(0)
+    rng = random.Random()
     for request, usage in islice(workload.calls(workload.SMALL, at_once=10), CALLS // 4):
         lines = workload.text(rng, kilobytes * 1000).split("\n")
         system = "\n".join(f"{line} {rng.randbytes(3).hex()}" for line in lines)
@@ -50,25 +52,36 @@ def new_system_prompts(kilobytes: int) -> Iterator[Call]:
         yield Call(Chat.request(system, [], request["messages"][1:]), Usage(tokens, 0))
 
 
-def costs(name: str, shape: Callable[[int], Iterable[Call]], unit: str, size: int) -> Costs:
-    seconds, exports = stages.sdk(partial(shape, size))
-    units = sum(1 if unit == "call" else stages.megabytes(call) for call in shape(size))
-    collector_seconds = stages.collector_seconds(exports)
-    return {f"{name}: SDK": seconds / units, f"{name}: collector": collector_seconds / units}
+class Shape(NamedTuple):
+    name: str
+    calls: Callable[[int], Iterable[Call]]
+    sized: str
+    size: int
+    unit: str = "MB"
+
+    def costs(self, sink: Sink, size: int) -> Costs:
+        calls = list(self.calls(size))
+        units = stages.megabytes(calls) if self.unit == "MB" else len(calls)
+        seconds, exports = stages.sdk(calls, sink)
+        return {
+            f"{self.name}: SDK": seconds / units,
+            f"{self.name}: collector": stages.collector_seconds(exports) / units,
+        }
 
 
 SHAPES = (
-    ("Live conversations", live_conversations, "{} under one system prompt", 1000, "call"),
-    ("One conversation", one_conversation, "{} turns", 200, "MB"),
-    ("Many tools", many_tools, "{} tools", 50, "MB"),
-    ("An image", with_an_image, "{} KB", 500, "MB"),
-    ("A new system prompt in every call", new_system_prompts, "{} KB", 10, "MB"),
+    Shape("Live conversations", live_conversations, "{} under one system prompt", 1000, "call"),
+    Shape("One conversation", one_conversation, "{} turns", 200),
+    Shape("Many tools", many_tools, "{} tools", 50),
+    Shape("An image", with_an_image, "{} KB", 500),
+    Shape("A new system prompt in every call", new_system_prompts, "{} KB", 10),
 )
 
 
 def run(scale: float, folder: Path) -> None:
-    subjects = (
-        Subject(sized, max(1, round(size * scale)), unit, partial(costs, name, shape, unit))
-        for name, shape, sized, size, unit in SHAPES
-    )
-    growth.table("Awkward shapes", subjects)
+    with player.instrumented() as sink:
+        subjects = (
+            Subject(s.sized, max(1, round(s.size * scale)), s.unit, partial(s.costs, sink))
+            for s in SHAPES
+        )
+        growth.table("Awkward shapes", subjects)

@@ -1,7 +1,8 @@
 """The CPU that given calls cost the SDK and the collector, each run in this process."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,20 +10,16 @@ import msgspec
 
 from benchmarks import peers, player
 from benchmarks.growth import cpu_seconds
-from benchmarks.sink import Export
+from benchmarks.sink import Export, Sink
 from benchmarks.wires import Chat, Wire
 from benchmarks.workload import Call
 from tests.support.collector import Collector
 
 
-def sdk(calls: Callable[[], Iterable[Call]], wire: Wire = Chat) -> tuple[float, list[Export]]:
-    """What the SDK adds to making these calls, and what it exports."""
-    made = []
-    without = cpu_seconds(lambda: made.append(player.play(calls(), wire)))
-    with player.instrumented() as sink:
-        # The first call of all has the SDK read the code.
-        sink.take(player.play([player.greeting(wire)], wire))
-        return cpu_seconds(lambda: player.play(calls(), wire)) - without, sink.take(*made)
+def sdk(calls: list[Call], sink: Sink, wire: Wire = Chat) -> tuple[float, list[Export]]:
+    """What the SDK, which already exports to `sink`, adds to these calls, and what it sends."""
+    without = cpu_seconds(partial(player.play, calls, wire, seen=False))
+    return cpu_seconds(partial(player.play, calls, wire)) - without, sink.take(len(calls))
 
 
 @contextmanager
@@ -48,5 +45,5 @@ def collector_seconds(exports: list[Export]) -> float:
         return cpu_seconds(lambda: diagnose(made, exports))
 
 
-def megabytes(call: Call) -> float:
-    return len(msgspec.json.encode(call.request)) / 1e6
+def megabytes(calls: list[Call]) -> float:
+    return sum(len(msgspec.json.encode(call.request)) for call in calls) / 1e6

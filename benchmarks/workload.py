@@ -37,7 +37,7 @@ class Call(NamedTuple):
 
 
 def calls(
-    size: Size, at_once: int, *, drift: bool = False, wire: Wire = Chat, seed: object = 0
+    size: Size, at_once: int, *, drift: bool = False, wire: Wire = Chat, seed: str | None = None
 ) -> Iterator[Call]:
     """Endless. The conversations take turns, and their ages are spread so that the mix stays."""
     agent, turns = Agent(size, wire, seed, drift=drift), size.messages - 1
@@ -53,9 +53,11 @@ def calls(
 class Agent:
     """One system prompt and one list of tools. With `drift`, a line of the first never repeats."""
 
-    def __init__(self, size: Size, wire: Wire = Chat, seed: object = 0, *, drift: bool = False):
+    def __init__(
+        self, size: Size, wire: Wire = Chat, seed: str | None = None, *, drift: bool = False
+    ):
         self._size, self._wire, self._drift = size, wire, drift
-        self._rng = random.Random(str(seed))
+        self._rng = random.Random(seed)
         self._rules = text(self._rng, size.system_bytes)
         self._tools = [self._tool(number) for number in range(size.tools)]
         self._tool_tokens = _tokens(self._tools)
@@ -96,8 +98,10 @@ class Agent:
 
 def text(rng: random.Random, size: int) -> str:
     lines, start = [f"{rng.randbytes(4).hex()}."], rng.randrange(len(LINES))
+    # Two passages of one text that overlap would look like a window that slides.
+    stride = rng.randrange(1, 1000)
     while size > 0:
-        lines.append(LINES[(start + len(lines)) % len(LINES)])
+        lines.append(LINES[(start + stride * len(lines)) % len(LINES)])
         size -= len(lines[-1]) + 1
     return "\n".join(lines)
 

@@ -1,5 +1,6 @@
 """A test's requests, each with the earlier one that it should extend."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -51,6 +52,7 @@ def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
     outlines: dict[int, Outline] = {}
     fingerprinter, diagnoser = Fingerprinter(b"", Capture.TEXT, code), Diagnoser(outlines, rules)
     requests: list[Request] = []
+    by_conversation: dict[str | None, list[Request]] = defaultdict(list)
     for index, (exchange, sender) in enumerate(sent):
         code.refresh()
         call, new_outlines = fingerprinter.call(exchange, id=str(index))
@@ -67,16 +69,17 @@ def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
                 entry=entry,
                 outlines=outlines,
                 rule=rules.of(call),
-                parent=_parent(entry, requests),
+                parent=_parent(entry, requests, by_conversation[call.conversation]),
             )
         )
+        if entry.hashes:
+            by_conversation[call.conversation].append(requests[-1])
     return requests
 
 
-def _parent(entry: Entry, earlier: Sequence[Request]) -> Request | None:
+def _parent(entry: Entry, earlier: Sequence[Request], peers: Sequence[Request]) -> Request | None:
     """The diagnosis takes a doubtful call for a new conversation. A check must not pass on that."""
     verdict, named = entry.verdict, entry.call.conversation
-    peers = [r for r in earlier if r.entry.hashes and r.entry.call.conversation == named]
     if verdict.relation is Relation.PARENT and verdict.earlier_call:
         found = earlier[int(verdict.earlier_call)]
         if found.entry.call.conversation in (None, named) or named is None:
@@ -87,7 +90,7 @@ def _parent(entry: Entry, earlier: Sequence[Request]) -> Request | None:
     examples = entry.history_up_to(entry.last_turn)
     if any(r.entry.history_up_to(r.entry.last_turn) == examples for r in peers):
         return None
-    return next((r for r in peers[::-1] if r.entry.head_key == entry.head_key), peers[-1])
+    return next((r for r in reversed(peers) if r.entry.head_key == entry.head_key), peers[-1])
 
 
 def _is_distant(ancestor: Entry, entry: Entry) -> bool:

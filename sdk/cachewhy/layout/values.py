@@ -8,13 +8,16 @@ from typing import Any
 Json = dict[str, Any]
 
 MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
+_encode = json.JSONEncoder(sort_keys=True, default=repr, check_circular=False).encode
 
 
 def plain(value: Any) -> Any:
     """Copy `value` into fresh dicts and lists, with response objects as a client sends them."""
-    if isinstance(value, Mapping):
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (dict, Mapping)):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
     if hasattr(value, "model_dump"):
         local_fields = getattr(value, "__api_exclude__", None)
@@ -26,8 +29,7 @@ def plain(value: Any) -> Any:
 
 def digest(value: Any) -> str:
     """Identify `value` whatever its markers, key order and nulls, which storage often changes."""
-    text = json.dumps(_canonical(value), sort_keys=True, default=repr)
-    return blake2b(text.encode(), digest_size=8).hexdigest()
+    return blake2b(_encode(_canonical(value)).encode(), digest_size=8).hexdigest()
 
 
 def _canonical(value: Any) -> Any:
