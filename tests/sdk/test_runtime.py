@@ -107,7 +107,9 @@ def test_a_stream_still_open_at_exit_is_sent(run_program, stub_provider, otlp_si
         next(chunks)
     """)
     [call] = otlp_sink.calls
-    assert (call.abandoned, call.usage.cache_read_tokens, result.logged) == (True, 1000, [])
+    # On Python 3.14, httpx2 complains of such a stream with or without the SDK.
+    ours = [line for line in result.logged if line.startswith("cachewhy")]
+    assert (call.abandoned, call.usage.cache_read_tokens, ours) == (True, 1000, [])
 
 
 @pytest.mark.parametrize("collector", ["down", "hanging"])
