@@ -10,7 +10,7 @@ from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.index import Index
 from cachewhy_collector.diagnosis.lineage import Lineage
-from cachewhy_collector.diagnosis.miss import Inquiry, Outcome, shares
+from cachewhy_collector.diagnosis.miss import Explanation, Inquiry, shares
 from cachewhy_collector.diagnosis.rounding import Rounding
 from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.siblings import Siblings
@@ -55,18 +55,20 @@ class Diagnoser:
 
     def _judge(self, entry: Entry, rule: Rule) -> Verdict:
         call, base = entry.call, self._baseline(entry, rule)
-        outcome = _unknowable(call) or self._loss(entry, base, rule) or _no_loss(entry, base, rule)
+        explanation = (
+            _unknowable(call) or self._loss(entry, base, rule) or _no_loss(entry, base, rule)
+        )
         verdict = Verdict(
-            cause=outcome.cause,
-            evidence=outcome.evidence,
+            cause=explanation.cause,
+            evidence=explanation.evidence,
             conversation=call.conversation or call.id,
-            lost_tokens=outcome.lost_tokens,
-            blame=outcome.blame,
+            lost_tokens=explanation.lost_tokens,
+            blame=explanation.blame,
         )
         if base:
             verdict.earlier_call, verdict.relation = base.earlier.call.id, base.relation
             verdict.idle_seconds, verdict.trail = entry.idle_since(base.earlier), base.trail
-            verdict.estimated = base.expected.estimated and outcome.lost_tokens > 0
+            verdict.estimated = base.expected.estimated and explanation.lost_tokens > 0
             verdict.changes = tuple(base.changes) if base.attributed else ()
             if base.relation is Relation.PARENT:
                 verdict.conversation = call.conversation or base.earlier.verdict.conversation
@@ -84,11 +86,11 @@ class Diagnoser:
             return base
         return None
 
-    def _loss(self, entry: Entry, base: Baseline | None, rule: Rule) -> Outcome | None:
+    def _loss(self, entry: Entry, base: Baseline | None, rule: Rule) -> Explanation | None:
         if base is None:
             return None
         if base.compacted:
-            return Outcome(
+            return Explanation(
                 Cause.COMPACTION, "Much of the history was replaced, which costs one miss."
             )
         reusable = base.expected.reusable
@@ -123,23 +125,25 @@ class Diagnoser:
         return rounding.infer([e.read for e in (entry, *samples)], rounded_off, rule.slack_tokens)
 
 
-def _unknowable(call: Call) -> Outcome | None:
-    """The outcome of a call whose usage cannot say whether it hit."""
+def _unknowable(call: Call) -> Explanation | None:
+    """The explanation of a call whose usage cannot say whether it hit."""
     prompt, read = call.usage.prompt_tokens, call.usage.cache_read_tokens
     if prompt is not None and read is not None:
         impossible = "The server reported more cached tokens than the prompt has."
-        return Outcome(Cause.UNREPORTED, impossible) if read > prompt else None
+        return Explanation(Cause.UNREPORTED, impossible) if read > prompt else None
     if call.error and prompt is None:
-        return Outcome(Cause.FAILED, f"The request failed ({call.error}).")
+        return Explanation(Cause.FAILED, f"The request failed ({call.error}).")
     if call.abandoned and prompt is None:
-        return Outcome(Cause.UNREPORTED, "The application closed the stream before its usage came.")
+        return Explanation(
+            Cause.UNREPORTED, "The application closed the stream before its usage came."
+        )
     source, evidence = wording.unreported(call)
-    return Outcome(
+    return Explanation(
         Cause.UNREPORTED, evidence, blame=Blame(source=source, name=source, fix=Fix.NONE)
     )
 
 
-def _attributed(drift: Outcome, entry: Entry, base: Baseline) -> Outcome:
+def _attributed(drift: Explanation, entry: Entry, base: Baseline) -> Explanation:
     """Shares the loss among the sources, each by how much it alone would have spoiled."""
     if not base.attributed:
         return replace(drift, evidence="The prompt changed, but the loss is not yet attributed.")
@@ -160,17 +164,19 @@ def _attributed(drift: Outcome, entry: Entry, base: Baseline) -> Outcome:
     return drift
 
 
-def _no_loss(entry: Entry, base: Baseline | None, rule: Rule) -> Outcome:
+def _no_loss(entry: Entry, base: Baseline | None, rule: Rule) -> Explanation:
     if unknown := wording.without_prompt(entry.call):
-        return Outcome(Cause.HIT if entry.read > rule.slack_tokens else Cause.COLD, unknown)
+        return Explanation(Cause.HIT if entry.read > rule.slack_tokens else Cause.COLD, unknown)
     if entry.read > rule.slack_tokens and not base:
-        return Outcome(Cause.HIT, "It read from a cache that was warm before we looked.")
+        return Explanation(Cause.HIT, "It read from a cache that was warm before we looked.")
     if base and entry.read > (0 if base.relation is Relation.PARENT else rule.slack_tokens):
-        return Outcome(Cause.HIT, "It read what could be expected.")
-    return _too_short(entry, rule) or Outcome(Cause.COLD, "No earlier call left anything to reuse.")
+        return Explanation(Cause.HIT, "It read what could be expected.")
+    return _too_short(entry, rule) or Explanation(
+        Cause.COLD, "No earlier call left anything to reuse."
+    )
 
 
-def _too_short(entry: Entry, rule: Rule) -> Outcome | None:
+def _too_short(entry: Entry, rule: Rule) -> Explanation | None:
     usage = entry.call.usage
     ends = [marker.end for marker in entry.call.caching.markers if rule.style == "marker"]
     part, tokens = "prompt", usage.prompt_tokens or 0
@@ -181,4 +187,4 @@ def _too_short(entry: Entry, rule: Rule) -> Outcome | None:
         return None
     evidence = f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."
     blame = Blame(source="short prompt", name="short prompt", fix=Fix.NONE)
-    return Outcome(Cause.TOO_SHORT, evidence, blame=blame if ends else None)
+    return Explanation(Cause.TOO_SHORT, evidence, blame=blame if ends else None)

@@ -13,6 +13,8 @@ from cachewhy_collector.diagnosis.verdict import Blame
 _WORTH_MARKING_TOKENS = 256
 # How much denser than the rest a part that is no longer counted may have been.
 _DENSER = 1.6
+# Scaling by size has been seen to fall this far short of a real tokenizer's count.
+_ESTIMATE_ERROR = 1.15
 
 
 class Expectation(Struct):
@@ -21,6 +23,8 @@ class Expectation(Struct):
     stored: int
     reach: int
     estimated: bool = False
+    # How much of that may be the work of a tool that the server ran, and was never in the prompt.
+    inflation: int = 0
 
     def cap(self, estimate: int) -> None:
         self.reusable, self.stored = min(self.reusable, estimate), min(self.stored, estimate)
@@ -44,9 +48,9 @@ def markers(entry: Entry, rule: Rule) -> Sequence[Marker]:
 
 
 def of_parent(parent: Entry, entry: Entry, rule: Rule) -> Expectation:
-    whole, estimated = _tokens(parent, entry, rule)
+    whole, estimated, inflation = _tokens(parent, entry, rule)
     if not uses_markers(parent, rule):
-        return Expectation(whole, whole, len(parent.hashes), estimated)
+        return Expectation(whole, whole, len(parent.hashes), estimated, inflation)
     reach = last_end(markers(parent, rule))
     stored = None if estimated else _cached(parent)
     if stored is None:
@@ -57,7 +61,7 @@ def of_parent(parent: Entry, entry: Entry, rule: Rule) -> Expectation:
     marked = last_end(markers(entry, rule))
     stuck = marked - entry.head <= reach - parent.head and not entry.history_is_held
     unmarked = stuck and lasting - stored >= _WORTH_MARKING_TOKENS
-    return Expectation(lasting if unmarked else stored, stored, reach, estimated)
+    return Expectation(lasting if unmarked else stored, stored, reach, estimated, inflation)
 
 
 def of_sibling(sibling: Entry, entry: Entry, rule: Rule, changes: Sequence[Blame]) -> Expectation:
@@ -90,10 +94,10 @@ def of_sibling(sibling: Entry, entry: Entry, rule: Rule, changes: Sequence[Blame
     return Expectation(stored, stored, reach, estimated=exact is None)
 
 
-def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool]:
-    """The size of the parent's prompt in tokens, and whether that is an estimate.
+def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool, int]:
+    """The tokens of the parent's prompt, whether that is an estimate, and its possible inflation.
 
-    Tools that the server runs add their passes to a count, which then cannot fit in the next one.
+    Tools that the server runs add their passes to a count, which then may not fit in the next one.
     """
     reported, now = parent.call.usage.prompt_tokens, entry.call.usage.prompt_tokens or 0
     growth = entry.history_size if entry.history_is_held else entry.size - parent.size
@@ -101,8 +105,9 @@ def _tokens(parent: Entry, entry: Entry, rule: Rule) -> tuple[int, bool]:
     gone = entry.tokens_in(max(-growth, 0) + _lapsed_reasoning(entry))
     most = now - entry.at_least(added) + _DENSER * gone + rule.slack_tokens
     if reported is not None and reported <= most:
-        return reported, False
-    return now - added if entry.history_is_held else entry.tokens_before(parent.size), True
+        least = now - round(_ESTIMATE_ERROR * added)
+        return reported, False, max(reported - least, 0) if parent.tools else 0
+    return now - added if entry.history_is_held else entry.tokens_before(parent.size), True, 0
 
 
 def _lapsed_reasoning(entry: Entry) -> int:

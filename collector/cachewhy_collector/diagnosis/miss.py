@@ -8,12 +8,14 @@ from cachewhy.call import Call
 from cachewhy_collector.diagnosis import expectation, wording
 from cachewhy_collector.diagnosis.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.rounding import Rounding
+from cachewhy_collector.diagnosis.rounding import USUAL_BLOCK, Rounding
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
+UPSTREAM = "gateway's upstream"
 
-class Outcome(Struct):
+
+class Explanation(Struct):
     cause: Cause
     evidence: str
     lost_tokens: int = 0
@@ -29,7 +31,7 @@ class Inquiry:
         self.earlier, self.expected, self.changes = base.earlier, base.expected, base.changes
         self.last_use = last_use
 
-    def miss(self) -> Outcome | None:
+    def miss(self) -> Explanation | None:
         """None if the call lost nothing, or nothing that rounding could not explain."""
         reusable, estimated = self.expected.reusable, self.expected.estimated
         surely = self.entry.at_least(reusable) if estimated else reusable
@@ -51,9 +53,9 @@ class Inquiry:
         short = min(reusable, self.entry.call.usage.prompt_tokens or 0) - self.entry.read
         return short // block * block if short >= block + self.rule.slack_tokens else 0
 
-    def _blame(self, cause: Cause, source: str, fix: Fix, evidence: str) -> Outcome:
+    def _blame(self, cause: Cause, source: str, fix: Fix, evidence: str) -> Explanation:
         lost = self._lost(self.rounding.least)
-        return Outcome(
+        return Explanation(
             cause, evidence, lost, Blame(source=source, name=source, fix=fix, lost_tokens=lost)
         )
 
@@ -67,7 +69,7 @@ class Inquiry:
         unread = (entry.call.usage.prompt_tokens or 0) - entry.read
         return unread < 0.75 * entry.at_least(entry.tokens_in(entry.size - ahead))
 
-    def _drift(self) -> Outcome | None:
+    def _drift(self) -> Explanation | None:
         expected, entry, earlier = self.expected, self.entry, self.earlier
         changes, lost = self.changes, self._lost(self.rounding.least, expected.stored)
         if not changes or not lost or changes[0].segment >= max(expected.reach, 1):
@@ -84,9 +86,13 @@ class Inquiry:
                 return None
             if expected.estimated and behind < self.rounding.least + self.rule.slack_tokens:
                 return None
-        return Outcome(Cause.DRIFT, "", lost)
+            # A read that stops well ahead of the change may have stopped at a large block's end.
+            early = entry.at_least(ahead) - entry.read > self.rounding.least + USUAL_BLOCK
+            if early and entry.read and not self._lost(self.rounding.most, expected.stored):
+                return None
+        return Explanation(Cause.DRIFT, "", lost)
 
-    def _expired(self, drift: Outcome | None) -> Outcome | None:
+    def _expired(self, drift: Explanation | None) -> Explanation | None:
         idle, rule = self.entry.idle_since(self.last_use), self.rule
         marked = [m for m in self.earlier.call.caching.markers if m.end == self.expected.reach]
         asked = marked[-1].ttl_seconds if marked else None
@@ -102,14 +108,14 @@ class Inquiry:
         )
         return self._blame(Cause.EXPIRED, "idle gaps", fix, evidence)
 
-    def _route(self) -> Outcome | None:
+    def _route(self) -> Explanation | None:
         was, now = _route_of(self.earlier.call), _route_of(self.entry.call)
         if not (changed := _differing(was, now)) or not self.expected.stored:
             return None
         evidence = f"The call went to another cache: its {changed[0]} is not the earlier call's."
         return self._blame(Cause.ROUTE, changed[0], Fix.HOLD_ROUTE, evidence)
 
-    def _parameter(self, drift: Outcome | None) -> Outcome | None:
+    def _parameter(self, drift: Explanation | None) -> Explanation | None:
         old, new = self.earlier, self.entry
         starts = {"all": 0, "system": old.tools, "history": old.head}
         spoiled_from = {
@@ -128,7 +134,7 @@ class Inquiry:
         evidence = f"The request's {name} changed, and it is part of the cache key."
         return self._blame(Cause.PARAMETER, name, Fix.HOLD_PARAMETER, evidence)
 
-    def _concurrent(self) -> Outcome | None:
+    def _concurrent(self) -> Explanation | None:
         if not self.entry.overlaps(self.earlier) or not self.expected.stored:
             return None
         if self._lost(self.rounding.most, self.earlier.read):  # It lost what was there already.
@@ -136,7 +142,7 @@ class Inquiry:
         evidence = "The call that was writing this prefix had not answered when this one started."
         return self._blame(Cause.CONCURRENT, "parallel calls", Fix.WARM_FIRST, evidence)
 
-    def _marker(self) -> Outcome | None:
+    def _marker(self) -> Explanation | None:
         entry, expected, lookback = self.entry, self.expected, self.rule.lookback_segments
         if not expectation.uses_markers(self.earlier, self.rule) or not entry.shows_caching:
             return None
@@ -157,15 +163,17 @@ class Inquiry:
             return None
         return self._blame(Cause.MARKER, "cache marker", Fix.PLACE_MARKER, evidence)
 
-    def _provider(self) -> Outcome | None:
+    def _provider(self) -> Explanation | None:
         if self.rule.style == "checkpoint" and self.expected.estimated:
             return None  # Such a cache stores a shared opening only after it has missed on it.
+        if not self._lost(self.rounding.most, self.expected.reusable - self.expected.inflation):
+            return None
         if self.entry.call.caching.upstream != self.earlier.call.caching.upstream:
             evidence = (
                 "Nothing in the request explains the miss, "
                 "but the gateway chose another upstream than for the earlier call."
             )
-            return self._blame(Cause.PROVIDER, "gateway's upstream", Fix.HOLD_ROUTE, evidence)
+            return self._blame(Cause.PROVIDER, UPSTREAM, Fix.HOLD_ROUTE, evidence)
         evidence = wording.unexplained(self.entry, self.earlier, self.rule, bool(self.changes))
         return self._blame(Cause.PROVIDER, "unexplained", Fix.NONE, evidence)
 

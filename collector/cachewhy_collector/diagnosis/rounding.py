@@ -7,7 +7,7 @@ from math import gcd
 from msgspec import Struct
 
 _SMALLEST_BLOCK = 16
-_USUAL_BLOCK = 128
+USUAL_BLOCK = 128
 _LARGEST_BLOCK = 4096
 
 
@@ -25,14 +25,14 @@ def infer(reads: Sequence[int], rounded_off: Sequence[int], slack: int) -> Round
     if len(levels) > 1 and divisor >= _SMALLEST_BLOCK:
         block = min(divisor, _LARGEST_BLOCK)
         # Two reads can share a large divisor by chance.
-        return Rounding(block if len(levels) > 2 else min(block, gcd(block, _USUAL_BLOCK)), block)
+        return Rounding(block if len(levels) > 2 else min(block, gcd(block, USUAL_BLOCK)), block)
     exact = sum(short <= slack for short in rounded_off)
     if (levels and levels[0] < _SMALLEST_BLOCK) or (
         len(levels) > 1 and 3 * exact > len(rounded_off)
     ):
         return Rounding(1, 1)
     # Reads that jitter share no divisor, but still climb in steps. One level is only a plateau.
-    steps = [b - a for a, b in pairwise([0, *levels]) if b - a > _USUAL_BLOCK]
+    steps = [b - a for a, b in pairwise([0, *levels]) if b - a > USUAL_BLOCK]
     most = min([_LARGEST_BLOCK, *(step + step // 10 for step in steps)])
     known = len(steps) > 2 and len(rounded_off) > 2
-    return Rounding(most if known else gcd(divisor, _USUAL_BLOCK), most)
+    return Rounding(most if known else gcd(divisor, USUAL_BLOCK), most)

@@ -99,6 +99,16 @@ def server_tools_inflate_the_counts(scene):
         scene.send(chat.ask())
 
 
+@scenario(ANTHROPIC, RESPONSES)
+def server_tools_inflate_the_counts_a_little(scene):
+    """So little that the count still fits in the next call's."""
+    chat = scene.begin(scene.chat(step_tokens=2000))
+    for _ in range(4):
+        scene.send(chat.ask())
+        inflate(scene, 300)
+        scene.send(chat.ask())
+
+
 @scenario(RESPONSES)
 def server_tools_inflate_a_server_held_history(scene):
     chat = scene.chat()

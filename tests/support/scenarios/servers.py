@@ -56,3 +56,14 @@ def eviction_on_coarse_blocks(scene):
     scene.recorder.evict()
     scene.send(chat.step(), "provider")
     scene.expect("provider", "none")
+
+
+@scenario(LARGE_BLOCKS[-1])
+def a_change_in_the_last_large_block(scene):
+    """It costs nothing, though the server's block size is not yet known."""
+    block = scene.target.cache.block
+    chat = scene.chat(head_tokens=block + 3 * block // 5, step_tokens=20, tools=0)
+    for call in range(3):
+        chat.show("Session", scene.clock(), at=len(chat.sections))
+        scene.send(chat.ask(), "hit" if call else "cold")
+    assert block < chat.prompt_tokens < 2 * block
