@@ -1,4 +1,3 @@
-import ast
 import json
 
 import pytest
@@ -6,7 +5,6 @@ import pytest
 import cachewhy
 from cachewhy_collector.analysis import analyze
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_dashboard.demo.simulator import MarkerCache, SimulatedProvider
 from tests.support.scenarios import CATALOGUE
 from tests.support.traffic import write_records
@@ -33,18 +31,6 @@ def report(tmp_path):
         return analyze([write_records(tmp_path / "t.jsonl", records)], rules=Rules(rules))
 
     return of
-
-
-def test_every_fix_has_a_snippet_that_is_valid_python(report):
-    snippets = {
-        (finding.fix, finding.advice.snippet)
-        for scenario in CATALOGUE.values()
-        for finding in report(scenario(0).records).findings
-    }
-
-    assert {fix for fix, snippet in snippets if snippet} == set(Fix) - {Fix.NONE}
-    for _, snippet in snippets:
-        ast.parse(snippet or "")
 
 
 def test_a_snippet_runs_and_keeps_an_awkward_name_as_text(report):
@@ -108,9 +94,12 @@ def test_a_rule_for_one_host_overrides_the_built_in_lifetime(report):
     assert report(records, longer.format("elsewhere")).calls[1].cause == "expired"
 
 
-def test_a_misspelt_rule_is_refused_by_name():
-    with pytest.raises(ValueError, match="ttl_secs"):
-        Rules("[[rule]]\nttl_secs = 900")
+@pytest.mark.parametrize(
+    ("line", "name"), [("ttl_secs = 900", "ttl_secs"), ('notes.apend = "Try this."', "apend")]
+)
+def test_a_misspelt_rule_is_refused_by_name(line, name):
+    with pytest.raises(ValueError, match=name):
+        Rules(f"[[rule]]\n{line}")
 
 
 def test_the_providers_own_diagnosis_stands_beside_ours(report):

@@ -1,3 +1,4 @@
+import ast
 from functools import lru_cache
 
 import msgspec
@@ -24,3 +25,5 @@ def test_scenario_is_diagnosed_as_labelled(name, seed, capture, tmp_path):
     report = msgspec.to_builtins(analyze([path], capture))
 
     assert faults(scene.labels, report, named=capture is Capture.TEXT) == [], scene.about
+    for finding in report["findings"]:
+        ast.parse(finding["advice"]["snippet"] or "")

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from cachewhy.call import Kind
+from cachewhy.call import SYSTEM_KINDS, Kind
 from cachewhy_collector.diagnosis import edits, similarity
 from cachewhy_collector.diagnosis.comparison import Comparison
 from cachewhy_collector.diagnosis.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 from cachewhy_collector.diagnosis.history import USER_MESSAGE, History
-from cachewhy_collector.diagnosis.similarity import SYSTEM_KINDS
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
 
 TOOLS, SIDE_CALL = "tools", "side call"

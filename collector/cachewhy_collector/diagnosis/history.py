@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from cachewhy.call import REPLY_KINDS, Kind
+from cachewhy.call import REPLY_KINDS, SYSTEM_KINDS, Kind
 from cachewhy.outline import Line, Section
 from cachewhy_collector.diagnosis import edits, matching
 from cachewhy_collector.diagnosis.comparison import Comparison
 from cachewhy_collector.diagnosis.edits import Edit
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix, last_end
-from cachewhy_collector.diagnosis.similarity import SYSTEM_KINDS, shared_bytes, size_of
+from cachewhy_collector.diagnosis.similarity import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
 
 OLDEST_TURNS, USER_MESSAGE = "oldest turns", "user message"
@@ -22,6 +22,8 @@ _SOURCES: dict[str, str] = {
     Kind.MEDIA: "earlier media",
     Kind.USER: USER_MESSAGE,
 }
+# The sources that an application stores and sends again, and does not write itself.
+STORED_SOURCES = frozenset(_SOURCES.values()) - {USER_MESSAGE}
 _WRITTEN_KINDS = Kind.USER + SYSTEM_KINDS
 _SPOKEN_KINDS = Kind.ASSISTANT + Kind.TOOL_CALL
 _SUMMARY_BYTES = 160

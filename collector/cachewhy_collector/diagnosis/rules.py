@@ -2,7 +2,7 @@
 
 import tomllib
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cachewhy.call import Call
+from cachewhy_collector.diagnosis.verdict import Fix
 
 Positive = Annotated[int, Meta(gt=0)]
 # The first part of the prompt that a change to a setting spoils.
@@ -35,8 +36,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     write_factor: float = 1.0
     long_write_factor: float = 1.0
     settings: dict[str, Level] = {}
-    # What else this provider offers, by the name of a fix.
-    notes: dict[str, str] = {}
+    # What else this provider offers, for each fix.
+    notes: dict[Fix, str] = {}
     # Dollars for a million tokens, in place of the list prices.
     input_price: Annotated[float, Meta(ge=0)] | None = None
     read_price: Annotated[float, Meta(ge=0)] | None = None
@@ -60,8 +61,7 @@ class Rules:
     """
 
     def __init__(self, overrides: str = "") -> None:
-        built_in = (files(__package__) / "rules.toml").read_text()
-        self._tables = [*_tables(built_in), *_tables(overrides)]
+        self._tables = [*_built_in(), *_tables(overrides)]
         self.find = lru_cache(maxsize=1024)(self._merge)
 
     def of(self, call: Call) -> Rule:
@@ -73,6 +73,11 @@ class Rules:
             if _matches(host, table.get("hosts")) and _matches(model, table.get("models")):
                 merged |= table | {"notes": merged.get("notes", {}) | table.get("notes", {})}
         return msgspec.convert(merged, Rule)
+
+
+@cache
+def _built_in() -> list[dict[str, Any]]:
+    return _tables((files(__package__) / "rules.toml").read_text())
 
 
 def _tables(text: str) -> list[dict[str, Any]]:

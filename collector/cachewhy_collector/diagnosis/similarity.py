@@ -7,7 +7,6 @@ from cachewhy.call import Kind
 from cachewhy.outline import Line, Section
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 
-SYSTEM_KINDS = Kind.SYSTEM + Kind.DEVELOPER
 _SIZE = attrgetter("size")
 
 

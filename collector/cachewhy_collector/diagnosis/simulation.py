@@ -58,7 +58,7 @@ class _Change(Struct):
     moved: int | None
 
 
-class _Step:
+class _Simulated:
     """What a simulation needs of one call, worked out once."""
 
     def __init__(self, sampled: Sampled, earlier: Entry | None) -> None:
@@ -99,15 +99,15 @@ class _Step:
 
 class Simulation:
     def __init__(self, sample: Sequence[Sampled]) -> None:
-        self._steps: list[_Step] = []
+        self._calls: list[_Simulated] = []
         entries: dict[str | None, Entry] = {}
         for sampled in sample:
             if sampled.verdict.cause not in (Cause.FAILED, Cause.UNREPORTED):
-                self._steps.append(_Step(sampled, entries.get(sampled.verdict.earlier_call)))
-                entries[sampled.call.id] = self._steps[-1].entry
+                self._calls.append(_Simulated(sampled, entries.get(sampled.verdict.earlier_call)))
+                entries[sampled.call.id] = self._calls[-1].entry
         # The findings that these calls have a part in.
-        self.findings = {change.finding for step in self._steps for change in step.changes}
-        self.findings |= {step.obstacle for step in self._steps if step.obstacle}
+        self.findings = {change.finding for call in self._calls for change in call.changes}
+        self.findings |= {call.obstacle for call in self._calls if call.obstacle}
         self.run = cache(self._run)
         self.observed = self.run(frozenset(), hopeful=True)
 
@@ -116,25 +116,25 @@ class Simulation:
         carried: dict[str | None, float] = {}
         pinned: dict[int, int] = {}
         static: dict[str, int] = {}
-        for step in self._steps:
-            mended = [change for change in step.changes if change.finding in fixes]
-            if step.parent and step.verdict.cause is not Cause.COMPACTION:
-                inherited = carried.get(step.parent, 0)
+        for call in self._calls:
+            mended = [change for change in call.changes if change.finding in fixes]
+            if call.parent and call.verdict.cause is not Cause.COMPACTION:
+                inherited = carried.get(call.parent, 0)
                 grown = sum(_growth(change, fixes[change.finding]) for change in mended)
-                extra = inherited + step.per_byte * grown
-                read = _read(step, fixes, inherited, hopeful)
+                extra = inherited + call.per_byte * grown
+                read = _read(call, fixes, inherited, hopeful)
             else:
                 extra = 0.0
-                read = _opening_read(step, _read(step, fixes, 0, hopeful), pinned, static, hopeful)
+                read = _opening_read(call, _read(call, fixes, 0, hopeful), pinned, static, hopeful)
             for change in mended:
                 if change.moved is not None:
                     pinned[change.moved] = change.blame.size
-                elif change.blame.segment < step.entry.head:
-                    model = step.entry.call.model
+                elif change.blame.segment < call.entry.head:
+                    model = call.entry.call.model
                     static[model] = min(change.blame.offset, static.get(model, change.blame.offset))
-            carried[step.entry.call.id] = extra
-            prompt = max(step.prompt + extra, 1)
-            _add(totals, step, prompt, min(read, prompt), kinds)
+            carried[call.entry.call.id] = extra
+            prompt = max(call.prompt + extra, 1)
+            _add(totals, call, prompt, min(read, prompt), kinds)
         return totals
 
 
@@ -153,62 +153,66 @@ def _growth(change: _Change, fix: Fix) -> int:
     return -in_place
 
 
-def _read(step: _Step, fixes: Mapping[str, Fix], inherited: float, hopeful: bool) -> float:
+def _read(call: _Simulated, fixes: Mapping[str, Fix], inherited: float, hopeful: bool) -> float:
     """The expected read. A fix that only makes a change rarer leaves a share of its loss."""
-    verdict, blame = step.verdict, step.verdict.blame
+    verdict, blame = call.verdict, call.verdict.blame
     if not verdict.lost_tokens:
-        return step.read + inherited * bool(step.read)
+        return call.read + inherited * bool(call.read)
     if blame:
         doubtful = verdict.cause is Cause.PROVIDER and not hopeful
-        if step.obstacle not in fixes or blame.fix is Fix.NONE or doubtful:
-            return step.read
+        if call.obstacle not in fixes or blame.fix is Fix.NONE or doubtful:
+            return call.read
     read, unspoilt = 0.0, 1.0
-    for change in step.changes:
-        share = unspoilt * _surviving(step, change, fixes.get(change.finding), hopeful)
+    for change in call.changes:
+        share = unspoilt * _surviving(call, change, fixes.get(change.finding), hopeful)
         read, unspoilt = read + share * change.read, unspoilt - share
-    attributed = blame or step.changes
-    return read + unspoilt * (step.reusable + inherited) if attributed else step.read
+    attributed = blame or call.changes
+    return read + unspoilt * (call.reusable + inherited) if attributed else call.read
 
 
-def _surviving(step: _Step, change: _Change, fix: Fix | None, hopeful: bool) -> float:
+def _surviving(call: _Simulated, change: _Change, fix: Fix | None, hopeful: bool) -> float:
     """The share of such changes that still happen."""
     if fix is Fix.COARSEN:
         return _COARSE_SHARE if "age" in change.blame.values and not hopeful else 0
     if fix is Fix.BATCH_TRIM:  # Cutting half of the history at a time.
-        history = step.entry.history_size
+        history = call.entry.history_size
         return min(1, 2 * change.blame.removed_bytes / max(history, 1))
     return 0 if fix else 1
 
 
 def _opening_read(
-    step: _Step, read: float, pinned: Mapping[int, int], static: Mapping[str, int], hopeful: bool
+    call: _Simulated,
+    read: float,
+    pinned: Mapping[int, int],
+    static: Mapping[str, int],
+    hopeful: bool,
 ) -> float:
     """A conversation that starts, or starts over, takes fresh snapshots that may differ."""
-    if not step.verdict.earlier_call or step.verdict.lost_tokens:
+    if not call.verdict.earlier_call or call.verdict.lost_tokens:
         return read
-    entry = step.entry
+    entry = call.entry
     if (offset := static.get(entry.call.model)) is not None:
-        read = (max if hopeful else min)(read, offset * step.per_byte)
-    ahead: float = read / step.per_byte if step.per_byte else 0
+        read = (max if hopeful else min)(read, offset * call.per_byte)
+    ahead: float = read / call.per_byte if call.per_byte else 0
     for position, segment in enumerate(entry.hashes if pinned else ()):
         if segment in pinned and entry.bytes_between(0, position + 1) > ahead + pinned[segment] / 2:
-            read += pinned[segment] * step.per_byte
+            read += pinned[segment] * call.per_byte
     return read
 
 
-def _add(totals: Totals, step: _Step, prompt: float, read: float, fixes: set[Fix]) -> None:
-    rule, usage = step.rule, step.entry.call.usage
-    rates = step.rates or Rates(1e-6, 1e-7, 1e-6 * rule.write_factor)
+def _add(totals: Totals, call: _Simulated, prompt: float, read: float, fixes: set[Fix]) -> None:
+    rule, usage = call.rule, call.entry.call.usage
+    rates = call.rates or Rates(1e-6, 1e-7, 1e-6 * rule.write_factor)
     # What lay behind the last marker stays plain input, and the rest of the unread is written.
-    plain: float = step.prompt - step.read - (usage.cache_write_tokens or 0)
-    if step.marked and Fix.PLACE_MARKER in fixes and prompt >= rule.minimum_tokens:
+    plain: float = call.prompt - call.read - (usage.cache_write_tokens or 0)
+    if call.marked and Fix.PLACE_MARKER in fixes and prompt >= rule.minimum_tokens:
         plain = 0
-    plain = min(plain, prompt - read) if step.marked else prompt - read
+    plain = min(plain, prompt - read) if call.marked else prompt - read
     longer = Fix.EXTEND_TTL in fixes and rule.long_ttl_seconds
     write_rate = rates.input * rule.long_write_factor if longer else rates.write
     cost = read * rates.read + plain * rates.input + (prompt - read - plain) * write_rate
     totals.prompt_tokens += prompt
     totals.read_tokens += read
     totals.spend += cost
-    if step.rates:
+    if call.rates:
         totals.dollars = (totals.dollars or 0) + cost

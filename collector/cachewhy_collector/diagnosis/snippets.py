@@ -3,8 +3,11 @@
 import json
 import keyword
 import re
+from typing import assert_never
 
-from cachewhy_collector.diagnosis.history import OLDEST_TURNS
+from cachewhy_collector.diagnosis.alignment import TOOLS
+from cachewhy_collector.diagnosis.history import OLDEST_TURNS, STORED_SOURCES
+from cachewhy_collector.diagnosis.miss import UPSTREAM
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Fix, How
@@ -16,18 +19,16 @@ _LAYOUTS = {
     "openai-chat": ("openai-chat", "tools=tools, messages=[SYSTEM, *history]"),
     "openai-responses": ("openai-responses", "instructions=SYSTEM, tools=tools, input=history"),
 }
-_PLAIN = {
-    Fix.INHERIT: (
-        'ask = {"role": "user", "content": INSTRUCTION}\n'
-        "# The same model, tools, system prompt and settings as the conversation's last request.\n"
-        'side_request = {**request, "messages": [*request["messages"], ask]}'
-    ),
-    Fix.WARM_FIRST: (
-        "first = await ask(jobs[0])  # Writes the prefix that the others share.\n"
-        "rest = await asyncio.gather(*map(ask, jobs[1:]))"
-    ),
-}
-_REPLAY = (
+_INHERIT = (
+    'ask = {"role": "user", "content": INSTRUCTION}\n'
+    "# The same model, tools, system prompt and settings as the conversation's last request.\n"
+    'side_request = {**request, "messages": [*request["messages"], ask]}'
+)
+_WARM_FIRST = (
+    "first = await ask(jobs[0])  # Writes the prefix that the others share.\n"
+    "rest = await asyncio.gather(*map(ask, jobs[1:]))"
+)
+_SEND_AS_STORED = (
     "# Store each message exactly as it was sent or received, and send that again.\n"
     "history.append(json.loads(stored_text))  # From a text column, which keeps key order."
 )
@@ -51,12 +52,12 @@ def snippet(fix: Fix, example: Example, rule: Rule) -> str | None:
                 f"# In {name}: today, this week, this month or older.\n"
                 "age = cachewhy.Layout.age(saved_at)"
             )
-        case Fix.PIN if blame.source.startswith("earlier "):
-            return _REPLAY
+        case Fix.PIN if blame.source in STORED_SOURCES:
+            return _SEND_AS_STORED
         case Fix.PIN:
             verb = "pin" if blame.how is How.MOVED or blame.values else "attach"
             return _layout(example, rule, f"layout.{verb}({name}, {text})")
-        case Fix.SORT if blame.source == "tools":
+        case Fix.SORT if blame.source == TOOLS:
             return (
                 'tools = sorted(tools, key=lambda tool: tool.get("function", tool)["name"])\n'
                 "tools = json.loads(json.dumps(tools, sort_keys=True))  # And their schemas' keys."
@@ -77,7 +78,13 @@ def snippet(fix: Fix, example: Example, rule: Rule) -> str | None:
             return f"{text} = conversation.settings.setdefault({name}, {text})  # Chosen once."
         case Fix.HOLD_ROUTE:
             return _route(blame.source, name, text)
-    return _PLAIN.get(fix)
+        case Fix.INHERIT:
+            return _INHERIT
+        case Fix.WARM_FIRST:
+            return _WARM_FIRST
+        case Fix.NONE:
+            return None
+    assert_never(fix)
 
 
 def _layout(example: Example, rule: Rule, line: str = "", options: str = "") -> str | None:
@@ -109,7 +116,7 @@ def _lifetime(example: Example, rule: Rule) -> str | None:
 def _route(source: str, name: str, variable: str) -> str:
     if source in ("prompt_cache_key", "session_id", "user_id", "cache_salt"):
         return f"request[{name}] = conversation.id  # The same on each of its calls."
-    if "upstream" in source:
+    if source == UPSTREAM:
         return 'extra_body = {"provider": {"order": [UPSTREAM], "allow_fallbacks": False}}'
     return f"{variable} = conversation.route.setdefault({name}, {variable})  # Chosen once."
 

@@ -13,7 +13,7 @@ from cachewhy_dashboard.reports.gates import Gate
 from cachewhy_dashboard.reports.totals import Totals
 
 _MOST_ROWS = 20
-_MEANINGS = {
+MEANINGS = {
     Cause.HIT: "Read what could be expected",
     Cause.COLD: "Nothing earlier to reuse",
     Cause.COMPACTION: "History was replaced, once",
@@ -78,7 +78,7 @@ def _causes(calls: Sequence[CallReport]) -> Iterator[Block]:
     groups = {cause: [call for call in calls if call.cause is cause] for cause in Cause}
     ranked = sorted(groups, key=lambda cause: -sum(call.lost_tokens for call in groups[cause]))
     rows = [
-        [cause, f"{len(group):,}", _lost(group), _MEANINGS[cause]]
+        [cause, f"{len(group):,}", _lost(group), MEANINGS[cause]]
         for cause in ranked
         if (group := groups[cause])
     ]

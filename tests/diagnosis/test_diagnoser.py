@@ -1,0 +1,63 @@
+"""What the diagnoser remembers, and what it forgets."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from cachewhy.call import Call, Prompt, Usage
+from cachewhy_collector.diagnosis import index
+from cachewhy_collector.diagnosis.diagnoser import Diagnoser
+from cachewhy_collector.diagnosis.rules import Rules
+
+START = 1.8e9
+
+
+def turn(conversation, number, started):
+    """A healthy call of one of many conversations under one system prompt."""
+    kinds = "SU" + "AU" * number
+    hashes = [1, *range(1000 * (conversation + 1), 1000 * (conversation + 1) + len(kinds) - 1)]
+    return Call(
+        id=f"{conversation}.{number}",
+        started=START + started,
+        prompt=Prompt(hashes, kinds, [4000] * len(kinds)),
+        usage=Usage(1000 * len(kinds), 1000 * max(len(kinds) - 2, 1)),
+    )
+
+
+def parent_found(*calls):
+    diagnoser = Diagnoser({}, Rules())
+    return [diagnoser.diagnose(call) for call in calls][-1].relation == "parent"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rewinding_to_any_moment_gives_the_verdicts_of_a_single_pass(seed):
+    rng, turns, calls = random.Random(seed), [0] * 6, []
+    for moment in range(60):
+        conversation = rng.randrange(len(turns))
+        calls.append(turn(conversation, turns[conversation], moment / 3))
+        turns[conversation] += 1
+    diagnoser = Diagnoser({}, Rules())
+    verdicts = [diagnoser.diagnose(call) for call in calls]
+
+    for first in rng.sample(range(len(calls)), 8):
+        diagnoser.rewind(calls[first].started)
+        assert [diagnoser.diagnose(call) for call in calls[first:]] == verdicts[first:]
+
+
+@pytest.mark.parametrize(("bound", "three_calls"), [("MAX_CALLS", 3), ("MAX_SEGMENTS", 6)])
+def test_the_oldest_calls_are_forgotten(bound, three_calls, monkeypatch):
+    monkeypatch.setattr(index, bound, three_calls)
+    openings = [turn(conversation, 0, conversation) for conversation in range(5)]
+
+    assert [parent_found(*openings, turn(n, 1, 9)) for n in range(5)] == [False] * 2 + [True] * 3
+
+
+@pytest.mark.parametrize(("hours", "found"), [(23, True), (25, False)])
+def test_calls_are_compared_for_a_day(hours, found):
+    assert parent_found(turn(0, 0, 0), turn(0, 1, hours * 3600)) == found
+
+
+@pytest.mark.parametrize("field", ["environment", "key_id"])
+def test_calls_are_compared_only_within_an_environment_and_a_hash_key(field):
+    assert not parent_found(turn(0, 0, 0), replace(turn(0, 1, 1), **{field: "other"}))
