@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
 from cachewhy_collector import aside, prices
@@ -14,6 +16,7 @@ from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.simulation import Sampled, Simulation
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.store import calls, reviews
+from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope, findings_in
 from cachewhy_collector.store.reviews import Result, Review, Standing
@@ -44,27 +47,45 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
 def _standings(connection: Connection, scope: Scope, found: list[Finding]) -> dict[str, Standing]:
     """Each finding is measured against the traffic of the models and environments it was in."""
     traffic: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    group = TRAFFIC.c.environment, TRAFFIC.c.model, TRAFFIC.c.minute
-    sums = select(*group, func.sum(TRAFFIC.c.calls)).where(*scope.conditions(TRAFFIC, 1))
-    for environment, model, minute, count in connection.execute(sums.group_by(*group)):
-        traffic[environment, model][minute] = count
     losses: dict[str, Counter[int]] = defaultdict(Counter)
     places: dict[str, set[tuple[str, str]]] = defaultdict(set)
     releases: dict[str, str] = {}
+    seen = select(TRAFFIC.c.environment, TRAFFIC.c.model, TRAFFIC.c.minute, TRAFFIC.c.calls)
     columns = LOSS.c.finding, LOSS.c.environment, LOSS.c.model, LOSS.c.release, LOSS.c.minute
-    rows = select(*columns, LOSS.c.calls).where(*scope.conditions(LOSS, 1)).order_by(LOSS.c.minute)
-    for finding, environment, model, release, minute, count in connection.execute(rows):
-        losses[finding][minute] += count
-        places[finding].add((environment, model))
-        releases.setdefault(finding, release)
+    lost = select(*columns, LOSS.c.calls).order_by(LOSS.c.first_seen)
+    for period, step in _periods(connection, scope):
+        rows = connection.execute(seen.where(*period.conditions(TRAFFIC, step)))
+        for environment, model, minute, count in rows:
+            traffic[environment, model][minute] += count
+        own = connection.execute(lost.where(*period.conditions(LOSS, step)))
+        for finding, environment, model, release, minute, count in own:
+            losses[finding][minute] += count
+            places[finding].add((environment, model))
+            releases.setdefault(finding, release)
+
+    @cache
+    def calls_in(where: frozenset[tuple[str, str]]) -> list[tuple[int, int]]:
+        return sorted(sum((traffic[place] for place in where), Counter[int]()).items())
+
     standings = {}
     for f in found:
-        counts = sum((traffic[place] for place in places[f.id]), Counter[int]())
-        state = resolution.state((counts[m], losses[f.id][m]) for m in sorted(counts))
+        lost_in = losses[f.id].get
+        minutes = ((count, lost_in(m, 0)) for m, count in calls_in(frozenset(places[f.id])))
         standings[f.id] = Standing(
-            state=state, first_release=releases[f.id] or None, last_seen=f.last_seen
+            state=resolution.state(minutes),
+            first_release=releases[f.id] or None,
+            last_seen=f.last_seen,
         )
     return standings
+
+
+def _periods(connection: Connection, scope: Scope) -> list[tuple[Scope, int]]:
+    """With the minutes in a step of each: the last day or two in full, and the rest by the hour."""
+    last_day = connection.scalar(
+        select(func.max(TRAFFIC.c.minute)).where(*scope.conditions(TRAFFIC))
+    )
+    recent = max((last_day or 0) // DAY_MINUTES - 1, 0) * DAY_MINUTES
+    return [(replace(scope, last_minute=recent - 1), 60), (replace(scope, first_minute=recent), 1)]
 
 
 def _cohorts(
