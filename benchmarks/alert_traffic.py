@@ -17,7 +17,7 @@ from cachewhy_collector.alerts.history import Loss, Minute
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
-from cachewhy_collector.store.calls import call_id
+from cachewhy_collector.store.ids import call_id
 
 START = 1_800_057_600  # A midnight.
 DAY = 86_400

@@ -21,6 +21,7 @@ from cachewhy_collector.alerts.history import History, Minute
 from cachewhy_collector.alerts.rollups import GRACE_SECONDS
 from cachewhy_collector.alerts.watch import Watch
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.rollups import Rollup
@@ -39,6 +40,7 @@ def through_collector(traffic: Traffic) -> list[queries.AlertSummary]:
     rollup.add(traffic.diagnosed())
     with TemporaryDirectory() as folder, closing(Database(Path(folder, "a.db"))) as database:
         with database.write() as connection:
+            services.enrol(connection, [SERVICE])
             rollup.save(connection, 0, 2**30)
         Alerter(database, clock=lambda: START + traffic.seconds + DAY).evaluate()
         with database.read() as connection:

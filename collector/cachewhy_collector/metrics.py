@@ -15,8 +15,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
-from cachewhy_collector.alerts import queries, rollups
+from cachewhy_collector.alerts import queries
 from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import TRAFFIC
@@ -62,7 +63,7 @@ class Metrics(Collector):
     def _sums(self, connection: Connection, first: int, last: int) -> Counter[_Key]:
         c, found = TRAFFIC.c, Counter[_Key]()
         sums = select(c.model, c.cause, *(func.sum(c[column]) for column in _COUNTERS))
-        for service in rollups.services(connection):
+        for service in services.names(connection):
             scope = Scope(service=service, first_minute=first, last_minute=last)
             own = sums.where(*scope.conditions(TRAFFIC)).group_by(c.model, c.cause)
             for model, cause, *values in connection.execute(own):

@@ -13,7 +13,8 @@ from cachewhy_collector.diagnosis.index import HORIZON_SECONDS, MAX_CALLS
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import calls
-from cachewhy_collector.store.calls import Diagnosed, minute_of, second_of
+from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.ids import minute_of, second_of
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import CALL

@@ -10,10 +10,10 @@ from sqlmodel import SQLModel
 
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
 from cachewhy_collector.store import services
-from cachewhy_collector.store.calls import first_id
 from cachewhy_collector.store.database import Database, Unavailable
-from cachewhy_collector.store.days import DAY_MINUTES, State, day_of
+from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, State, day_of
 from cachewhy_collector.store.grains import GRAINS
+from cachewhy_collector.store.ids import first_id
 from cachewhy_collector.store.tables import (
     ASIDE,
     AWAITED,
@@ -24,7 +24,6 @@ from cachewhy_collector.store.tables import (
     LOSS,
     MODEL,
     PIECE,
-    SERVICE,
     TRAFFIC,
     VERDICT,
 )
@@ -55,7 +54,7 @@ class Retention:
         if not self._database.claim("retention"):
             return
         with self._database.read() as connection:
-            names = connection.scalars(select(SERVICE.c.service)).all()
+            names = services.names(connection)
         for service in names:
             self._expire_calls(service, day_of(now) - self._call_days)
             self._expire_rollups(service, day_of(now) - self._rollup_days)
@@ -72,12 +71,12 @@ class Retention:
 
     def _expire_calls(self, service: str, cutoff: int) -> None:
         c = DAY.c
-        dirty = DIRTY.c.service == service, DIRTY.c.second // 86_400 <= c.day
+        dirty = DIRTY.c.service == service, DIRTY.c.second // DAY_SECONDS <= c.day
         diagnosed = ~select(DIRTY.c.id).where(*dirty).exists()
         old = c.state == State.OPEN, c.last_arrival < cutoff
         self._set(State.EXPIRING, c.service == service, *old, diagnosed)
         for day in self._days(service, c.state == State.EXPIRING):
-            start, end = first_id(day * DAY_MINUTES), first_id((day + 1) * DAY_MINUTES)
+            start, end = first_id(day * DAY_SECONDS), first_id((day + 1) * DAY_SECONDS)
             self._purge(AWAITED, service, _during(AWAITED.c.minute, day))
             self._purge(CALL, service, CALL.c.id >= start, CALL.c.id < end)
             self._purge(VERDICT, service, VERDICT.c.call_id >= start, VERDICT.c.call_id < end)

@@ -17,6 +17,7 @@ from cachewhy_collector.diagnosis.simulation import Sampled, Simulation
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.store import calls, reviews
 from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.ids import first_id
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope, findings_in
 from cachewhy_collector.store.reviews import Result, Review, Standing
@@ -133,7 +134,7 @@ def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]
     """The scope's latest conversations, whole as far as the bound allows."""
     service = scope.service or ""
     within = VERDICT.c.call_id.between(
-        calls.first_id(scope.first_minute), calls.first_id(min(scope.last_minute, 2**27) + 1)
+        first_id(scope.first_minute * 60), first_id(min(scope.last_minute, 2**27) * 60 + 60)
     )
     latest = select(VERDICT.c.conversation).where(VERDICT.c.service == service, within)
     names = set(

@@ -7,26 +7,24 @@ import logging
 from collections.abc import Iterable
 from threading import Event, Thread
 from time import monotonic, thread_time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, delete, func, select
+from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
+from cachewhy.call import Call
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.replay import Replay
 from cachewhy_collector.review import review
-from cachewhy_collector.store import calls, days, reviews, services
+from cachewhy_collector.store import calls, days, dirty, reviews, services
 from cachewhy_collector.store.bulk import insert_new
-from cachewhy_collector.store.calls import (
-    HORIZON_MINUTES,
-    first_id,
-    first_id_in,
-    minute_of,
-    second_of,
-)
 from cachewhy_collector.store.database import Database, Unavailable
+from cachewhy_collector.store.days import day_of
+from cachewhy_collector.store.dirty import Stretch
+from cachewhy_collector.store.ids import first_id, second_of
 from cachewhy_collector.store.reviews import Review
-from cachewhy_collector.store.tables import AWAITED, CALL, DIRTY, PIECE, SERVICE
+from cachewhy_collector.store.tables import AWAITED, CALL
 
 log = logging.getLogger("cachewhy")
 
@@ -79,10 +77,9 @@ class Worker:
         now = monotonic()
         self._kept = {s: kept for s, kept in self._kept.items() if now - kept.since < _IDLE_SECONDS}
         with self._database.read() as connection:
-            known = DIRTY.c.service.in_(select(SERVICE.c.service))
-            dirty = connection.scalars(select(DIRTY.c.service).where(known).distinct()).all()
+            names = dirty.services(connection)
         behind = False
-        for service in self._claimed(s for s in dirty if now >= self._retry_due.get(s, 0)):
+        for service in self._claimed(s for s in names if now >= self._retry_due.get(s, 0)):
             try:
                 behind |= self._page(service)
             except Unavailable:
@@ -141,32 +138,24 @@ class Worker:
         # Taken out, so that a page that fails leaves no half-advanced diagnoser behind.
         kept = self._kept.pop(service, None)
         with self._database.read() as connection:
-            marks = connection.execute(select(DIRTY).where(DIRTY.c.service == service)).all()
-            if not marks:
+            if not (stretches := dirty.stretches(connection, service)):
                 return False
             seen = services.turn_of(connection, service)
-            dirty = min(marks, key=lambda mark: (mark.second, -mark.until))
-            if kept and kept.turn == seen and kept.replay.reaches(dirty.second):
+            earliest = min(stretches, key=lambda stretch: (stretch.second, -stretch.until))
+            if kept and kept.turn == seen and kept.replay.reaches(earliest.second):
                 replay = kept.replay
             else:
-                replay = Replay(connection, service, self._rules, dirty.second)
-            first = replay.start_for(dirty.second)
-            last = _page_end(connection, service, first, dirty)
-            began = thread_time()
-            page = replay.run(connection, first, last)
-            repeated = sum(stored.verdict is not None for stored, _ in page) / (len(page) or 1)
-            self._repeated_seconds += repeated * (thread_time() - began)
+                replay = Replay(connection, service, self._rules, earliest.second)
+            first = replay.start_for(earliest.second)
+            last = _page_end(connection, service, first, earliest)
+            changed = self._changed(connection, replay, first, last)
             following = _next_second(connection, service, last)
-            closed = days.closed(connection, service, days.day_of(first), days.day_of(last))
-        changed = [
-            (d.call, new)
-            for d, new in page
-            if new != d.verdict and days.day_of(d.call.started or 0) not in closed
-        ]
-        done = [mark for mark in marks if mark.second <= last]
+            closed = days.closed(connection, service, day_of(first), day_of(last))
+        changed = [pair for pair in changed if day_of(pair[0].started or 0) not in closed]
+        done = [stretch for stretch in stretches if stretch.second <= last]
         until = max(
-            [mark.until for mark in (dirty, *done)]
-            + [minute_of(call.id) + HORIZON_MINUTES for call, _ in changed[-1:]]
+            [stretch.until for stretch in (earliest, *done)]
+            + [dirty.horizon(second_of(call.id)) for call, _ in changed[-1:]]
         )
         with self._database.write() as connection:
             # A claim ends with its connection, so another collector may have come between.
@@ -174,39 +163,37 @@ class Worker:
                 return True
             calls.save_verdicts(connection, changed)
             replay.rollup.save(connection, first // 60, last // 60, closed)
-            # By id, because ingest may have marked the same seconds again meanwhile.
-            for start in range(0, len(done), 500):
-                ids = [mark.id for mark in done[start : start + 500]]
-                connection.execute(delete(DIRTY).where(DIRTY.c.id.in_(ids)))
-            if goes_on := following is not None and following // 60 <= until:
-                rest = {"service": service, "second": following, "until": until}
-                insert_new(connection, DIRTY, [rest])
+            dirty.clear(connection, done)
+            behind = len(done) < len(stretches)
+            if following is not None and following // 60 <= until:
+                dirty.mark(connection, service, following, until)
+                behind = True
             insert_new(connection, AWAITED, replay.awaited)
             reviews.set_stale(connection, service)
-            arrived = _mark_arrivals(connection, service)
+            behind |= dirty.mark_arrivals(connection, service)
         self._kept[service] = _Kept(replay, turn, monotonic())
-        return goes_on or arrived or len(done) < len(marks)
+        return behind
+
+    def _changed(
+        self, connection: Connection, replay: Replay, first: int, last: int
+    ) -> list[tuple[Call, Verdict]]:
+        """The calls of these seconds whose verdict is new."""
+        began = thread_time()
+        page = replay.run(connection, first, last)
+        repeated = sum(stored.verdict is not None for stored, _ in page) / (len(page) or 1)
+        self._repeated_seconds += repeated * (thread_time() - began)
+        return [(stored.call, verdict) for stored, verdict in page if verdict != stored.verdict]
 
 
-def _page_end(connection: Connection, service: str, first: int, dirty: Row[Any]) -> int:
+def _page_end(connection: Connection, service: str, first: int, stretch: Stretch) -> int:
     """The second in which a page that starts at `first` ends."""
-    within = CALL.c.id >= first_id_in(first), CALL.c.id < first_id(dirty.until + 1)
+    within = CALL.c.id >= first_id(first), CALL.c.id < first_id((stretch.until + 1) * 60)
     ids = select(CALL.c.id).where(CALL.c.service == service, *within).order_by(CALL.c.id)
     last = connection.scalar(select(func.max(ids.limit(_PAGE_CALLS).subquery().c.id)))
-    return second_of(last) if last else int(dirty.second)
+    return second_of(last) if last else stretch.second
 
 
 def _next_second(connection: Connection, service: str, second: int) -> int | None:
-    later = (CALL.c.service == service, CALL.c.id >= first_id_in(second + 1))
+    later = (CALL.c.service == service, CALL.c.id >= first_id(second + 1))
     following = connection.scalar(select(func.min(CALL.c.id)).where(*later))
     return second_of(following) if following else None
-
-
-def _mark_arrivals(connection: Connection, service: str) -> bool:
-    """Marks as dirty the minutes whose awaited pieces have come."""
-    same = (PIECE.c.service == AWAITED.c.service, PIECE.c.hash == AWAITED.c.hash)
-    arrived = (AWAITED.c.service == service, select(PIECE.c.hash).where(*same).exists())
-    # In one statement, or a piece that is committed between two would be missed.
-    minutes = set(connection.scalars(delete(AWAITED).where(*arrived).returning(AWAITED.c.minute)))
-    insert_new(connection, DIRTY, [calls.mark(service, minute * 60) for minute in minutes])
-    return bool(minutes)

@@ -1,7 +1,6 @@
 """A collector on a simulated clock, and real servers for its messages to reach."""
 
 import json
-import socket
 from contextlib import contextmanager
 from email import message_from_bytes, policy
 
@@ -14,8 +13,8 @@ from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
 from cachewhy_collector.store import services
-from cachewhy_collector.store.calls import call_id
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.ids import call_id
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.rollups import Rollup
 from tests.support.loopback import LoopbackServer
@@ -117,11 +116,6 @@ class Webhook(LoopbackServer):
             self.requests.append(json.loads(request.body))
         # Like many servers, it quotes the path in its errors.
         request.reply(self.status, request.path.encode() if self.status != 200 else b"ok")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def mail_channel(port, options=""):

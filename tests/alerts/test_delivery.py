@@ -10,7 +10,8 @@ from cachewhy_collector.alerts.wording import inert
 from cachewhy_collector.diagnosis.tally import finding_id
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import reviews
-from tests.alerts.support import HEALTHY, Webhook, drift, free_port, mail_channel, mail_server
+from tests.alerts.support import HEALTHY, Webhook, drift, mail_channel, mail_server
+from tests.support.ports import free_port
 
 HOSTILE = "<b>x</b> *y* [z](http://a.test) @channel\n<!here>"
 

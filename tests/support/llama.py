@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -12,6 +11,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from tests.support import tiny_gguf
+from tests.support.ports import free_port
 
 HOST = "127.0.0.1"
 STARTUP_SECONDS = 60
@@ -36,7 +36,7 @@ def llama_server() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         model, log = Path(folder, "tiny.gguf"), Path(folder, "server.log")
         tiny_gguf.write(model)
-        port = _free_port()
+        port = free_port()
         command = [program, "-m", str(model), "--host", HOST, "--port", str(port), *FLAGS.split()]
         with log.open("wb") as output:
             process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
@@ -46,12 +46,6 @@ def llama_server() -> Iterator[str]:
         finally:
             process.kill()  # It holds nothing worth a clean shutdown.
             process.wait()
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
 
 
 def _wait_until_healthy(process: subprocess.Popen[bytes], port: int, log: Path) -> None:

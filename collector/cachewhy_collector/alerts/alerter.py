@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from threading import Event, Thread
 
-from cachewhy_collector.alerts import rollups
 from cachewhy_collector.alerts.evaluation import Evaluation
 from cachewhy_collector.alerts.outbox import Outbox
 from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database, Unavailable
 
 log = logging.getLogger("cachewhy")
@@ -51,10 +51,10 @@ class Alerter:
             self._evaluations.clear()  # Another collector moves on meanwhile.
             return
         with self._database.read() as connection:
-            services = list(rollups.services(connection))
-        for deleted in self._evaluations.keys() - services:
+            names = services.names(connection)
+        for deleted in self._evaluations.keys() - names:
             del self._evaluations[deleted]
-        for service in services:
+        for service in names:
             # Taken out, so that an evaluation that fails leaves no half-advanced history behind.
             evaluation = self._evaluations.pop(service, None) or Evaluation(
                 self._database, self._outbox, service, self._settings.limits(service)

@@ -1,7 +1,6 @@
 """Reads the rollups as the rules want them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import msgspec
 from sqlalchemy import Connection, Table, func, select
@@ -9,8 +8,9 @@ from sqlalchemy import Connection, Table, func, select
 from cachewhy_collector.alerts.history import Loss, Minute, Span
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.store import dirty
 from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.tables import DIRTY, LOSS, TRAFFIC
+from cachewhy_collector.store.tables import LOSS, TRAFFIC
 
 # A span leaves when its call ends, and then waits for its batch.
 GRACE_SECONDS = 60
@@ -21,19 +21,10 @@ _decode_example = msgspec.json.Decoder(Example).decode
 Digest = tuple[int, int, int]
 
 
-def services(connection: Connection) -> Iterator[str]:
-    """One seek for each, where DISTINCT would read every row."""
-    least = select(func.min(TRAFFIC.c.service))
-    service = connection.scalar(least)
-    while service is not None:
-        yield service
-        service = connection.scalar(least.where(TRAFFIC.c.service > service))
-
-
 def last_settled(connection: Connection, service: str, now: float) -> int:
     ended = int(now - GRACE_SECONDS) // 60 - 1
-    dirty = connection.scalar(select(func.min(DIRTY.c.second)).where(DIRTY.c.service == service))
-    return ended if dirty is None else min(ended, int(dirty) // 60 - 1)
+    first = dirty.first_second(connection, service)
+    return ended if first is None else min(ended, first // 60 - 1)
 
 
 def digests(connection: Connection, service: str, span: Span) -> dict[int, Digest]:

@@ -21,7 +21,7 @@ from cachewhy.outline import Outlines
 from cachewhy_collector.ingest import density, provenance
 from cachewhy_collector.ingest.emitters import facts
 from cachewhy_collector.ingest.emitters.reader import SpanReader
-from cachewhy_collector.store.calls import call_id
+from cachewhy_collector.store.ids import call_id
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MAX_BODY_BYTES = 64 * 2**20

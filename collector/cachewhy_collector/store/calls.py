@@ -10,19 +10,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Select, select
-from xxhash import xxh3_64_hexdigest
 
 from cachewhy.call import Caching, Call, Usage
 from cachewhy.outline import Outlines
-from cachewhy_collector.diagnosis.index import HORIZON_SECONDS
 from cachewhy_collector.diagnosis.verdict import Verdict
-from cachewhy_collector.store import admission, days, gaps, pieces
+from cachewhy_collector.store import admission, days, dirty, gaps, pieces
 from cachewhy_collector.store.bulk import insert_new, upsert
+from cachewhy_collector.store.ids import digest, first_id, start_of
 from cachewhy_collector.store.pieces import Pieces, Runs
-from cachewhy_collector.store.tables import CALL, DIRTY, PIECE, VERDICT
-
-HORIZON_MINUTES = HORIZON_SECONDS // 60
-_TIME_DIGITS = 14
+from cachewhy_collector.store.tables import CALL, PIECE, VERDICT
 
 
 class Diagnosed(Struct):
@@ -59,33 +55,6 @@ _decode_body = msgspec.msgpack.Decoder(_Body).decode
 _decode_verdict = msgspec.msgpack.Decoder(Verdict).decode
 
 
-def call_id(started_ns: int, span: bytes) -> str:
-    """The same for a span that is sent twice, and in the order in which calls started."""
-    return f"{started_ns // 1000:0{_TIME_DIGITS}x}{xxh3_64_hexdigest(span)[:12]}"
-
-
-def first_id(minute: int) -> str:
-    """Sorts before every call that started in this minute, and after all earlier ones."""
-    return first_id_in(minute * 60)
-
-
-def first_id_in(second: int) -> str:
-    return f"{max(second, 0) * 1_000_000:0{_TIME_DIGITS}x}"
-
-
-def minute_of(id: str) -> int:
-    return second_of(id) // 60
-
-
-def second_of(id: str) -> int:
-    return int(id[:_TIME_DIGITS], 16) // 1_000_000
-
-
-def digest(id: str | None) -> int | None:
-    """What stands for a trace, a response or a conversation in an index."""
-    return pieces.key_of(id.encode(errors="replace")) if id else None
-
-
 def save(
     connection: Connection, arrived: Sequence[tuple[Call, Outlines]], now: float | None = None
 ) -> list[tuple[Call, str]]:
@@ -112,7 +81,7 @@ def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], to
         for key, body in own.items()
     ]
     upsert(connection, PIECE, used)
-    mark_dirty(connection, [call for call, _ in arrived])
+    dirty.mark_calls(connection, [call for call, _ in arrived])
 
 
 def _row(call: Call, outlines: Outlines, shared: dict[int, bytes]) -> dict[str, Any]:
@@ -133,17 +102,6 @@ def _row(call: Call, outlines: Outlines, shared: dict[int, bytes]) -> dict[str, 
     }
 
 
-def mark_dirty(connection: Connection, calls: Sequence[Call]) -> None:
-    """One mark for each minute, at its earliest call."""
-    seconds = sorted({(call.service, second_of(call.id)) for call in calls}, reverse=True)
-    earliest = {(service, second // 60): second for service, second in seconds}
-    insert_new(connection, DIRTY, [mark(s, second) for (s, _), second in earliest.items()])
-
-
-def mark(service: str, second: int) -> dict[str, Any]:
-    return {"service": service, "second": second, "until": second // 60 + HORIZON_MINUTES}
-
-
 def query(service: str, *conditions: ColumnElement[bool]) -> Select[Any]:
     """Selects calls for `load`. Conditions may name the call and verdict tables."""
     matching = (VERDICT.c.service == CALL.c.service) & (VERDICT.c.call_id == CALL.c.id)
@@ -154,7 +112,7 @@ def query(service: str, *conditions: ColumnElement[bool]) -> Select[Any]:
 
 
 def during(service: str, first_second: int, last_second: int) -> Select[Any]:
-    start, stop = first_id_in(first_second), first_id_in(last_second + 1)
+    start, stop = first_id(first_second), first_id(last_second + 1)
     return query(service, CALL.c.id >= start, CALL.c.id < stop)
 
 
@@ -169,7 +127,7 @@ def load(source: Pieces, statement: Select[Any]) -> list[Diagnosed]:
                 common[body.common],
                 id=id,
                 service=source.service,
-                started=int(id[:_TIME_DIGITS], 16) / 1e6,
+                started=start_of(id),
                 trace_id=body.trace.hex() if body.trace else None,
                 prompt=prompt,
                 **dict(zip(_OWN_FIELDS, _own_values(body), strict=True)),

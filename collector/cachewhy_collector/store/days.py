@@ -13,6 +13,7 @@ from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.tables import DAY
 
 DAY_MINUTES = 24 * 60
+DAY_SECONDS = DAY_MINUTES * 60
 _DURING = select(DAY).where(
     DAY.c.service == bindparam("service"), DAY.c.day.between(bindparam("first"), bindparam("last"))
 )
@@ -27,7 +28,7 @@ class State(StrEnum):
 
 
 def day_of(seconds: float) -> int:
-    return int(seconds // 86_400)
+    return int(seconds // DAY_SECONDS)
 
 
 def note_arrival(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
 
 from cachewhy.call import Call
-from cachewhy_collector.store import calls, lookups
-from cachewhy_collector.store.calls import first_id, minute_of
+from cachewhy_collector.store import dirty, lookups
+from cachewhy_collector.store.ids import digest, first_id, second_of
 from cachewhy_collector.store.tables import CALL, VERDICT
 
 _IDS_AT_ONCE = 500
@@ -19,8 +19,8 @@ def related(
 
     They started within `seconds` of them, or else are of the traces in `ever`.
     """
-    minutes, margin = [minute_of(call.id) for call in saved], seconds // 60 + 1
-    near = CALL.c.id.between(first_id(min(minutes) - margin), first_id(max(minutes) + margin))
+    starts = [second_of(call.id) for call in saved]
+    near = CALL.c.id.between(first_id(min(starts) - seconds), first_id(max(starts) + seconds + 1))
     traces = {call.trace_id for call in saved}.difference(ever)
     responses = {call.response_id for call in saved}
     searches = [
@@ -39,12 +39,12 @@ def remove(connection: Connection, removed: Sequence[Call]) -> None:
     for table, id in ((CALL, CALL.c.id), (VERDICT, VERDICT.c.call_id)):
         own = table.c.service == bindparam("s"), id == bindparam("i")
         connection.execute(delete(table).where(*own), keys)
-    calls.mark_dirty(connection, removed)
+    dirty.mark_calls(connection, removed)
 
 
 def _among(
     column: ColumnElement[int], values: Collection[str | None]
 ) -> Iterator[ColumnElement[bool]]:
-    known = sorted(calls.digest(value) or 0 for value in values if value)
+    known = sorted(digest(value) or 0 for value in values if value)
     for start in range(0, len(known), _IDS_AT_ONCE):
         yield column.in_(known[start : start + _IDS_AT_ONCE])

@@ -9,17 +9,14 @@ from msgspec.structs import replace
 from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from cachewhy_collector.diagnosis.tally import Example
-from cachewhy_collector.store import calls
-from cachewhy_collector.store.calls import Diagnosed, digest, first_id, minute_of
+from cachewhy_collector.store import calls, services
+from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.ids import digest, minute_of
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import CALL, LOSS, SERVICE, TRAFFIC, VERDICT
 
 _IDS_AT_ONCE = 1000
-
-
-def services(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(SERVICE.c.service)))
 
 
 def extent(connection: Connection) -> tuple[int, int] | None:
@@ -50,7 +47,7 @@ def by_ids(connection: Connection, keys: Iterable[tuple[str, str]]) -> list[Diag
 
 def call(connection: Connection, id: str) -> Diagnosed | None:
     keys = select(CALL.c.service, CALL.c.id).where(
-        CALL.c.service.in_(services(connection)), CALL.c.id == id
+        CALL.c.service.in_(services.names(connection)), CALL.c.id == id
     )
     return next(iter(by_ids(connection, connection.execute(keys).all())), None)
 
@@ -64,7 +61,7 @@ def conversation_ids(connection: Connection, service: str, conversation: str) ->
 
 def matching(connection: Connection, text: str, limit: int) -> list[Diagnosed]:
     """Calls whose own id, or the id of whose trace, response or conversation, is `text`."""
-    names, own = services(connection), select(CALL.c.service, CALL.c.id)
+    names, own = services.names(connection), select(CALL.c.service, CALL.c.id)
     searches = (
         own.where(CALL.c.service.in_(names), CALL.c.id == text),
         own.where(CALL.c.trace == digest(text.lower())),
@@ -85,8 +82,8 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
     )
     if (last := connection.scalar(minutes.order_by(TRAFFIC.c.minute.desc()).limit(1))) is None:
         return []
-    within = CALL.c.id >= first_id(scope.first_minute), CALL.c.id < first_id(last + 1)
-    newest = calls.query(service, *within).order_by(CALL.c.id.desc()).limit(limit)
+    within = calls.during(service, scope.first_minute * 60, last * 60 + 59)
+    newest = within.order_by(CALL.c.id.desc()).limit(limit)
     return [
         stored
         for stored in reversed(calls.load(Pieces(connection, service), newest))

@@ -6,12 +6,12 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import astuple
 from sqlalchemy import Connection, bindparam, select
-from xxhash import xxh3_64_intdigest
 
 from cachewhy.call import Kind, Prompt
 from cachewhy.memo import Memo
 from cachewhy.outline import Outline, Outlines, Section
 from cachewhy.span import PackedPrompt
+from cachewhy_collector.store.ids import key_of
 from cachewhy_collector.store.tables import PIECE
 
 _RUN_SEGMENTS = 16
@@ -29,10 +29,6 @@ _encode = msgspec.msgpack.encode
 _decode_runs = msgspec.msgpack.Decoder(Runs).decode
 _decode_hashes = msgspec.msgpack.Decoder(tuple[int, ...]).decode
 _decode_section = msgspec.msgpack.Decoder(Section).decode
-
-
-def key_of(body: bytes) -> int:
-    return xxh3_64_intdigest(body) - 2**63
 
 
 def share(value: object, pieces: dict[int, bytes]) -> int:

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.tally import Example, Tally
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import grains
 from cachewhy_collector.store.days import DAY_MINUTES
-from cachewhy_collector.store.tables import LOSS, MARK, SERVICE, TRAFFIC
+from cachewhy_collector.store.tables import CHOICE, LOSS, SERVICE, TRAFFIC
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -53,7 +53,7 @@ def findings_in(
         .group_by(*group)
     )
     tallies = [_tally(dict(row)) for row in connection.execute(statement).mappings()]
-    classes = select(MARK.c.finding, MARK.c.fix_class).where(MARK.c.fix_class.is_not(None))
+    classes = select(CHOICE.c.finding, CHOICE.c.fix_class).where(CHOICE.c.fix_class.is_not(None))
     # Only the advice on a longer lifetime needs the writes.
     written = _written(connection, scope) if any(t.vote is Fix.EXTEND_TTL for t in tallies) else {}
     return findings(tallies, rules, written, dict(connection.execute(classes).all()))

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.plan import Outcome, Plan
 from cachewhy_collector.diagnosis.resolution import State
 from cachewhy_collector.store.bulk import insert_new
-from cachewhy_collector.store.tables import MARK, REVIEW
+from cachewhy_collector.store.tables import CHOICE, REVIEW
 
 
 class Result(Struct, kw_only=True):
@@ -65,16 +65,16 @@ def standings_of(connection: Connection, findings: Sequence[Finding]) -> dict[st
 
 
 def ignored(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(MARK.c.finding).where(MARK.c.ignored)))
+    return set(connection.scalars(select(CHOICE.c.finding).where(CHOICE.c.ignored)))
 
 
 def set_ignored(connection: Connection, finding: Finding, ignored: bool) -> None:
-    _mark(connection, finding, ignored=ignored)
+    _choose(connection, finding, ignored=ignored)
 
 
 def set_class(connection: Connection, finding: Finding, fix_class: FixClass | None) -> None:
     """None goes back to the class that the code declares or the evidence suggests."""
-    _mark(connection, finding, fix_class=fix_class)
+    _choose(connection, finding, fix_class=fix_class)
 
 
 def set_stale(connection: Connection, service: str) -> None:
@@ -100,8 +100,8 @@ def save(connection: Connection, service: str, review: Review | None, changes: i
     connection.execute(own.values(stale=REVIEW.c.changes != changes, failed=not review, **made))
 
 
-def _mark(connection: Connection, finding: Finding, **values: object) -> None:
+def _choose(connection: Connection, finding: Finding, **values: object) -> None:
     blank = {"finding": finding.id, "service": finding.service, "ignored": False}
-    insert_new(connection, MARK, [blank])
-    connection.execute(update(MARK).where(MARK.c.finding == finding.id).values(**values))
+    insert_new(connection, CHOICE, [blank])
+    connection.execute(update(CHOICE).where(CHOICE.c.finding == finding.id).values(**values))
     set_stale(connection, finding.service)

@@ -18,8 +18,8 @@ from cachewhy_collector.diagnosis.tally import Tally, tallies
 from cachewhy_collector.diagnosis.verdict import Relation, Verdict
 from cachewhy_collector.store import grains
 from cachewhy_collector.store.bulk import insert_new
-from cachewhy_collector.store.calls import second_of
 from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.ids import second_of
 from cachewhy_collector.store.sums import Sums
 from cachewhy_collector.store.tables import ASIDE, LOSS, TRAFFIC
 

@@ -16,10 +16,14 @@ _HOLD = (
 )
 
 
-def enrol(connection: Connection, names: Collection[str]) -> set[str]:
+def names(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(SERVICE.c.service)))
+
+
+def enrol(connection: Connection, wanted: Collection[str]) -> set[str]:
     """Those that there is room for. None of them can be deleted until the transaction ends."""
-    known = set(connection.scalars(_HOLD, {"names": list(names)}))
-    if new := sorted(set(names) - known):
+    known = set(connection.scalars(_HOLD, {"names": list(wanted)}))
+    if new := sorted(set(wanted) - known):
         room = MAX_SERVICES - connection.execute(select(func.count(SERVICE.c.service))).scalar_one()
         new = new[: max(room, 0)]
         insert_new(connection, SERVICE, [{"service": name, "turn": _turn()} for name in new])

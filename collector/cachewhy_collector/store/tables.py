@@ -188,10 +188,10 @@ class DroppedRow(SQLModel, table=True):
     minute: int
 
 
-class MarkRow(SQLModel, table=True):
-    """What the user said about a finding."""
+class ChoiceRow(SQLModel, table=True):
+    """What the user chose for a finding."""
 
-    __tablename__ = "mark"
+    __tablename__ = "choice"
 
     finding: str = _key()
     service: str
@@ -238,6 +238,6 @@ TRAFFIC = table(TrafficRow)
 LOSS = table(LossRow)
 ASIDE = table(AsideRow)
 DROPPED = table(DroppedRow)
-MARK = table(MarkRow)
+CHOICE = table(ChoiceRow)
 REVIEW = table(ReviewRow)
 HASH_KEY = table(HashKeyRow)

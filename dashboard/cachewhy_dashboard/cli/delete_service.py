@@ -15,11 +15,11 @@ def delete_service(
 ) -> None:
     """Delete a service's calls, charts, findings and alerts for good."""
     from cachewhy_collector.retention import erase
-    from cachewhy_collector.store import lookups
+    from cachewhy_collector.store import services
 
     with opened(existing(database)) as store:
         with store.read() as connection:
-            if service not in lookups.services(connection):
+            if service not in services.names(connection):
                 fail(f"{store.name} has no service named {service!r}: use the dashboard's name.")
         if not yes:
             typer.confirm(f"Delete all data of {service!r} from {store.name}?", abort=True)

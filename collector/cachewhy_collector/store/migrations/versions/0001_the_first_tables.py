@@ -129,7 +129,7 @@ def upgrade() -> None:
         sa.Column("minute", sa.Integer, nullable=False),
     )
     op.create_table(
-        "mark",
+        "choice",
         sa.Column("finding", TEXT, primary_key=True),
         sa.Column("service", TEXT, nullable=False),
         sa.Column("ignored", sa.Boolean, nullable=False),
