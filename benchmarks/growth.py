@@ -32,9 +32,9 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def _rows(subject: Subject) -> Iterator[tuple]:
     # What a process does only once would make the small size look dear, and the ratio good.
-    subject.measure(subject.size)
-    small, large = subject.measure(subject.size), subject.measure(10 * subject.size)
-    for name in small:
-        costs, ratio = map(report.duration, (small[name], large[name])), large[name] / small[name]
+    runs = [subject.measure(subject.size) for _ in range(3)]
+    for name, large in subject.measure(10 * subject.size).items():
+        small = min(run[name] for run in runs)
+        costs, ratio = map(report.duration, (small, large)), large / small
         verdict = f"{ratio:.2f}×", f"at most {TARGET}×", report.met(ratio <= TARGET)
         yield name, subject.sized.format(f"{subject.size:,}"), subject.unit, *costs, *verdict

@@ -30,7 +30,7 @@ def count_spans(exports: list[Export]) -> int:
 class Sink(LoopbackServer):
     def serve(self, request) -> None:
         self.requests.append(Export(request.body, request.headers["content-encoding"] == "gzip"))
-        request.reply(200)
+        request.reply(200, headers={"content-type": "application/x-protobuf"})
 
     def take(self, calls: int) -> list[Export]:
         """What has come since the last time, which must be one span for each call."""
