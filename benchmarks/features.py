@@ -23,9 +23,11 @@ from cachewhy import Layout
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.check.prompt_cache import PromptCache
 from cachewhy_collector.retention import Retention
+from tests.support.otlp_sink import OtlpSink
 from tests.support.postgres import find_programs, postgres_server
 
 POSTGRES_CALLS = 12_000
+WORDS = [word for line in workload.LINES for word in line.split() if word.isalpha()]
 
 
 def wire_formats(sink: Sink, messages: int) -> Costs:
@@ -39,20 +41,23 @@ def wire_formats(sink: Sink, messages: int) -> Costs:
     return costs
 
 
+def prompt_function(number: int) -> str:
+    heading, *rules = (" ".join(random.choices(WORDS, k=count)) for count in (3, 12, 12, 12, 12))
+    template = "\n".join([f"\n\n# {heading}", *rules[:-1], f"{rules[-1]} {{day}}."])
+    return f"def prompt_{number}(day):\n    return f{template!r}\n\n\n"
+
+
 def first_call(modules: int) -> tuple[float, float]:
-    """How much later it returns, and its CPU until it is exported. A module has about 10 KB."""
-    rng = random.Random(0)
-    with TemporaryDirectory() as folder, Sink() as sink:
+    """How much later it returns, and its CPU until it is exported."""
+    with TemporaryDirectory() as folder, OtlpSink() as sink:
         for number in range(modules):
-            functions = (
-                f"def prompt_{n}(day):\n    rules = {workload.text(rng, 400)!r}\n"
-                f'    return f"\\n\\n# Part {number}.{n}\\n{{rules}}\\nThe day is {{day}}."\n'
-                for n in range(20)
-            )
-            Path(folder, f"module_{number:05}.py").write_text("\n\n".join(functions))
+            last = Path(folder, f"module_{number:05}.py")
+            last.write_text("".join(map(prompt_function, range(20))))
         command = [sys.executable, "-m", "benchmarks.first_call", sink.url, folder]
         figures = json.loads(subprocess.check_output(command, cwd=peers.ROOT))
-        sink.take(1)
+        # The index has a time budget, and giving up would look fast.
+        if last.name not in repr(sink.spans[0].outlines):
+            raise RuntimeError(f"The prompt was not found among {modules} modules.")
         return figures
 
 
@@ -159,7 +164,7 @@ def subjects(scale: float, folder: Path, first_call_seconds: float) -> Iterator[
 
     with player.instrumented() as sink:
         yield Subject("{} messages", scaled(60), "MB", partial(wire_formats, sink))
-    yield Subject("{} modules", scaled(200), "module", partial(source_index, first_call_seconds))
+    yield Subject("{} modules", scaled(100), "module", partial(source_index, first_call_seconds))
     yield Subject("{} messages", scaled(60), "MB", layout)
     yield Subject("{} requests", scaled(200), "request", fixture)
     yield Subject("{} agent calls", scaled(300), "call", partial(importing, folder))
