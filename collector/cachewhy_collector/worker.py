@@ -4,6 +4,7 @@ Ingest marks a second as dirty. The worker takes its diagnoser back to that seco
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable
 from threading import Event, Thread
 from time import monotonic, thread_time
@@ -54,7 +55,9 @@ class Worker:
         self._rules = rules
         self._kept: dict[str, _Kept] = {}
         self._retry_due: dict[str, float] = {}
-        self._review_due: dict[str, float] = {}
+        self._review_due = 0.0
+        # When each service was last reviewed, or may be again after a failure.
+        self._reviewed = defaultdict[str, float](float)
         self._repeated_seconds = 0.0
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="diagnosis", daemon=True)
@@ -112,18 +115,20 @@ class Worker:
         return (name for name in names if self._database.claim(f"diagnosis of {name}"))
 
     def _review(self, *, due_only: bool) -> None:
+        """Services take turns, so that together they cost no more than one."""
         with self._database.read() as connection:
-            stale = reviews.stale_services(connection)
-        due = (s for s in stale if not due_only or monotonic() >= self._review_due.get(s, 0))
-        for service in self._claimed(due):
-            began = monotonic()
+            stale = sorted(reviews.stale_services(connection), key=self._reviewed.__getitem__)
+        for service in self._claimed(stale):
+            if due_only and monotonic() < max(self._review_due, self._reviewed[service]):
+                return
+            began = thread_time()
             with self._database.read() as connection:
                 changes = reviews.changes_of(connection, service)
                 made = self._try_review(connection, service)
             with self._database.write() as connection:
                 reviews.save(connection, service, made, changes)
-            rest = _REVIEW_REST * (monotonic() - began)
-            self._review_due[service] = began + (rest if made else max(rest, _FAILED_SECONDS))
+            self._review_due = monotonic() + _REVIEW_REST * (thread_time() - began)
+            self._reviewed[service] = monotonic() + (0 if made else _FAILED_SECONDS)
 
     def _try_review(self, connection: Connection, service: str) -> Review | None:
         try:

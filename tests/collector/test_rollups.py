@@ -25,12 +25,11 @@ def test_any_range_and_step_sums_its_calls_once(collector):
             first, last = sorted(STARTED // 60 + rng.randrange(-99, 6000) for _ in range(2))
             within = [(at // 60, tokens) for at, tokens in calls if first <= at // 60 <= last]
             scope = Scope(first_minute=first, last_minute=last)
-            expected, found = Counter(), Counter()
+            expected = Counter()
             for minute, tokens in within:
                 expected[minute // step - first // step] += tokens
-            for part in series.slices(connection, scope, step):
-                found[part.step] += part.sums.prompt_tokens
-            assert found == expected
+            found = series.steps(connection, scope, step)
+            assert {number: sums.prompt_tokens for number, sums in found.items()} == expected
             assert [(o.first_minute, o.calls) for o in series.origins(connection, scope)] == (
                 [(min(within)[0], len(within))] if within else []
             )

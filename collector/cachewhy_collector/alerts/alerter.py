@@ -87,5 +87,5 @@ class Alerter:
             except Exception:
                 log.exception("Alerting failed, and will try again.")
             # Resting in proportion keeps a collector with many services responsive.
-            rest = 10 * (time.thread_time() - began)
+            rest = 50 * (time.thread_time() - began)
             pause = min(max(_PAUSE_SECONDS, rest), _LONGEST_PAUSE_SECONDS)

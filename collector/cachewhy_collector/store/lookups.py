@@ -95,6 +95,6 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
 
 def examples(connection: Connection, scope: Scope, finding: str, limit: int) -> list[Example]:
     """A finding's last occurrence in each of its last minutes, newest first."""
-    latest = select(LOSS.c.latest).where(LOSS.c.finding == finding, *scope.conditions(LOSS, 1))
+    latest = select(LOSS.c.latest).where(*scope.conditions(LOSS, 1, [finding]))
     rows = connection.scalars(latest.order_by(LOSS.c.minute.desc()).limit(limit))
     return [msgspec.json.decode(row, type=Example) for row in rows]

@@ -1,5 +1,6 @@
 """What pages ask. Figures over time come from rollups, never from raw calls."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -26,13 +27,15 @@ class Scope(Struct, frozen=True, kw_only=True):
     release: str | None = None
 
     def conditions(
-        self, rollup: Table, step_minutes: int = DAY_MINUTES
+        self, rollup: Table, step_minutes: int = DAY_MINUTES, findings: Sequence[str] | None = None
     ) -> list[ColumnElement[bool]]:
         """Selects the fewest rows that cover the scope, each of them within one step."""
         c = rollup.c
         # Keys lead with the service, so naming every service turns a scan into a few ranges.
         every = c.service.in_(select(SERVICE.c.service))
         own = every if self.service is None else c.service == self.service
+        # Within each range too, or SQLite would read a finding's rows at every grain.
+        own = own if findings is None else own & c.finding.in_(findings)
         ranges = grains.cover(self.first_minute, self.last_minute, step_minutes)
         filters = {name: getattr(self, name) for name in ("environment", "model", "release")}
         return [
@@ -45,11 +48,11 @@ def findings_in(
     connection: Connection, scope: Scope, rules: Rules, id: str | None = None
 ) -> list[Finding]:
     """The scope's findings, dearest first, or only the one with this id."""
-    group, c = [LOSS.c.finding, LOSS.c.service, LOSS.c.cause, LOSS.c.vote], LOSS.c
+    group = [LOSS.c.finding, LOSS.c.service, LOSS.c.cause, LOSS.c.vote]
     others = [name for name in Tally.__struct_fields__ if name not in {g.name for g in group}]
     statement = (
         select(*group, *(grains.merged(LOSS, name) for name in others))
-        .where(*scope.conditions(LOSS), *([c.finding == id] if id else []))
+        .where(*scope.conditions(LOSS, findings=[id] if id else None))
         .group_by(*group)
     )
     tallies = [_tally(dict(row)) for row in connection.execute(statement).mappings()]

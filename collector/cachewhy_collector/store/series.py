@@ -14,10 +14,9 @@ from cachewhy_collector.store.tables import LOSS, TRAFFIC
 
 
 class Slice(Struct, gc=False):
-    """One service's calls of one cause in one step of time, counted from the scope's first."""
+    """One service's calls of one cause."""
 
     service: str
-    step: int
     cause: Cause
     continues: bool
     sums: Sums
@@ -34,14 +33,20 @@ class Origin(Struct, gc=False):
     calls: int
 
 
-def slices(connection: Connection, scope: Scope, step_minutes: int) -> list[Slice]:
-    c = TRAFFIC.c
-    group = c.service, _step(TRAFFIC, scope, step_minutes), c.cause, c.continues
-    statement = select(*group, *_sums()).where(*scope.conditions(TRAFFIC, step_minutes))
+def slices(connection: Connection, scope: Scope) -> list[Slice]:
+    group = TRAFFIC.c.service, TRAFFIC.c.cause, TRAFFIC.c.continues
+    statement = select(*group, *_sums()).where(*scope.conditions(TRAFFIC))
     return [
-        Slice(service, step, Cause(cause), continues, Sums(*sums))
-        for service, step, cause, continues, *sums in connection.execute(statement.group_by(*group))
+        Slice(service, Cause(cause), continues, Sums(*sums))
+        for service, cause, continues, *sums in connection.execute(statement.group_by(*group))
     ]
+
+
+def steps(connection: Connection, scope: Scope, step_minutes: int) -> dict[int, Sums]:
+    """By step of time, counted from the scope's first."""
+    step = _step(TRAFFIC, scope, step_minutes)
+    statement = select(step, *_sums()).where(*scope.conditions(TRAFFIC, step_minutes))
+    return {number: Sums(*sums) for number, *sums in connection.execute(statement.group_by(step))}
 
 
 def total(connection: Connection, scope: Scope) -> Sums:
@@ -64,9 +69,7 @@ def losses(
     c, found = LOSS.c, defaultdict[str, dict[int, Sums]](dict)
     group = c.finding, _step(LOSS, scope, step_minutes)
     sums = map(func.sum, (c.calls, c.lost_tokens, c.unpriced_tokens, c.cost))
-    statement = select(*group, *sums).where(
-        c.finding.in_(findings), *scope.conditions(LOSS, step_minutes)
-    )
+    statement = select(*group, *sums).where(*scope.conditions(LOSS, step_minutes, findings))
     for finding, step, calls, *lost in connection.execute(statement.group_by(*group)):
         found[finding][step] = Sums(calls, 0, 0, 0, *lost)
     return found
@@ -78,7 +81,7 @@ def origins_of(connection: Connection, scope: Scope, finding: str) -> list[Origi
     group = c.service, c.environment, c.model, c.release
     first = cast(func.min(c.first_seen), BigInteger) // 60
     statement = select(*group, first, func.sum(c.calls)).group_by(*group)
-    rows = connection.execute(statement.where(c.finding == finding, *scope.conditions(LOSS)))
+    rows = connection.execute(statement.where(*scope.conditions(LOSS, findings=[finding])))
     return [Origin(*row) for row in rows]
 
 

@@ -20,7 +20,7 @@ from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.selection import FILTERS, Frame, Selected, Selection, Steps, moment
 from cachewhy_dashboard.views.summary import CallSummary, Change
 from cachewhy_dashboard.views.timeline import Timeline
-from cachewhy_dashboard.views.totals import Totals
+from cachewhy_dashboard.views.totals import Totals, points
 
 _OCCURRENCES = 8
 _EXCERPT_CALLS = 40
@@ -112,7 +112,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         result=reviews.standings_of(connection, found)[id].result,
         alerts=[alert for alert in alerts_of(selection) if alert.finding == id],
         steps=steps,
-        points=[Totals.of(lost[n]) if n in lost else None for n in range(steps.count)],
+        points=points(lost, steps.count),
         releases=releases(selection),
         leads=_leads(series.origins_of(connection, scope, id), selection.origins),
         evidence=_evidence(selection, this),

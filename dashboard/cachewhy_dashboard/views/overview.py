@@ -10,7 +10,7 @@ from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
-from cachewhy_dashboard.views.totals import Totals, by_step, dearest_first, grouped, total
+from cachewhy_dashboard.views.totals import Totals, dearest_first, grouped, points, total
 
 _TOP_FINDINGS = 5
 
@@ -49,7 +49,7 @@ class Overview(Struct, kw_only=True):
 def overview(selection: Selected) -> Overview:
     """Hit rate, money lost and the top findings"""
     scope, steps = selection.stepped()
-    slices = series.slices(selection.connection, scope, steps.seconds // 60)
+    slices = series.slices(selection.connection, scope)
     found = selection.findings()
     ignored = reviews.ignored(selection.connection)
     heeded = [finding for finding in found if finding.id not in ignored]
@@ -65,7 +65,7 @@ def overview(selection: Selected) -> Overview:
         fixable_tokens=fixable,
         reachable_hit_rate=reachable / totals.prompt_tokens if totals.prompt_tokens else None,
         steps=steps,
-        points=by_step(slices, steps.count),
+        points=points(series.steps(selection.connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
         alerts=alerts_of(selection),
         gaps=gaps.within(

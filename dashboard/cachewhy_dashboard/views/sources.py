@@ -11,7 +11,7 @@ from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
 from cachewhy_dashboard.views.summary import changes_of
-from cachewhy_dashboard.views.totals import Totals, by_step
+from cachewhy_dashboard.views.totals import Totals, points
 
 _SAMPLED_CALLS = 20
 _MOST_STEPS = 48
@@ -65,7 +65,7 @@ def sources(selection: Selected) -> Sources:
     return Sources(
         frame=selection.frame,
         steps=steps,
-        points=by_step(series.slices(connection, scope, steps.seconds // 60), steps.count),
+        points=points(series.steps(connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
         rows=[_joined(group) for group in rows.folded(list(found.values()))],
     )

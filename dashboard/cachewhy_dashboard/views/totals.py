@@ -1,7 +1,7 @@
 """Sums as pages show them: what is unknown is None, and never zero."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from msgspec import Struct
@@ -51,10 +51,9 @@ def grouped(slices: Iterable[Slice], key: Callable[[Slice], K]) -> dict[K, list[
     return groups
 
 
-def by_step(slices: Iterable[Slice], count: int) -> list[Totals | None]:
+def points(sums: Mapping[int, Sums], count: int) -> list[Totals | None]:
     """None for a step with no traffic."""
-    steps = grouped(slices, lambda part: part.step)
-    return [total(steps[step]) if step in steps else None for step in range(count)]
+    return [Totals.of(sums[step]) if step in sums else None for step in range(count)]
 
 
 def dearest_first(totals: Totals) -> tuple[float, int, int]:
