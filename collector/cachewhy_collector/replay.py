@@ -1,6 +1,5 @@
 """Feeds a diagnoser with stored calls, and takes it back when earlier ones arrive."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,36 +8,30 @@ from sqlalchemy import Connection
 from cachewhy.call import Call
 from cachewhy_collector import aside
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
-from cachewhy_collector.diagnosis.index import HORIZON_SECONDS, MAX_CALLS
+from cachewhy_collector.diagnosis.index import HORIZON_SECONDS, MAX_CALLS, REWIND_SECONDS
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import calls
 from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.ids import minute_of, second_of
+from cachewhy_collector.store.ids import minute_of
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import CALL
-
-# Further back than either of these, a diagnoser may have forgotten calls that a replay needs.
-_REWIND_SECONDS = 3600
-_REWIND_CALLS = MAX_CALLS // 2
 
 
 class Replay:
     """A diagnoser that has seen one service's calls up to some second, and their sums."""
 
-    def __init__(self, connection: Connection, service: str, rules: Rules, second: int) -> None:
-        self._service = service
-        self._pieces = Pieces(connection, service)
+    def __init__(self, pieces: Pieces, rules: Rules, second: int) -> None:
+        self._service, self._pieces = pieces.service, pieces
         self._diagnoser = Diagnoser(self._pieces, rules)
         self._earliest = _minute_start(second)
         self._next = 0
-        self._latest: deque[str] = deque(maxlen=_REWIND_CALLS)
-        self.rollup = Rollup(service, rules)
+        self.rollup = Rollup(pieces.service, rules)
         self.awaited: list[dict[str, Any]] = []
 
     def reaches(self, second: int) -> bool:
-        return second >= self._earliest
+        return second >= self._earliest and self._diagnoser.can_rewind(second)
 
     def start_for(self, second: int) -> int:
         """Where a run that covers this second starts: a minute's sums need all of its calls."""
@@ -46,22 +39,15 @@ class Replay:
 
     def run(self, connection: Connection, first: int, last: int) -> list[tuple[Diagnosed, Verdict]]:
         self._pieces.connection, self.awaited = connection, []
-        self._rewind(first)
+        self._diagnoser.rewind(first)
+        self.rollup.keep(range(self._earliest, first))
         self._restore(max(self._next, first - HORIZON_SECONDS - 60), first - 1)
         stored = self._load(calls.during(self._service, first, last).order_by(CALL.c.id))
         page = [(each, self._diagnose(each.call)) for each in stored]
         self.rollup.add((each.call, verdict) for each, verdict in page)
         self._next = last + 1
-        self._earliest = max(self._earliest, _minute_start(self._next - _REWIND_SECONDS))
-        if len(self._latest) == _REWIND_CALLS:
-            self._earliest = max(self._earliest, second_of(self._latest[0]))
+        self._earliest = max(self._earliest, _minute_start(self._next - REWIND_SECONDS))
         return page
-
-    def _rewind(self, second: int) -> None:
-        self._diagnoser.rewind(second)
-        self.rollup.keep(range(_minute_start(self._earliest), second))
-        while self._latest and second_of(self._latest[-1]) >= second:
-            self._latest.pop()
 
     def _restore(self, first: int, last: int) -> None:
         if first > last:
@@ -76,7 +62,6 @@ class Replay:
                     aside.set_aside(past.call, error)
 
     def _diagnose(self, call: Call) -> Verdict:
-        self._latest.append(call.id)
         self._pieces.missing.clear()
         try:
             verdict = self._diagnoser.diagnose(call)

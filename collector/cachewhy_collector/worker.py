@@ -24,6 +24,7 @@ from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import day_of
 from cachewhy_collector.store.dirty import Stretch
 from cachewhy_collector.store.ids import first_id, second_of
+from cachewhy_collector.store.pieces import Memory, Pieces
 from cachewhy_collector.store.reviews import Review
 from cachewhy_collector.store.tables import AWAITED, CALL
 
@@ -54,6 +55,7 @@ class Worker:
         self._database = database
         self._rules = rules
         self._kept: dict[str, _Kept] = {}
+        self._memory = Memory()
         self._retry_due: dict[str, float] = {}
         self._review_due = 0.0
         # When each service was last reviewed, or may be again after a failure.
@@ -150,7 +152,8 @@ class Worker:
             if kept and kept.turn == seen and kept.replay.reaches(earliest.second):
                 replay = kept.replay
             else:
-                replay = Replay(connection, service, self._rules, earliest.second)
+                pieces = Pieces(connection, service, self._memory)
+                replay = Replay(pieces, self._rules, earliest.second)
             first = replay.start_for(earliest.second)
             last = _page_end(connection, service, first, earliest)
             changed = self._changed(connection, replay, first, last)

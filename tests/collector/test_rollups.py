@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from cachewhy.call import Usage
-from cachewhy_collector import replay, worker
+from cachewhy_collector import worker
+from cachewhy_collector.diagnosis import index
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.store import series
 from cachewhy_collector.store.queries import Scope
@@ -45,7 +46,6 @@ def test_late_calls_within_a_minute_give_the_same_sums(
     expected = results(sqlite_collector.settle().database)
 
     monkeypatch.setattr(worker, "_PAGE_CALLS", rng.choice([4, 5000]))
-    monkeypatch.setattr(replay, "_REWIND_CALLS", rng.choice([5, 5000]))
     late = open_collector(tmp_path / "late.db")
     spans.sort(key=lambda span: span.start_time_unix_nano + rng.randrange(40 * 10**9))
     for start in range(0, len(spans), 3):
@@ -62,6 +62,17 @@ def test_a_late_call_among_calls_that_were_only_restored_keeps_their_sums(sqlite
         collector.send([good_span(started=started, key_id=str(started))])
         collector.settle()
     assert sum(row.calls for row in results(collector.database)["traffic"]) == 4
+
+
+def test_a_call_that_is_later_than_a_full_index_reaches_still_finds_its_parent(
+    sqlite_collector, monkeypatch
+):
+    monkeypatch.setattr(index, "MAX_CALLS", 4)
+    first, second, *others = drifting(12)
+    sqlite_collector.send([first, *others])
+    sqlite_collector.settle().send([second])
+    calls = sqlite_collector.settle().calls()
+    assert calls[1].verdict.earlier_call == calls[0].call.id
 
 
 def test_a_new_call_does_not_have_its_whole_minute_diagnosed_again(sqlite_collector, monkeypatch):

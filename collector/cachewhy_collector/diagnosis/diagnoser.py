@@ -45,6 +45,9 @@ class Diagnoser:
         """Take in a call that was diagnosed before."""
         self._keep(Entry(call), verdict)
 
+    def can_rewind(self, started: float) -> bool:
+        return self._index.can_rewind(started)
+
     def rewind(self, started: float) -> None:
         self._index.rewind(started)
 

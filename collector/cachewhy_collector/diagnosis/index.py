@@ -11,6 +11,8 @@ from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.verdict import Relation
 
 HORIZON_SECONDS = 24 * 3600
+# Calls are kept this much longer, for a rewind.
+REWIND_SECONDS = 3600
 MAX_CALLS = 50_000
 # Each takes 12 bytes. Calls of more than 200 segments reach this bound first.
 MAX_SEGMENTS = 10_000_000
@@ -38,6 +40,7 @@ class Index:
         self._slots: dict[int | None, _Slot] = {}
         self._latest: dict[int, int] = {}
         self._next = self._segments = 0
+        self._was_full = False
 
     def recent(self, entry: Entry, key: Key, count: int = _CANDIDATES) -> Iterator[Entry]:
         """The latest calls under `key` that `entry` may be compared with, newest first."""
@@ -64,13 +67,26 @@ class Index:
             entry.call, prompt=_NO_PROMPT
         )  # The entry has it in a sixth the space.
         while len(self._slots) > MAX_CALLS or self._segments > MAX_SEGMENTS:
-            self._drop(self._next - len(self._slots))
+            self._was_full = True
+            self._drop(self._oldest)
+        expired = (entry.time or 0) - HORIZON_SECONDS - 2 * REWIND_SECONDS
+        while self._slots and (self._slots[self._oldest].entry.time or expired) < expired:
+            self._drop(self._oldest)
+
+    def can_rewind(self, started: float) -> bool:
+        """Calls that had to make room do not come back, so half of the others must stay."""
+        middle = self._slots.get(self._oldest + len(self._slots) // 2)
+        return not self._was_full or (middle is not None and middle.entry.order[0] < started)
 
     def rewind(self, started: float) -> None:
         """Forget the calls that started at or after `started`."""
         while self._slots and self._slots[self._next - 1].entry.order[0] >= started:
             self._next -= 1
             self._drop(self._next)
+
+    @property
+    def _oldest(self) -> int:
+        return self._next - len(self._slots)
 
     def _drop(self, number: int) -> None:
         slot = self._slots.pop(number)
