@@ -83,6 +83,11 @@ def test_a_database_that_does_not_exist_is_not_made(command, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("words", [["analyze"], ["import"], ["serve", "--rules"]])
+def test_a_file_that_does_not_exist_is_named(words):
+    assert "absent: No such file or directory; check the path" in refusal(*words, "absent")
+
+
 def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path):
     sentence = refusal("backup", "copy.db", CACHEWHY_DATABASE="~/calls.db", HOME=str(tmp_path))
     assert str(tmp_path / "calls.db") in sentence

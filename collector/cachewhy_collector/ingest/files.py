@@ -72,7 +72,9 @@ def items(path: Path) -> Iterator[Item]:
             )
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
-        raise UnusableInput(f"Cannot read {path}: {reason}.") from error
+        raise UnusableInput(
+            f"Cannot read {path}: {reason}; check the path and the file."
+        ) from error
 
 
 def _within(folder: Path) -> list[Path]:

@@ -24,5 +24,6 @@ def backup(
     try:
         back_up(Path(source), target)
     except (OSError, sqlite3.Error) as error:
-        fail(f"Cannot copy {source} to {target}: {getattr(error, 'strerror', None) or error}.")
+        reason = getattr(error, "strerror", None) or error
+        fail(f"Cannot copy {source} to {target}: {reason}; check both paths.")
     typer.echo(f"Copied {source} to {target}.")

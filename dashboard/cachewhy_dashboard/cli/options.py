@@ -19,8 +19,10 @@ RulesFile = Annotated[
 def load_rules(path: Path | None) -> Rules:
     try:
         return Rules(path.read_text(encoding="utf-8-sig") if path else "")
-    except (OSError, ValueError) as error:
-        fail(f"Cannot use the cache rules in {path}: {getattr(error, 'strerror', None) or error}.")
+    except OSError as error:
+        fail(f"Cannot use the cache rules in {path}: {error.strerror}; check the path.")
+    except ValueError as error:
+        fail(f"Cannot use the cache rules in {path}: {error}.")
 
 
 def fail(message: str) -> NoReturn:

@@ -10,7 +10,8 @@ _SNIPPETS = {
         "text = frozen.setdefault({name}, text)  # Put this in the system prompt."
     ),
     Fix.APPEND: (
-        "# Take the text out of the system prompt, and let the user's message carry its changes.\n"
+        "# Take the text out of the system prompt. The newest user message or tool result\n"
+        "# carries each change instead.\n"
         "# Keep `sent` with the history. It is None at first, and again after a compaction.\n"
         "if text != sent:\n"
         '    message = "\\n".join([{name}, text, "", message])\n'
