@@ -16,12 +16,13 @@ from cachewhy.formats.events import is_event_stream
 from cachewhy.formats.wire import Json, Reply, Request
 from cachewhy.hashing import Hasher
 from cachewhy.histories import Histories
-from cachewhy.outline import Capture, Outline
+from cachewhy.outline import Capture, Outline, Sent
 from cachewhy.outliner import Outliner
 from cachewhy.parts import Part, Parts, joined
 
 # What reading a body of the wrong shape raises.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+_NOTHING = Sent()
 _ROUTE_HEADERS = ("anthropic-workspace-id", "openai-organization", "x-litellm-model-id")
 # Strings that a server chose are sent on only if they look like identifiers.
 _IDENTIFIER = re.compile(r"[\w.:/@+=\[\]~-]{1,256}")
@@ -41,16 +42,19 @@ class Fingerprinter:
         outliner = Outliner(self._hasher, self._capture, self._code)
         self._histories = Histories(Parts(self._hasher, outliner))
 
-    def call(self, exchange: Exchange, **fields: Any) -> tuple[Call, dict[int, Outline]]:
+    def call(
+        self, exchange: Exchange, sent: Sent = _NOTHING, **fields: Any
+    ) -> tuple[Call, dict[int, Outline]]:
         """The call, with `fields` set, and its segments' outlines.
 
-        A body that cannot be read leaves its half of the call empty.
+        A body that cannot be read leaves its half of the call empty. Outlines that were returned
+        before in the epoch of `sent` may be left out, and so need not be kept in memory.
         """
         format, host, port = _destination(exchange.url)
         if self._code and self._code.generation != self._generation:
             self._start_over()  # Remembered outlines may lack names that can now be found.
         try:
-            request, parts = self._histories.read(format, exchange)
+            request, parts = self._histories.read(format, exchange, sent)
         except _MALFORMED:
             request, parts = Request(model="", parts=[]), []
         reply, whole = _reply(format, exchange), joined(parts)

@@ -12,15 +12,13 @@ class Hasher:
         self._keyed = blake2b(key=blake2b(key).digest(), digest_size=8)
         self.key_id = blake2b(key, digest_size=4, person=b"key id").hexdigest()
 
-    def of_bytes(self, data: bytes) -> int:
+    def long(self, text: str | bytes) -> int:
+        """64 bits, signed so that a database integer holds them."""
         state = self._keyed.copy()
+        data = text.encode("utf-8", "replace") if isinstance(text, str) else text
         state.update(xxh3_128_digest(data))
         return int.from_bytes(state.digest(), signed=True)
 
-    def long(self, text: str) -> int:
-        """64 bits, signed so that a database integer holds them."""
-        return self.of_bytes(text.encode("utf-8", "replace"))
-
-    def short(self, text: str) -> int:
+    def short(self, text: str | bytes) -> int:
         """32 bits: enough to tell apart the lines of one prompt."""
-        return self.of_bytes(text.encode("utf-8", "replace")) & 0xFFFFFFFF
+        return self.long(text) & 0xFFFFFFFF

@@ -12,6 +12,9 @@ class Memo(Generic[K, V]):
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
+        self.clear()
+
+    def clear(self) -> None:
         self._weight = 0
         self._young: dict[K, tuple[V, int]] = {}
         self._old: dict[K, tuple[V, int]] = {}

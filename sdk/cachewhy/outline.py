@@ -1,5 +1,6 @@
 """The inside of a segment, as it leaves the application: sections, then lines."""
 
+from collections.abc import Container
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -69,6 +70,14 @@ class Section(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
 
 
 Outline = tuple[Section, ...]
+
+
+class Sent(Struct, frozen=True):
+    """An epoch in which each outline is needed once, and some segments that have had theirs."""
+
+    # 0 for a reader that keeps nothing, and needs every outline with every call.
+    epoch: int = 0
+    segments: Container[int] = ()
 
 
 class Outlines(Struct, array_like=True):

@@ -17,6 +17,7 @@ _MAX_TEXT_CHARACTERS = 2000
 _OPENING_CHARACTERS = 32
 _REMEMBERED_LINES, _REMEMBERED_TITLES = 20_000, 1000
 _REMEMBERED_CHARACTERS = 2_000_000
+_NO_VALUES: dict[str, int] = {}
 
 
 class Outliner:
@@ -86,7 +87,7 @@ class Outliner:
         key, name = self._title(passage.titles)
         if key is None:
             opening, _ = values.mask(passage.opening)
-            key = self._hasher.long(f"opening {opening[:_OPENING_CHARACTERS]}")
+            key = self._hasher.long(f"opening {opening.decode()[:_OPENING_CHARACTERS]}")
         return key, name
 
     def _title(self, titles: tuple[Title, ...]) -> tuple[int | None, str | None]:
@@ -99,7 +100,7 @@ class Outliner:
         # A name from a template stays the same whatever fills its holes, so it is the better key.
         path = "\n".join(name or title.text for name, title in zip(names, titles, strict=True))
         name = names[-1] and names[-1][:_MAX_NAME_CHARACTERS]
-        return self._hasher.long(f"titled {values.mask(path)[0]}"), name
+        return self._hasher.long(b"titled " + values.mask(path)[0]), name
 
     def _name(self, line: str, title: str) -> str | None:
         in_code = self._code.name(line, title) if self._code else None
@@ -121,13 +122,13 @@ class Outliner:
         return self._seen_lines.put(seen_as, made)
 
     def _line(self, line: str, locations: tuple[Location, ...], name: str | None) -> Line:
-        short, (shape, found) = self._hasher.short, values.mask(line)
+        short, data, (shape, found) = self._hasher.short, line.encode(), values.mask(line)
         return Line(
-            hash=short(line),
-            size=len(line.encode()) + 1,
+            hash=short(data),
+            size=len(data) + 1,
             shape=short(shape),
             bag=short(values.bag(line)),
-            values={kind: short(value) for kind, value in found.items()},
+            values={kind: short(value) for kind, value in found.items()} if found else _NO_VALUES,
             locations=locations,
             name=name,
             text=self._shown(line),

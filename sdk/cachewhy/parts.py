@@ -1,5 +1,6 @@
 """What each raw slice of a request stands for. A slice that was seen before costs only a hash."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -7,10 +8,10 @@ from msgspec import Raw, Struct
 from xxhash import xxh3_64_intdigest
 
 from cachewhy.call import HEAD_KINDS, OUTLINED_KINDS, SYSTEM_KINDS, Marker
-from cachewhy.formats.wire import Mark, Reader
+from cachewhy.formats.wire import Each, Mark, Reader
 from cachewhy.hashing import Hasher
 from cachewhy.memo import Memo
-from cachewhy.outline import Outline
+from cachewhy.outline import Outline, Sent
 from cachewhy.outliner import Outliner
 
 _HEAD_BYTES, _MESSAGE_BYTES = 8_000_000, 16_000_000
@@ -19,14 +20,15 @@ _PART_BYTES, _LINE_BYTES = 300, 250
 # Roles and delimiters cost a few tokens for each segment.
 _SEGMENT_OVERHEAD = 12
 _NO_OUTLINES: dict[int, Outline] = {}
+_ITEMS = msgspec.json.Decoder(list[Raw] | None)
 
 
 class Part(Struct, frozen=True, gc=False):
     """Some segments in a row."""
 
-    hashes: tuple[int, ...]
+    hashes: Sequence[int]
     kinds: str
-    sizes: tuple[int, ...]
+    sizes: Sequence[int]
     markers: tuple[Marker, ...]
     outlines: dict[int, Outline]
     # The text of its system blocks, in pieces that prompts which hold the same text share.
@@ -37,6 +39,14 @@ class Part(Struct, frozen=True, gc=False):
     def is_head(self) -> bool:
         return not self.kinds.lstrip(HEAD_KINDS)
 
+    def bare(self) -> "Part":
+        """Without its outlines, and as small as it can be."""
+        hashes, sizes = array("q", self.hashes), array("q", self.sizes)
+        memory_bytes = _PART_BYTES + 17 * len(hashes) + sum(map(len, self.system))
+        return Part(
+            hashes, self.kinds, sizes, self.markers, _NO_OUTLINES, self.system, memory_bytes
+        )
+
 
 class Parts:
     def __init__(self, hasher: Hasher, outliner: Outliner) -> None:
@@ -46,17 +56,31 @@ class Parts:
         self._heads: Memo[int, Part] = Memo(_HEAD_BYTES)
         self._messages: Memo[int, Part] = Memo(_MESSAGE_BYTES)
 
-    def of(self, slices: Iterable[tuple[Reader, Raw]]) -> list[Part]:
+    def of(self, slices: Iterable[tuple[Reader, Raw]], sent: Sent) -> list[Part]:
+        """Within an epoch, a part that is remembered comes without its outlines."""
         parts, message, head = [], self._messages.get, self._heads.get
         for reader, raw in slices:
-            key = xxh3_64_intdigest(raw, id(reader))
+            key = xxh3_64_intdigest(raw, id(reader) ^ sent.epoch)
             if (part := message(key) or head(key)) is None:
-                part = self._read(reader, raw)
-                (self._heads if part.is_head else self._messages).put(key, part, part.memory_bytes)
+                try:
+                    part = self._new(reader, raw, sent)
+                except Exception:
+                    # The outlines of this request's earlier parts will now never be handed over.
+                    self._heads.clear()
+                    self._messages.clear()
+                    raise
+                kept = part.bare() if sent.epoch and part.outlines else part
+                (self._heads if part.is_head else self._messages).put(key, kept, kept.memory_bytes)
             parts.append(part)
         return parts
 
-    def _read(self, reader: Reader, raw: Raw) -> Part:
+    def _new(self, reader: Reader, raw: Raw, sent: Sent) -> Part:
+        if not isinstance(reader, Each):
+            return self._read(reader, raw, sent)
+        items = _ITEMS.decode(raw) or ()
+        return joined(self.of([(reader.item, item) for item in items], sent))
+
+    def _read(self, reader: Reader, raw: Raw, sent: Sent) -> Part:
         hashes: list[int] = []
         kinds, sizes, markers, outlines, memory_bytes = "", [], [], {}, _PART_BYTES
         system: list[str] = []
@@ -65,10 +89,10 @@ class Parts:
                 markers.append(Marker(len(hashes), block.ttl_seconds))
                 continue
             kind, data = block.kind, (block.kind + block.text).encode()
-            hashes.append(self._hasher.of_bytes(data))
+            hashes.append(self._hasher.long(data))
             kinds += kind
             sizes.append((len(data) - 1 if block.size is None else block.size) + _SEGMENT_OVERHEAD)
-            if kind in OUTLINED_KINDS:
+            if kind in SYSTEM_KINDS or (kind in OUTLINED_KINDS and hashes[-1] not in sent.segments):
                 outline, pieces = self._outliner.outline(block)
                 outlines[hashes[-1]] = outline
                 system += pieces if kind in SYSTEM_KINDS else ()
@@ -96,9 +120,10 @@ def joined(parts: Sequence[Part]) -> Part:
             markers += [Marker(len(hashes) + m.end, m.ttl_seconds) for m in part.markers]
         if part.outlines:
             outlines |= part.outlines
+        if part.system:
             system += part.system
         hashes += part.hashes
         kinds += part.kinds
         sizes += part.sizes
         memory_bytes += part.memory_bytes
-    return Part(tuple(hashes), kinds, tuple(sizes), tuple(markers), outlines, system, memory_bytes)
+    return Part(hashes, kinds, sizes, tuple(markers), outlines, system, memory_bytes)

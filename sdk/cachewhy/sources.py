@@ -19,25 +19,51 @@ class Declaration(Struct, frozen=True, gc=False):
     fix_class: FixClass | None
 
 
+class _Piece(Struct, eq=False, gc=False):
+    text: str
+    declaration: Declaration
+    # How many more times it was declared than found, and the lines in which it was last found.
+    awaited: int
+    lines: frozenset[int] = frozenset()
+
+
 class _Pieces:
     """The latest pieces, by their text. It is global because text crosses threads and tasks."""
 
     def __init__(self) -> None:
-        self.declared: dict[str, Declaration] = {}
+        self.declared: dict[str, _Piece] = {}
+        self._newest_by_name: dict[str, _Piece] = {}
         self._characters = 0
         self._trimming = Lock()
 
-    def add(self, piece: str, declaration: Declaration) -> None:
-        if self.declared.pop(piece, None) is None:
-            self._characters += len(piece)
-        self.declared[piece] = declaration
-        full = len(self.declared) > _MAX_PIECES or self._characters > _MAX_CHARACTERS
+    def add(self, text: str, declaration: Declaration) -> None:
+        if (piece := self.declared.pop(text, None)) is None:
+            piece = _Piece(text, declaration, 0)
+            self._characters += len(text)
+        piece.declaration = declaration
+        piece.awaited += 1
+        self.declared[text] = self._newest_by_name[declaration.name] = piece
+        count = max(len(self.declared), len(self._newest_by_name))
+        full = count > _MAX_PIECES or self._characters > _MAX_CHARACTERS
         # Never waits: the caller is the application, perhaps in a freshly forked child.
         if full and self._trimming.acquire(blocking=False):
-            for old in list(self.declared)[: len(self.declared) // 2 + 1]:
-                self.declared.pop(old, None)
-            self._characters = sum(map(len, list(self.declared)))
+            self._trim()
             self._trimming.release()
+
+    def candidates(self, lines: set[int]) -> set[_Piece]:
+        """Most pieces are old values, so one that was found is expected only in the same lines."""
+        likely = [p for p in list(self.declared.values()) if p.awaited or p.lines <= lines]
+        return {*likely, *list(self._newest_by_name.values())}
+
+    def _trim(self) -> None:
+        """Drops half. A name's newest piece goes last: it may be a constant, declared only once."""
+        newest = set(self._newest_by_name.values())
+        pieces = sorted(self.declared.copy().values(), key=newest.__contains__)
+        for piece in pieces[: len(pieces) // 2 + 1]:
+            self.declared.pop(piece.text, None)
+        kept = list(self.declared.values())
+        self._newest_by_name = {piece.declaration.name: piece for piece in kept}
+        self._characters = sum(len(piece.text) for piece in kept)
 
 
 _pieces = _Pieces()
@@ -66,16 +92,19 @@ def declared_lines(text: str) -> dict[int, Declaration]:
     """For each of the text's lines that holds a declared piece, its declaration."""
     if not _pieces.declared:
         return {}
-    whole_lines = set(text.split("\n"))
+    lines = list(map(hash, text.split("\n")))
+    whole_lines = set(lines)
     found: dict[int, Declaration] = {}
     # Longest first, so that a piece declared inside another keeps its own name.
-    for piece, declaration in sorted(_pieces.declared.copy().items(), key=lambda p: -len(p[0])):
-        opening = piece.split("\n", 2)
-        if len(opening) == 3 and opening[1] not in whole_lines:
+    for piece in sorted(_pieces.candidates(whole_lines), key=lambda p: (-len(p.text), p.text)):
+        opening = piece.text.split("\n", 2)
+        if len(opening) == 3 and hash(opening[1]) not in whole_lines:
             continue
-        if (start := _find(piece, text)) >= 0:
+        if (start := _find(piece.text, text)) >= 0:
             first = text.count("\n", 0, start)
-            found |= dict.fromkeys(range(first, first + piece.count("\n") + 1), declaration)
+            end = first + piece.text.count("\n") + 1
+            found |= dict.fromkeys(range(first, end), piece.declaration)
+            piece.awaited, piece.lines = max(piece.awaited - 1, 0), frozenset(lines[first:end])
     return found
 
 

@@ -99,15 +99,20 @@ def resource(service: str, environment: str | None, release: str | None) -> dict
 
 def attributes(call: Call, outlines: Outlines) -> dict[str, Any]:
     """The span's attributes. Its ids, times and resource carry the rest of the call."""
-    found = {
+    found: dict[str, Any] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(call.format.partition("-")[0], "openai"),
-        **{attribute: getattr(call, field) or None for field, attribute in _FIELDS.items()},
-        **dict(zip(_USAGE, msgspec.structs.astuple(call.usage), strict=True)),
-        PROMPT: _pack(_Request(PackedPrompt.of(call.prompt), call.caching, call.echoes)),
-        OUTLINES: _pack(outlines) if outlines.segments or outlines.sections else None,
     }
-    return {attribute: value for attribute, value in found.items() if value is not None}
+    for field, attribute in _FIELDS.items():
+        if value := getattr(call, field):
+            found[attribute] = value
+    for attribute, count in zip(_USAGE, msgspec.structs.astuple(call.usage), strict=True):
+        if count is not None:
+            found[attribute] = count
+    found[PROMPT] = _pack(_Request(PackedPrompt.of(call.prompt), call.caching, call.echoes))
+    if outlines.segments or outlines.sections:
+        found[OUTLINES] = _pack(outlines)
+    return found
 
 
 def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:

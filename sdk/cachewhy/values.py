@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import partial
 
 from xxhash import xxh3_64_intdigest
 
@@ -42,7 +43,8 @@ _VALUES = re.compile(
 )
 _KINDS = {kind.value: kind.value for kind in Value} | {"id2": Value.ID.value}
 _DIGIT = re.compile(r"\d")
-_BRACKETS = b"\0[]()|:,"
+_ALL_BUT_DIGITS = bytes(range(128)).translate(None, b"0123456789")
+_SPACING = b"\0[]()|:, \t\n\r\v\f"
 # Punctuation that only separates items, and punctuation that is an item itself.
 _SEPARATORS, _SYMBOLS = b",;.:|\"'(){}[]", b"!#$%&*+-/<=>?@\\^`~"
 _TO_SPACES = bytes.maketrans(_SEPARATORS + _SYMBOLS, b" " * len(_SEPARATORS + _SYMBOLS))
@@ -51,23 +53,24 @@ _SYMBOL_HASHES = {symbol: xxh3_64_intdigest(bytes([symbol])) for symbol in _SYMB
 _WIDE_ITEMS = re.compile(r"[，、。]|([^\w\0-\x7f])")
 
 
-def mask(line: str) -> tuple[str, dict[str, str]]:
+def mask(line: str) -> tuple[bytes, dict[str, str]]:
     """The line without its values, spacing and separators, and the values of each kind."""
     found: dict[str, str] = {}
-
-    def take(match: re.Match[str]) -> str:
-        kind = _KINDS[match.lastgroup or ""]
-        found[kind] = f"{found.get(kind, '')} {match[0]}"
-        return "\0"
-
-    # Most lines hold no value, and this test is far cheaper than the pattern.
-    if _DIGIT.search(line) or "day" in line or "just now" in line:
-        line = _VALUES.sub(take, line).replace("\0 ago", "")
+    # Most lines hold no value, and these tests are far cheaper than the pattern.
+    digits = line.encode().translate(None, _ALL_BUT_DIGITS) and _DIGIT.search(line)
+    if digits or "day" in line or "just now" in line:
+        line = _VALUES.sub(partial(_take, found), line).replace("\0 ago", "")
     return unspaced(line), found
 
 
-def unspaced(text: str) -> str:
-    return "".join(text.split()).encode().translate(None, _BRACKETS).decode()
+def _take(found: dict[str, str], match: re.Match[str]) -> str:
+    kind = _KINDS[match.lastgroup or ""]
+    found[kind] = f"{found.get(kind, '')} {match[0]}"
+    return "\0"
+
+
+def unspaced(text: str) -> bytes:
+    return (text if text.isascii() else "".join(text.split())).encode().translate(None, _SPACING)
 
 
 def bag(text: str) -> str:

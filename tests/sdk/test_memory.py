@@ -4,13 +4,13 @@ import json
 import random
 
 import pytest
-from msgspec.structs import replace
 
+import cachewhy
 from cachewhy import formats
 from cachewhy.exchange import Exchange
 from cachewhy.fingerprint import Fingerprinter
 from cachewhy.hashing import Hasher
-from cachewhy.outline import Capture
+from cachewhy.outline import Capture, Sent
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 LINES = ["## Notes", "<state>", "</state>", "Due: 3 days", "- an item", "", "```", 'a "role", é']
@@ -71,23 +71,53 @@ def changed(rng, turns):
     return rng.choice(edits) if rng.random() < 0.15 else turns + turn(rng)
 
 
-@each_format
-@pytest.mark.parametrize("seed", range(3))
-def test_a_warm_fingerprinter_agrees_with_a_fresh_one(spell, seed):
-    rng, warm = random.Random(seed), Fingerprinter(b"key", Capture.TEXT)
+def traffic(spell, seed):
+    rng = random.Random(seed)
     rules, opening = text(rng), [("user", text(rng)), *turn(rng), *turn(rng), *turn(rng)]
     conversations = [opening] * 3
-    for _ in range(90):
+    for _ in range(70):
         which = rng.randrange(3)
         turns = conversations[which] = changed(rng, conversations[which])
         url, key, body = spell(f"{rules}\n\n{text(rng)}" if rng.random() < 0.3 else rules, turns)
+        body["tools"] = [{"name": f"tool_{n}"} for n in range(rng.choice([3, 3, 4]))]
         if rng.random() < 0.1:  # The history's bytes are there, but not as its messages.
             body = {"metadata": body[key], **body, key: body[key][-2:]}
-        sent = exchange(url, body, **STYLES[seed])
         if rng.random() < 0.05:
-            sent = replace(sent, request_body=sent.request_body[:-9])
+            yield exchange(url, body | {key: [*body[key], "no message"]}, **STYLES[seed])
+        yield exchange(url, body, **STYLES[seed])
 
-        assert warm.call(sent) == Fingerprinter(b"key", Capture.TEXT).call(sent)
+
+@each_format
+@pytest.mark.parametrize("seed", range(3))
+def test_a_warm_fingerprinter_agrees_with_a_fresh_one(spell, seed):
+    warm, frugal = (Fingerprinter(b"key", Capture.TEXT) for _ in range(2))
+    handed_over = {1: {}, 2: {}}
+    for number, sent in enumerate(traffic(spell, seed)):
+        call, outlines = Fingerprinter(b"key", Capture.TEXT).call(sent)
+        assert warm.call(sent) == (call, outlines)
+
+        epoch = 1 + (number % 10 == 9)
+        same_call, new_outlines = frugal.call(sent, Sent(epoch, handed_over[epoch] if seed else ()))
+        handed_over[epoch] |= new_outlines
+        assert same_call == call
+        assert {segment: handed_over[epoch].get(segment) for segment in outlines} == outlines
+
+
+def test_an_old_declared_piece_keeps_its_name_among_many_newer_ones():
+    fingerprinter = Fingerprinter(b"key", Capture.NAMES)
+    persona = cachewhy.source("persona", "You are a patient tutor.")
+
+    def names(step, account):
+        url, _, body = chat(f"{persona} Step {step}.\n\n{account}", [])
+        [outline] = fingerprinter.call(exchange(url, body))[1].values()
+        return [section.name for section in outline]
+
+    accounts = []
+    for step in range(2500):
+        accounts.append(cachewhy.source("account", f"The account is number {step}."))
+        if step % 500 == 0:
+            assert names(step, accounts[-1]) == ["persona", "account"]
+    assert names(-1, accounts[2000]) == ["persona", "account"]
 
 
 @each_format

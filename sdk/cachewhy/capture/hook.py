@@ -96,7 +96,8 @@ class Hook:
             if recorder and (outgoing := describe(*args, **kwargs)):
                 url, headers, body = outgoing
                 # One stack can be another's transport, and then the outer one has the call.
-                seen = any((recorder, body) in send for send in _enclosing.get())
+                sends = _enclosing.get()
+                seen = sends and any((recorder, body) in send for send in sends)
                 if not seen and is_call(url, body):
                     return Observation(recorder, url, headers, body), recorder, body
         return None

@@ -9,9 +9,10 @@ from contextlib import suppress
 from cachewhy.code import literals
 from cachewhy.code.document import Document
 from cachewhy.code.modules import Module, Modules
-from cachewhy.code.pattern import PHRASE, Pattern, keys_of_line, keys_of_part
+from cachewhy.code.pattern import PHRASE, Pattern, Span, keys_of_line, keys_of_part
 from cachewhy.code.python import read_module
 from cachewhy.code.templates import Templates
+from cachewhy.memo import Memo
 
 # Processor time for each batch. The application and the libraries each have a budget for parsing.
 _SKIM_SECONDS = 0.7
@@ -20,9 +21,12 @@ _PARSE_SECONDS = 0.3
 _AT_LEISURE = 10
 _MOST_PATTERNS = 200_000
 _MOST_KEYS = 500_000
+_REMEMBERED_CHARACTERS = 1_000_000
 # A name that more modules than this define, such as `get`, says nothing of which is meant.
 _MOST_DEFINERS = 4
 
+# Formatting may change a string from here on.
+_FORMATTED = re.compile(r"[{}%\\]")
 _DEFINES = re.compile(r"\bdef (\w+)|^(\w+)(?::.*)? = |\b(\w+)=", re.MULTILINE)
 
 
@@ -38,12 +42,16 @@ class Catalog:
         self._waiting: deque[tuple[Module, str]] = deque()
         # Modules that are skimmed and not yet parsed, by the hash of their source.
         self._skimmed: dict[int, Module] = {}
-        self._candidates: dict[str, list[int]] = {}
+        # Each with the text that a line must start with, for the module to be worth parsing.
+        self._candidates: dict[str, list[tuple[int, str]]] = {}
         self._definers: defaultdict[str, list[int]] = defaultdict(list)
         self._parsed: dict[int, Document] = {}
         self._patterns: dict[str, list[Pattern]] = {}
         self._constants: dict[str, list[Pattern]] = {}
         self._documents: dict[Pattern, Document] = {}
+        self._matches: Memo[str, list[Pattern]] = Memo(_REMEMBERED_CHARACTERS)
+        # For `around`. Like the matches, these hold until more code is read.
+        self.contexts: Memo[tuple[str, Span], set[Pattern]] = Memo(_MOST_PATTERNS)
         self._spent_seconds: defaultdict[bool, float] = defaultdict(float)
 
     def refresh(self) -> None:
@@ -67,16 +75,16 @@ class Catalog:
 
     def matching(self, line: str) -> list[Pattern]:
         """The distinct patterns that match `line`."""
+        if (known := self._matches.get(line)) is not None:
+            return known
         keys = keys_of_line(line)
-        self._load(keys)
-        if self._patterns.keys().isdisjoint(keys):
-            return []
+        self._load(keys, line)
         filed = {p for key in self._patterns.keys() & keys for p in self._patterns[key]}
-        return [pattern for pattern in filed if pattern.match(line)]
+        return self._matches.put(line, [p for p in filed if p.match(line)], 100 + len(line))
 
     def constants(self, text: str) -> list[Pattern]:
         """Where `text` is a whole string, or a whole line of one, in the application."""
-        self._load(list(keys_of_part(text))[:1])
+        self._load(list(keys_of_part(text))[:1], text)
         return self._constants.get(text, [])
 
     def document(self, pattern: Pattern) -> Document:
@@ -94,26 +102,35 @@ class Catalog:
     def _over(self, spent_seconds: float, budget: float) -> bool:
         return spent_seconds > budget and (self._hurried() or spent_seconds > _AT_LEISURE * budget)
 
+    def _forget_answers(self) -> None:
+        self._matches.clear()
+        self.contexts.clear()
+
     def _skim(self, module: Module, source: str) -> None:
         if not source or len(self._candidates) > _MOST_KEYS:
             return
         digest = hash((module.file, source))
         self._skimmed[digest] = module
         parts = literals.skim(source)
-        keys = (
-            _library_keys(parts) if module.library else {k for p in parts for k in keys_of_part(p)}
-        )
-        for key in keys:
-            self._candidates.setdefault(key, []).append(digest)
-        if not module.library:
+        self._forget_answers()
+        if module.library:
+            for key, opening in _library_openings(parts):
+                self._candidates.setdefault(key, []).append((digest, opening))
+        else:
+            for key in {key for part in parts for key in keys_of_part(part)}:
+                self._candidates.setdefault(key, []).append((digest, ""))
             for name in {match[match.lastindex or 0] for match in _DEFINES.finditer(source)}:
                 self._definers[name].append(digest)
 
-    def _load(self, keys: list[str]) -> None:
+    def _load(self, keys: list[str], line: str) -> None:
         for key in self._candidates.keys() & keys:
-            for digest in self._candidates[key]:
-                self._parse(digest)
-            del self._candidates[key]
+            for digest, opening in self._candidates[key]:
+                if line.startswith(opening):
+                    self._parse(digest)
+            if unread := [entry for entry in self._candidates[key] if entry[0] in self._skimmed]:
+                self._candidates[key] = unread
+            else:
+                del self._candidates[key]
 
     def _parse(self, digest: int) -> None:
         if digest not in self._skimmed:
@@ -134,6 +151,7 @@ class Catalog:
         self._spent_seconds[account] += time.thread_time() - started
 
     def _add(self, document: Document) -> None:
+        self._forget_answers()
         for pattern in document.patterns:
             self._documents[pattern] = document
             if len(pattern.parts) == 1 and not document.library:
@@ -151,10 +169,10 @@ def _keys(pattern: Pattern) -> set[str]:
     return {key for part in pattern.parts for key in keys_of_part(part)}
 
 
-def _library_keys(parts: Iterable[str]) -> set[str]:
+def _library_openings(parts: Iterable[str]) -> set[tuple[str, str]]:
     """Only the openings of prose and headings: libraries are many, and full of short strings."""
     return {
-        next(keys_of_part(text))
+        (next(keys_of_part(text)), _FORMATTED.split(text, maxsplit=1)[0])
         for text in map(str.strip, parts)
         if (len(text) >= 4 and text[0] in "#<")
         or (" " in text and len(text) >= PHRASE)

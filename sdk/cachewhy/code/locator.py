@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cachewhy.code.catalog import Catalog
 from cachewhy.code.context import around
-from cachewhy.code.pattern import PHRASE, Pattern, Span
+from cachewhy.code.pattern import PHRASE, Pattern
 from cachewhy.titles import AFTER_TITLE
 
 _MARKUP = "#<>*=~━─═-[]【】 "
@@ -14,7 +14,6 @@ _MARKUP = "#<>*=~━─═-[]【】 "
 class Locator:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._contexts: dict[tuple[str, Span], set[Pattern]] = {}
 
     def locate(self, lines: Sequence[str]) -> list[list[Pattern]]:
         found = _supported([self._catalog.matching(line) for line in lines])
@@ -49,9 +48,10 @@ class Locator:
 
     def _around(self, anchor: Pattern) -> set[Pattern]:
         key = anchor.location.file, anchor.reach
-        if key not in self._contexts:
-            self._contexts[key] = around(self._catalog, anchor)
-        return self._contexts[key]
+        if (near := self._catalog.contexts.get(key)) is None:
+            near = around(self._catalog, anchor)
+            self._catalog.contexts.put(key, near, 1 + len(near))
+        return near
 
 
 def _certain(patterns: list[Pattern]) -> bool:

@@ -11,7 +11,6 @@ from cachewhy.capture.observation import Observation
 from cachewhy.code import CodeIndex
 from cachewhy.export.ledger import Ledger
 from cachewhy.export.otlp import OtlpSink
-from cachewhy.export.provider import ProviderSink
 from cachewhy.export.sink import Draft, Sink
 from cachewhy.fingerprint import Fingerprinter
 from cachewhy.guard import guard
@@ -38,6 +37,9 @@ class Pipeline:
         if settings.tracer_provider is None:
             self.sink = OtlpSink(settings, resource, notices)
         else:
+            # OpenTelemetry's API is slow to import, and only this sink needs it.
+            from cachewhy.export.provider import ProviderSink
+
             self.sink = ProviderSink(settings.tracer_provider, resource)
 
     def index_code(self) -> None:
@@ -57,8 +59,11 @@ class Pipeline:
             self._ledgers.clear()
         drafts = []
         for observation in observations:
-            with guard:
+            try:
                 drafts.append(self._draft(observation, dropped + self._lost))
+            except Exception as error:
+                guard.absorb(error)
+                self._ledgers.clear()
         with guard:
             self.sink.add(drafts)
             return len(drafts)
@@ -67,15 +72,17 @@ class Pipeline:
 
     def _draft(self, observation: Observation, dropped: int) -> Draft:
         settings = self._settings
+        service = observation.service or settings.service
+        ledger = self._ledgers[service]
         call, outlines = self._fingerprinter.call(
             observation.exchange(),
-            service=observation.service or settings.service,
+            ledger.sent(),
+            service=service,
             environment=settings.environment,
             release=observation.release or settings.release,
         )
         if dropped:
             call = replace(call, sender=self._sender, dropped_calls=min(dropped, 2**31 - 1))
-        ledger = self._ledgers[call.service]
         unsent = ledger.unsent(outlines)
         attributes = span.attributes(call, unsent)
         if observation.service or observation.release:

@@ -1,10 +1,12 @@
 """Where spans go."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
-from opentelemetry.trace import SpanContext
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import SpanContext
 
 
 class Draft(Struct):
@@ -14,7 +16,7 @@ class Draft(Struct):
     attributes: Mapping[str, Any]
     start_ns: int
     end_ns: int
-    parent: SpanContext | None
+    parent: "SpanContext | None"
     failed: bool
 
 

@@ -82,11 +82,11 @@ def read_reply(exchange: Exchange) -> Reply:
     return reply
 
 
-def _tools(tools: list[Json] | None) -> Blocks:
-    for tool in tools or ():
-        if not tool.get("defer_loading"):  # Deferred tools stay outside the prefix.
-            yield wire.tool(tool)
-            yield from wire.marks(tool)
+@wire.Each
+def _tools(tool: Json) -> Blocks:
+    if not tool.get("defer_loading"):  # Deferred tools stay outside the prefix.
+        yield wire.tool(tool)
+        yield from wire.marks(tool)
 
 
 def _system(system: Any) -> Blocks:

@@ -69,8 +69,9 @@ def read_reply(exchange: Exchange) -> Reply:
     return reply
 
 
-def _system(blocks: list[Json] | None) -> Blocks:
-    return _blocks(Kind.SYSTEM, blocks)
+@wire.Each
+def _system(block: Json) -> Blocks:
+    return _blocks(Kind.SYSTEM, [block])
 
 
 def _message(message: Json) -> Blocks:

@@ -54,8 +54,8 @@ def request(
     )
 
 
-def _tools(tools: list[Json] | None) -> Blocks:
-    for tool in tools or ():
-        if not tool.get("defer_loading"):  # Deferred tools stay outside the prefix.
-            yield wire.tool(tool.get("function") or tool.get("custom") or tool)
-            yield from wire.marks(tool)
+@wire.Each
+def _tools(tool: Json) -> Blocks:
+    if not tool.get("defer_loading"):  # Deferred tools stay outside the prefix.
+        yield wire.tool(tool.get("function") or tool.get("custom") or tool)
+        yield from wire.marks(tool)

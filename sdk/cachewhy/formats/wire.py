@@ -42,6 +42,16 @@ Blocks = Iterator[Block | Mark]
 Reader = Callable[[Any], Blocks]
 
 
+class Each(Struct, frozen=True):
+    """Reads a list or null item by item, so that one changed item costs only itself."""
+
+    item: Reader
+
+    def __call__(self, items: Any) -> Blocks:
+        for item in items or ():
+            yield from self.item(item)
+
+
 class Request(Struct, kw_only=True):
     """A request whose prompt is still undecoded, so that slices seen before cost only a hash."""
 
