@@ -17,7 +17,6 @@ class CodeIndex:
     def __init__(self, hurried: Callable[[], bool] = lambda: False) -> None:
         """`hurried` tells whether somebody is waiting, so that reading code must be cut short."""
         self._catalog = Catalog(hurried)
-        self._locator = Locator(self._catalog)
         # Rises when answers that there was no time for may have become known.
         self.generation = 0
         self._deferred = False
@@ -49,7 +48,7 @@ class CodeIndex:
         """For each line of one section, the places that may have written it, likeliest first."""
         with suppress(Unread):
             if self._catalog.covers_application:
-                found = self._locator.locate([line.strip() for line in lines])
+                found = Locator(self._catalog).locate([line.strip() for line in lines])
                 return [_locations(patterns) if patterns else () for patterns in found]
         self._deferred = True
         return [() for _ in lines]

@@ -3,13 +3,14 @@
 import re
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from cachewhy.code import literals
 from cachewhy.code.document import Document
 from cachewhy.code.modules import Module, Modules
-from cachewhy.code.pattern import PHRASE, Pattern, Span, keys_of_line, keys_of_part
+from cachewhy.code.pattern import PHRASE, Pattern, Span, keys_of_line, keys_of_part, weigh
 from cachewhy.code.python import read_module
 from cachewhy.code.templates import Templates
 from cachewhy.memo import Memo
@@ -21,12 +22,14 @@ _PARSE_SECONDS = 0.3
 _AT_LEISURE = 10
 _MOST_PATTERNS = 200_000
 _MOST_KEYS = 500_000
+_CLUE_CHARACTERS, _WORD_LETTERS = 48, 5
 _REMEMBERED_CHARACTERS = 1_000_000
 # A name that more modules than this define, such as `get`, says nothing of which is meant.
 _MOST_DEFINERS = 4
 
 # Formatting may change a string from here on.
 _FORMATTED = re.compile(r"[{}%\\]")
+_MARKED = re.compile(r"[:：]|^[#<*=~━─═\[【-]|[^\0-\x7f]")
 _DEFINES = re.compile(r"\bdef (\w+)|^(\w+)(?::.*)? = |\b(\w+)=", re.MULTILINE)
 
 
@@ -42,7 +45,7 @@ class Catalog:
         self._waiting: deque[tuple[Module, str]] = deque()
         # Modules that are skimmed and not yet parsed, by the hash of their source.
         self._skimmed: dict[int, Module] = {}
-        # Each with the text that a line must start with, for the module to be worth parsing.
+        # Each with the text that a line must hold, for the module to be worth parsing.
         self._candidates: dict[str, list[tuple[int, str]]] = {}
         self._definers: defaultdict[str, list[int]] = defaultdict(list)
         self._parsed: dict[int, Document] = {}
@@ -78,13 +81,13 @@ class Catalog:
         if (known := self._matches.get(line)) is not None:
             return known
         keys = keys_of_line(line)
-        self._load(keys, line)
+        self._load([*keys, _whole(line)], line)
         filed = {p for key in self._patterns.keys() & keys for p in self._patterns[key]}
         return self._matches.put(line, [p for p in filed if p.match(line)], 100 + len(line))
 
     def constants(self, text: str) -> list[Pattern]:
         """Where `text` is a whole string, or a whole line of one, in the application."""
-        self._load(list(keys_of_part(text))[:1], text)
+        self._load([*islice(keys_of_part(text), 1), _whole(text)], text)
         return self._constants.get(text, [])
 
     def document(self, pattern: Pattern) -> Document:
@@ -111,26 +114,20 @@ class Catalog:
             return
         digest = hash((module.file, source))
         self._skimmed[digest] = module
-        parts = literals.skim(source)
         self._forget_answers()
-        if module.library:
-            for key, opening in _library_openings(parts):
-                self._candidates.setdefault(key, []).append((digest, opening))
-        else:
-            for key in {key for part in parts for key in keys_of_part(part)}:
-                self._candidates.setdefault(key, []).append((digest, ""))
+        clues = _library_clues if module.library else _application_clues
+        for key, text in set(clues(literals.skim(source))):
+            self._candidates.setdefault(key, []).append((digest, text))
+        if not module.library:
             for name in {match[match.lastindex or 0] for match in _DEFINES.finditer(source)}:
                 self._definers[name].append(digest)
 
     def _load(self, keys: list[str], line: str) -> None:
         for key in self._candidates.keys() & keys:
-            for digest, opening in self._candidates[key]:
-                if line.startswith(opening):
+            if met := [digest for digest, text in self._candidates[key] if text in line]:
+                for digest in met:
                     self._parse(digest)
-            if unread := [entry for entry in self._candidates[key] if entry[0] in self._skimmed]:
-                self._candidates[key] = unread
-            else:
-                del self._candidates[key]
+                self._candidates[key] = [c for c in self._candidates[key] if c[0] in self._skimmed]
 
     def _parse(self, digest: int) -> None:
         if digest not in self._skimmed:
@@ -169,12 +166,32 @@ def _keys(pattern: Pattern) -> set[str]:
     return {key for part in pattern.parts for key in keys_of_part(part)}
 
 
-def _library_openings(parts: Iterable[str]) -> set[tuple[str, str]]:
+def _application_clues(parts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """A short word is in most prose, so it counts only as a whole line or title."""
+    for part in parts:
+        text = part.strip()
+        least = 3 if _MARKED.search(text) else PHRASE if part.isidentifier() else _WORD_LETTERS
+        if (weight := weigh(text)) >= least:
+            fixed = _fixed(text)
+            yield from ((key, fixed) for key in keys_of_part(part))
+        elif weight >= 2:
+            yield _whole(text), ""
+
+
+def _library_clues(parts: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Only the openings of prose and headings: libraries are many, and full of short strings."""
-    return {
-        (next(keys_of_part(text)), _FORMATTED.split(text, maxsplit=1)[0])
+    return (
+        (next(keys_of_part(text)), _fixed(text))
         for text in map(str.strip, parts)
         if (len(text) >= 4 and text[0] in "#<")
         or (" " in text and len(text) >= PHRASE)
         or (not text.isascii() and len(text) >= PHRASE // 2)
-    }
+    )
+
+
+def _whole(text: str) -> str:
+    return f"\n{text}"
+
+
+def _fixed(text: str) -> str:
+    return _FORMATTED.split(text[:_CLUE_CHARACTERS], maxsplit=1)[0].strip()

@@ -1,7 +1,7 @@
 """Decides which patterns wrote the lines of one section."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cachewhy.code.catalog import Catalog
 from cachewhy.code.context import around
@@ -9,6 +9,7 @@ from cachewhy.code.pattern import PHRASE, Pattern
 from cachewhy.titles import AFTER_TITLE
 
 _MARKUP = "#<>*=~━─═-[]【】 "
+_MOST_FOLLOWED = 4
 
 
 class Locator:
@@ -33,13 +34,16 @@ class Locator:
     def _titles(self, line: str) -> list[Pattern]:
         """The constant in `section("Tasks", …)`, if code near it makes such a heading or key."""
         title = AFTER_TITLE.split(line, maxsplit=1)[0].strip(_MARKUP)
+        if title == line:
+            return []
+        constants = self._catalog.constants(title)
+        # Following a common word through the code would have most of the application parsed.
+        follow = len(constants) <= _MOST_FOLLOWED
         return [
             constant
-            for constant in self._catalog.constants(title)
-            if any(
-                (pattern.heading or pattern.labelled) and not pattern.weight and pattern.match(line)
-                for pattern in (*self._around(constant), *self._catalog.document(constant).patterns)
-            )
+            for constant in constants
+            if _make_title(self._catalog.document(constant).patterns, line)
+            or (follow and _make_title(self._around(constant), line))
         ]
 
     def _near(self, found: list[list[Pattern]]) -> set[Pattern]:
@@ -52,6 +56,10 @@ class Locator:
             near = around(self._catalog, anchor)
             self._catalog.contexts.put(key, near, 1 + len(near))
         return near
+
+
+def _make_title(patterns: Iterable[Pattern], line: str) -> bool:
+    return any(not p.weight and (p.heading or p.labelled) and p.match(line) for p in patterns)
 
 
 def _certain(patterns: list[Pattern]) -> bool:
