@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -68,14 +69,17 @@ def analyze(
     read = traffic.read(
         paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("read", n, None)
     )
-    records, services = read.records, dict[str, _Service]()
-    reports: list[Any] = [None] * len(records)
-    for done, number in enumerate(sorted(range(len(records)), key=lambda n: records[n].order), 1):
-        call = replace(records[number].call, id=f"{number:09}")
+    services: dict[str, _Service] = {}
+    # Each report takes its record's place, and so its memory.
+    calls: list[Any] = read.records
+    order = array("q", sorted(range(len(calls)), key=lambda number: calls[number].order))
+    for done, number in enumerate(order, 1):
+        record = calls[number]
+        call = replace(record.call, id=f"{number:09}")
         if call.service not in services:
             services[call.service] = _Service(read.outlines, rules)
-        reports[number] = _call_report(records[number], call, services[call.service].diagnose(call))
-        progress("diagnosed", done, len(records))
+        calls[number] = _call_report(record, call, services[call.service].diagnose(call))
+        progress("diagnosed", done, len(calls))
     found = findings(
         (tally for service in services.values() for tally in service.tallies.values()),
         rules,
@@ -83,8 +87,8 @@ def analyze(
     )
     plans = (plan(services[name].sample(), found) for name in sorted(services))
     return Report(
-        hit_rate=_hit_rate(reports),
-        calls=reports,
+        hit_rate=_hit_rate(calls),
+        calls=calls,
         findings=found,
         plans=[made for made in plans if made and made.steps],
         skipped=read.skipped,

@@ -12,7 +12,7 @@ from cachewhy.outline import Outline, Outlines, Section
 from cachewhy_collector.ingest.files import UnusableInput
 
 V = TypeVar("V")
-HELD_BYTES = 32_000_000
+HELD_BYTES = 16_000_000
 
 
 class Shelf(Generic[V]):

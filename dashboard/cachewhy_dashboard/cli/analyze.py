@@ -5,7 +5,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from cachewhy.outline import Capture
@@ -53,7 +52,7 @@ def analyze(
     from cachewhy_collector import analysis
     from cachewhy_collector.ingest.files import UnusableInput
     from cachewhy_dashboard.figures import counted
-    from cachewhy_dashboard.reports import markdown, terminal
+    from cachewhy_dashboard.reports import json_text, markdown, terminal
     from cachewhy_dashboard.reports.comparison import compare
     from cachewhy_dashboard.reports.contents import contents
     from cachewhy_dashboard.reports.gates import judge
@@ -72,8 +71,8 @@ def analyze(
     gates = judge(report, min_hit_rate, fail_on or [])
 
     if as_json:
-        extra = {"comparison": compared} if compared else {}
-        typer.echo(msgspec.json.encode(msgspec.structs.asdict(report) | extra))
+        for piece in json_text.pieces(report, compared):
+            typer.echo(piece, nl=False)
         if report.skipped:
             typer.echo(
                 f"Skipped {counted(len(report.skipped), 'record')}: see `skipped`.", err=True
