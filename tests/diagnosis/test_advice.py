@@ -71,8 +71,9 @@ def test_a_longer_lifetime_is_advised_only_where_the_gaps_repay_it(gaps, fix, re
 
 
 def test_a_lost_token_costs_its_write_less_its_read(report):
-    [finding] = report(conversation([RULES] * 2, [0, 600])).findings
+    [finding] = report(conversation([RULES] * 3, [0, 600, 600])).findings
 
+    assert finding.calls == 2
     assert finding.cost == pytest.approx(finding.lost_tokens * (3.75 - 0.30) / 1e6)
 
 

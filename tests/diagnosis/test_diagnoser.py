@@ -1,4 +1,4 @@
-"""What the diagnoser remembers, and what it forgets."""
+"""What the diagnoser remembers and forgets, and what only the SDK's calls can show."""
 
 import random
 
@@ -20,14 +20,22 @@ def turn(conversation, number, started):
     return Call(
         id=f"{conversation}.{number}",
         started=START + started,
-        prompt=Prompt(hashes, kinds, [4000] * len(kinds)),
-        usage=Usage(1000 * len(kinds), 1000 * max(len(kinds) - 2, 1)),
+        prompt=Prompt(hashes, kinds, [8000] * len(kinds)),
+        usage=Usage(2000 * len(kinds), 2000 * max(len(kinds) - 2, 1)),
     )
 
 
-def parent_found(*calls):
+def verdict_of_last(*calls):
     diagnoser = Diagnoser({}, Rules())
-    return [diagnoser.diagnose(call) for call in calls][-1].relation == "parent"
+    return [diagnoser.diagnose(call) for call in calls][-1]
+
+
+def parent_found(*calls):
+    return verdict_of_last(*calls).relation == "parent"
+
+
+def missed(call):
+    return replace(call, model="gpt-4.1", usage=Usage(call.usage.prompt_tokens, 0))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -61,3 +69,27 @@ def test_calls_are_compared_for_a_day(hours, found):
 @pytest.mark.parametrize("field", ["environment", "key_id"])
 def test_calls_are_compared_only_within_an_environment_and_a_hash_key(field):
     assert not parent_found(turn(0, 0, 0), replace(turn(0, 1, 1), **{field: "other"}))
+
+
+@pytest.mark.parametrize(("seconds_later", "cause"), [(1, "concurrent"), (5, "provider")])
+def test_an_entry_can_be_read_from_the_first_byte_of_the_answer(seconds_later, cause):
+    streamed = replace(missed(turn(0, 0, 0)), first_byte_seconds=2, duration_seconds=30)
+
+    assert verdict_of_last(streamed, missed(turn(0, 0, seconds_later))).cause == cause
+
+
+def test_a_loss_without_its_outline_is_charged_to_no_source():
+    first, second = missed(turn(0, 1, 0)), missed(turn(0, 2, 1))
+    edited = replace(second.prompt, hashes=[2, *second.prompt.hashes[1:]])
+
+    verdict = verdict_of_last(first, replace(second, prompt=edited))
+
+    assert (verdict.cause, list(verdict.blames())) == ("drift", [])
+    assert "not yet attributed" in verdict.evidence
+
+
+@pytest.mark.parametrize(("model", "cause"), [("gpt-4.1", "provider"), ("gpt-4.1-mini", "cold")])
+def test_an_unrelated_call_warms_the_head_only_for_its_own_model(model, cause):
+    first, second = missed(turn(0, 0, 0)), missed(turn(1, 0, 10))
+
+    assert verdict_of_last(first, replace(second, model=model)).cause == cause

@@ -10,6 +10,7 @@ import cachewhy
 from benchmarks import lost_tokens
 from cachewhy_collector.analysis import analyze
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.review import review
 from cachewhy_collector.store.queries import Scope, findings_in
 from examples import runs
@@ -17,21 +18,24 @@ from examples.agent import before as agent
 from tests.support.collector import stored_calls, wait_until_diagnosed
 from tests.support.playback import play
 from tests.support.scenarios import CATALOGUE
+from tests.support.scenarios.typical import SCENARIO_OF_CAUSE
 from tests.support.sdk import PATIENCE_SECONDS
 from tests.support.traffic import write_records
 
 
 def test_scenarios_have_the_causes_that_analyze_gives(served, tmp_path):
-    expected = {}
-    for name in sorted(CATALOGUE)[1::8]:
-        records = sorted(CATALOGUE[name](0).records, key=lambda record: record["time"])
-        play(records, name, served.url)
-        report = analyze([write_records(tmp_path / "traffic.jsonl", records)])
-        expected[name] = [call.cause for call in report.calls]
+    """They are one service's traffic, since each `instrument()` reads the code again."""
+    names = sorted({*sorted(CATALOGUE)[1::8], *SCENARIO_OF_CAUSE.values()})
+    records = [record for name in names for record in CATALOGUE[name](0).records]
+    records.sort(key=lambda record: (record["release"], record["time"]))
+    play(records, "scenarios", served.url)
+    records.sort(key=lambda record: record["time"])
+    report = analyze([write_records(tmp_path / "traffic.jsonl", records)])
     wait_until_diagnosed(served.database)
 
-    found = {n: [s.verdict.cause for s in stored_calls(served.database, n)] for n in expected}
-    assert found == expected
+    found = [stored.verdict.cause for stored in stored_calls(served.database, "scenarios")]
+    assert found == [call.cause for call in report.calls]
+    assert set(found) == set(Cause)
 
 
 @pytest.fixture(scope="module")

@@ -236,3 +236,14 @@ def transcript_grows_inside_the_marked_block(scene):
         causes = ("cold", "hit drift marker", "drift marker")[min(turn, 2)]
         scene.send(chat, causes, transcript(chat.ask().history))
     scene.expect("drift marker", "place_marker pin append")
+
+
+@scenario(*EVERY)
+def deep_cuts_every_other_call(scene):
+    """Each alone would pass for a compaction."""
+    chat = scene.begin(scene.chat(tools=0), steps=3)
+    for cut in range(3):
+        chat.history = chat.ask().history[-3:]
+        scene.send(chat, "drift" if cut else "compaction")
+        scene.proceed(chat, 1)
+    scene.expect("drift", "batch_trim")
