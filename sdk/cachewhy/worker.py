@@ -26,7 +26,8 @@ _SOON_SECONDS = 3
 MAX_QUEUED_CALLS = 4096
 MAX_QUEUED_BYTES = 64 * 2**20
 BATCH_CALLS = 256
-BATCH_BYTES = 8 * 2**20
+# Requests are read soon: memory that is freed early is reused, and new memory is slow to get.
+READ_BYTES = 2**20
 
 # A child that is forked in the middle of an import inherits half a module, locked for ever.
 importing = threading.Lock()
@@ -54,6 +55,8 @@ class Worker:
         self._open: set[Observation] = set()
         self._dropped = 0
         self._reported = 0
+        self._unsent = 0
+        self._send_at = 0.0
         self._started = False
         self._flush_deadline = inf
         self._exit_deadline: float | None = None
@@ -81,7 +84,7 @@ class Worker:
                 return
             self._queue.append(observation)
             self._queued_bytes += observation.size_bytes
-            full = len(self._queue) >= BATCH_CALLS or self._queued_bytes >= BATCH_BYTES
+            full = len(self._queue) >= BATCH_CALLS or self._queued_bytes >= READ_BYTES
             if full and not self._woken:
                 self._woken = True
                 self._wakes.put(None)
@@ -134,12 +137,15 @@ class Worker:
 
     def _run(self) -> None:
         pipeline = self._load()
+        self._send_at = monotonic() + INTERVAL_SECONDS
         while not self.stopped:
             flushes = self._sleep()
-            delivered = False
+            delivered, due = False, monotonic() >= self._send_at
+            if due:
+                self._send_at = monotonic() + INTERVAL_SECONDS
             if pipeline is not None and not self.stopped:
                 with guard:
-                    delivered = self._work(pipeline, now=bool(flushes))
+                    delivered = self._work(pipeline, now=bool(flushes), due=due)
             for outcome in flushes:
                 outcome.put(delivered)
 
@@ -159,13 +165,13 @@ class Worker:
     def _sleep(self) -> list[SimpleQueue[bool]]:
         wakes = []
         with suppress(Empty):
-            wakes.append(self._wakes.get(timeout=INTERVAL_SECONDS))
+            wakes.append(self._wakes.get(timeout=max(0, self._send_at - monotonic())))
             while True:
                 wakes.append(self._wakes.get_nowait())
         self._woken = False
         return [wake for wake in wakes if wake is not None]
 
-    def _work(self, pipeline: "Pipeline", *, now: bool) -> bool:
+    def _work(self, pipeline: "Pipeline", *, now: bool, due: bool) -> bool:
         # Only what is queued by now, or steady traffic would keep a flush waiting.
         remaining = len(self._queue)
         while remaining:
@@ -174,9 +180,14 @@ class Worker:
             failed = count - pipeline.export(self._take(count), self._dropped)
             with self._lock:
                 self._dropped += failed
-            if remaining:
-                # An exit may cut a backlog short, so send what is ready.
+            self._unsent += count
+            # An exit may cut a backlog short, so send what is ready.
+            if self._unsent >= BATCH_CALLS:
+                self._unsent = 0
                 pipeline.sink.deliver(now=False)
+        if not (now or due):
+            return False
+        self._unsent = 0
         delivered = pipeline.sink.deliver(now=now)
         # While exports fail, the line that says so is enough.
         if delivered:

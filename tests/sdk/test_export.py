@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import cachewhy
 from cachewhy import span
+from cachewhy.capture.observation import Observation
 from tests.support.otlp_sink import OtlpSink, wait_until
 from tests.support.sdk import PATIENCE_SECONDS
 
@@ -51,12 +52,22 @@ def test_calls_are_sent_without_a_flush(ask, exported, otlp_sink, monkeypatch):
     wait_until(lambda: otlp_sink.spans)
 
 
-@pytest.mark.parametrize("limit", ["BATCH_CALLS", "BATCH_BYTES"])
-def test_a_full_batch_is_sent_early(limit, ask, exported, otlp_sink, monkeypatch):
+def test_a_full_batch_is_sent_early(ask, exported, otlp_sink, monkeypatch):
     monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 3600)
-    monkeypatch.setattr(f"cachewhy.worker.{limit}", 1)
+    monkeypatch.setattr("cachewhy.worker.BATCH_CALLS", 1)
     ask()
     wait_until(lambda: otlp_sink.spans)
+
+
+def test_large_requests_are_read_early_and_sent_together(ask, exported, otlp_sink, monkeypatch):
+    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 3600)
+    monkeypatch.setattr("cachewhy.worker.READ_BYTES", 1)
+    read, exchange = [], Observation.exchange
+    monkeypatch.setattr(Observation, "exchange", lambda self: read.append(self) or exchange(self))
+    for count in (1, 2, 3):
+        ask()
+        wait_until(lambda count=count: len(read) == count)
+    assert (len(exported()), len(otlp_sink.requests)) == (3, 1)
 
 
 def test_a_span_joins_the_current_trace_even_if_that_is_not_sampled(ask, exported):

@@ -11,6 +11,7 @@ from cachewhy.guard import guard
 
 # Far beyond the longest answer. Of a larger response, only the start is read.
 MAX_COMPRESSED_BYTES = 16 * 2**20
+_BATCH_CHUNKS = 64
 
 Decompress = Callable[[bytes], Iterable[bytes]]
 
@@ -43,6 +44,8 @@ class Observation:
             conversation=current_conversation.get(),
         )
         self._began = perf_counter()
+        self._chunks: list[bytes] = []
+        self._batch_chunks = 1
         self._buffer: ResponseBuffer | None = None
         self._decompress: Decompress | None = None
         self._compressed = bytearray()
@@ -59,19 +62,23 @@ class Observation:
         self._recorder.opened(self)
 
     def add(self, chunk: bytes) -> None:
-        exchange = self._exchange
-        if self._buffer is None or exchange.duration_seconds is not None:
+        """Runs for every chunk on the application's thread, so chunks are dealt with in batches."""
+        self._chunks.append(chunk)
+        if len(self._chunks) >= self._batch_chunks:
+            if self._exchange.first_byte_seconds is None and self._buffer is not None:
+                self._exchange.first_byte_seconds = perf_counter() - self._began
+            self._batch_chunks = _BATCH_CHUNKS
+            with guard:
+                self._keep_chunks()
+
+    def _keep_chunks(self) -> None:
+        chunks, self._chunks = self._chunks, []
+        if (buffer := self._buffer) is None:
             return
-        # `with guard` would add two calls to every chunk.
-        try:
-            if exchange.first_byte_seconds is None:
-                exchange.first_byte_seconds = perf_counter() - self._began
-            if self._decompress is None:
-                self._buffer.add(chunk)
-            elif len(self._compressed) < MAX_COMPRESSED_BYTES:
-                self._compressed += chunk
-        except Exception as error:
-            guard.absorb(error)
+        if self._decompress is None:
+            buffer.add(b"".join(chunks))
+        elif len(self._compressed) < MAX_COMPRESSED_BYTES:
+            self._compressed += b"".join(chunks)
 
     def end(self, *, abandoned: bool = False, error: BaseException | None = None) -> None:
         """Hand the observation over. Only the first ending counts."""
@@ -83,6 +90,7 @@ class Observation:
             exchange.abandoned = abandoned
             exchange.error = None if error is None else type(error).__name__
             if self._buffer is not None:
+                self._keep_chunks()
                 exchange.response_body = self._buffer.body()
                 self._buffer = None
             self.size_bytes += len(exchange.response_body) + len(self._compressed)

@@ -28,6 +28,7 @@ MAX_WAITING_BYTES = 16 * 2**20
 MAX_PAUSE_SECONDS = 30.0
 TIMEOUT_SECONDS = 10.0
 _MAX_ANSWER_BYTES = 2**16
+_JOINED_BYTES = 2**18
 # The statuses that OTLP allows a client to retry.
 _BUSY = {429, 502, 503, 504}
 _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
@@ -60,7 +61,7 @@ class OtlpSink:
             return
         request = ExportTraceServiceRequest()
         group = request.resource_spans.add()
-        set_attributes(group.resource.attributes, self._resource)
+        _set_attributes(group.resource.attributes, self._resource)
         spans = group.scope_spans.add(scope={"name": span.SCOPE}).spans
         for draft in drafts:
             _fill(spans.add(), draft)
@@ -69,8 +70,11 @@ class OtlpSink:
         if self._waiting_bytes >= MAX_WAITING_BYTES:
             self.lost += len(drafts)
             return
-        self._waiting.append(_Payload(body, len(drafts)))
         self._waiting_bytes += len(body)
+        # Two protobuf messages, end to end, are one.
+        joins = self._waiting and len(self._waiting[-1].body) < _JOINED_BYTES
+        last = self._waiting.pop() if joins else _Payload(b"", 0)
+        self._waiting.append(_Payload(last.body + body, last.spans + len(drafts)))
 
     def deliver(self, *, now: bool) -> bool:
         while self._waiting and (now or monotonic() >= self._due):
@@ -112,7 +116,7 @@ class OtlpSink:
         self._notices.warn("export", f"cachewhy's collector at {self._endpoint} {problem}")
 
 
-def set_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
+def _set_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
     """Adds scalar attributes to a protobuf message's list of them."""
     add = target.add
     for key, value in attributes.items():
@@ -132,7 +136,7 @@ def _fill(made: Span, draft: Draft) -> None:
         )
     if draft.failed:
         made.status.code = Status.STATUS_CODE_ERROR
-    set_attributes(made.attributes, draft.attributes)
+    _set_attributes(made.attributes, draft.attributes)
 
 
 def _opener(settings: Settings) -> OpenerDirector:
