@@ -12,10 +12,10 @@ _CALLS_AT_ONCE = 1000
 
 def pieces(report: Report, compared: Comparison | None) -> Iterator[bytes]:
     """One line, in pieces: the calls of a large recording would take more memory than the rest."""
-    fields = msgspec.structs.asdict(report) | ({"comparison": compared} if compared else {})
-    calls = report.calls
-    del fields["calls"]
-    yield msgspec.json.encode(fields).removesuffix(b"}") + b',"calls":['
+    calls, extra = report.calls, {"comparison": compared} if compared else {}
+    rest = msgspec.json.encode(msgspec.structs.asdict(report) | {"calls": []} | extra)
+    before, key, after = rest.partition(b'"calls":[')
+    yield before + key
     for start in range(0, len(calls), _CALLS_AT_ONCE):
         yield b"," * bool(start) + msgspec.json.encode(calls[start : start + _CALLS_AT_ONCE])[1:-1]
-    yield b"]}\n"
+    yield after + b"\n"
