@@ -1,6 +1,7 @@
 """Compares two outlined texts, and groups the lines that differ by the source they belong to."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec import Struct
@@ -51,8 +52,8 @@ class Edit(Struct, kw_only=True, gc=False):
         before, after = self.before[differing], self.after[differing]
         self.removed, self.added = removed, added = _without(before, after), _without(after, before)
         self.values = _changed_values(removed, added)
-        same_words = sorted(map(_BAG, removed)) == sorted(map(_BAG, added))
-        if same_words and size_of(removed) == size_of(added) and self.values != (WHITESPACE,):
+        same_size = size_of(removed) == size_of(added) and self.values != (WHITESPACE,)
+        if same_size and sorted(map(_BAG, removed)) == sorted(map(_BAG, added)):
             self.how = How.REORDERED
         else:
             self.how = How.of(removed=bool(removed), added=bool(added))
@@ -219,10 +220,11 @@ def _place(old: Text, index: int, end: int) -> tuple[int, int]:
     return old.segments[-1] if old.segments else 0, end
 
 
-def _without(lines: list[Line], other: Iterable[Line]) -> list[Line]:
-    spare: dict[int, int] = {}
-    for line in other:
-        spare[line.hash] = spare.get(line.hash, 0) + 1
+def _without(lines: list[Line], other: list[Line]) -> list[Line]:
+    """Each of the `other` lines takes away one equal line."""
+    if set(map(_HASH, other)).isdisjoint(map(_HASH, lines)):
+        return lines
+    spare = Counter(map(_HASH, other))
     kept = []
     for line in lines:
         if spare.get(line.hash):

@@ -1,5 +1,6 @@
 """How alike two pieces of prompt are, from their outlines."""
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -15,12 +16,10 @@ def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
 
     Rows of one shape, as in a table or a log, are nothing but their values, and must be equal.
     """
-    hashes, shapes = {line.hash for line in other}, {line.shape for line in other}
-    seen = set()
-    for line in lines:
-        if line.shape in seen:
-            shapes.discard(line.shape)
-        seen.add(line.shape)
+    hashes, own = {line.hash for line in other}, [line.shape for line in lines]
+    shapes = {line.shape for line in other}.intersection(own)
+    if shapes and len(set(own)) < len(own):
+        shapes -= {shape for shape, rows in Counter(own).items() if rows > 1}
     return sum([line.size for line in lines if line.hash in hashes or line.shape in shapes])
 
 
