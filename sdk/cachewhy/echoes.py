@@ -12,7 +12,7 @@ from cachewhy.memo import Memo
 from cachewhy.parts import Part
 
 MAX_ECHOES = 32
-_REMEMBERED_BYTES = 16_000_000
+_REMEMBERED_BYTES = 4_000_000
 _RECENT_PARTS, _ASSUMED_NEW_PARTS = 64, 4
 _EXCHANGE_KINDS = frozenset([Kind.TOOL_CALL, Kind.TOOL_RESULT])
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"

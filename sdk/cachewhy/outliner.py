@@ -15,7 +15,7 @@ MAX_LINES = 512
 _MAX_NAME_CHARACTERS = 60
 _MAX_TEXT_CHARACTERS = 2000
 _OPENING_CHARACTERS = 32
-_REMEMBERED_LINES, _REMEMBERED_TITLES = 20_000, 1000
+_REMEMBERED_LINES, _REMEMBERED_TITLES = 8000, 1000
 _REMEMBERED_CHARACTERS = 2_000_000
 _NO_VALUES: dict[str, int] = {}
 
@@ -78,7 +78,7 @@ class Outliner:
             parent_name=None if passage.declaration else parent_name,
             fix_class=passage.declaration.fix_class if passage.declaration else None,
         )
-        return self._sections.put(seen_as, section, len(text) + 100 * (len(section.lines) + 2))
+        return self._sections.put(seen_as, section, len(text) + 200 * (len(section.lines) + 2))
 
     def _identify(self, passage: Passage, block: Block) -> tuple[int, str | None]:
         if given := passage.declaration.name if passage.declaration else block.name:

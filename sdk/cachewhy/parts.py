@@ -14,9 +14,9 @@ from cachewhy.memo import Memo
 from cachewhy.outline import Outline, Sent
 from cachewhy.outliner import Outliner
 
-_HEAD_BYTES, _MESSAGE_BYTES = 8_000_000, 16_000_000
+_HEAD_BYTES, _MESSAGE_BYTES = 4_000_000, 10_000_000
 # Roughly what a part and a line of its outlines take in memory, besides any text.
-_PART_BYTES, _LINE_BYTES = 300, 250
+_PART_BYTES, _LINE_BYTES = 450, 250
 # Roles and delimiters cost a few tokens for each segment.
 _SEGMENT_OVERHEAD = 12
 _NO_OUTLINES: dict[int, Outline] = {}

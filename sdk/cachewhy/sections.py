@@ -97,7 +97,7 @@ class Splitter:
         for paragraph in text.split("\n\n"):
             key = state, paragraph
             runs, state = self._seen.get(key) or self._seen.put(
-                key, _read(*key), len(paragraph) + 200
+                key, _read(*key), len(paragraph) + 600
             )
             for run in runs:
                 sources = declared and [declared.get(start + number) for number in run.numbers]

@@ -23,7 +23,7 @@ _AT_LEISURE = 10
 _MOST_PATTERNS = 200_000
 _MOST_KEYS = 500_000
 _CLUE_CHARACTERS, _WORD_LETTERS = 48, 5
-_REMEMBERED_CHARACTERS = 1_000_000
+_REMEMBERED_CHARACTERS = 500_000
 # A name that more modules than this define, such as `get`, says nothing of which is meant.
 _MOST_DEFINERS = 4
 
