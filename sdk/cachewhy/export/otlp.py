@@ -42,6 +42,7 @@ class _Payload(NamedTuple):
 class OtlpSink:
     def __init__(self, settings: Settings, resource: Mapping[str, Any], notices: Notices) -> None:
         self.lost = 0
+        self.full = False
         self._endpoint = settings.endpoint
         self._notices = notices
         self._resource = resource
@@ -59,6 +60,10 @@ class OtlpSink:
     def add(self, drafts: Sequence[Draft]) -> None:
         if not drafts:
             return
+        # The newest spans give way, because the older ones carry the outlines that they rely on.
+        if self.full:
+            self.lost += len(drafts)
+            return
         request = ExportTraceServiceRequest()
         group = request.resource_spans.add()
         _set_attributes(group.resource.attributes, self._resource)
@@ -66,11 +71,7 @@ class OtlpSink:
         for draft in drafts:
             _fill(spans.add(), draft)
         body = request.SerializeToString()
-        # The newest spans give way, because the older ones carry the outlines that they rely on.
-        if self._waiting_bytes >= MAX_WAITING_BYTES:
-            self.lost += len(drafts)
-            return
-        self._waiting_bytes += len(body)
+        self._hold(len(body))
         # Two protobuf messages, end to end, are one.
         joins = self._waiting and len(self._waiting[-1].body) < _JOINED_BYTES
         last = self._waiting.pop() if joins else _Payload(b"", 0)
@@ -82,9 +83,13 @@ class OtlpSink:
                 self._pause_seconds = min(2 * self._pause_seconds or 1, MAX_PAUSE_SECONDS)
                 self._due = monotonic() + self._pause_seconds
                 break
-            self._waiting_bytes -= len(self._waiting.popleft().body)
+            self._hold(-len(self._waiting.popleft().body))
             self._pause_seconds = self._due = 0.0
         return self._accepted and not self._waiting
+
+    def _hold(self, size: int) -> None:
+        self._waiting_bytes += size
+        self.full = self._waiting_bytes >= MAX_WAITING_BYTES
 
     def _offer(self, payload: _Payload) -> bool:
         """Whether the collector dealt with the payload for good, by taking or by refusing it."""

@@ -53,8 +53,9 @@ class Pipeline:
         `dropped` counts the calls so far that never came this far.
         """
         self.index_code()
-        if self.sink.lost != self._lost or len(self._ledgers) > _MAX_LEDGERS:
-            # A lost span may have carried outlines.
+        # A lost span may have carried outlines. Making them again is no use while the sink is full.
+        lost = self.sink.lost != self._lost and not self.sink.full
+        if lost or len(self._ledgers) > _MAX_LEDGERS:
             self._lost = self.sink.lost
             self._ledgers.clear()
         drafts = []

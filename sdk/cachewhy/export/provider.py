@@ -19,6 +19,7 @@ from cachewhy.export.sink import Draft
 class ProviderSink:
     def __init__(self, provider: TracerProvider, resource: Mapping[str, Any]) -> None:
         self.lost = 0
+        self.full = False
         self._provider = provider
         self._tracer = provider.get_tracer(span.SCOPE)
         # The provider's resource is the application's, so ours rides on each span.

@@ -23,6 +23,8 @@ class Draft(Struct):
 class Sink(Protocol):
     # How many spans will never arrive.
     lost: int
+    # Whether spans that are added now will be lost.
+    full: bool
 
     def add(self, drafts: Sequence[Draft]) -> None:
         """Take these spans. They may wait for `deliver`."""
