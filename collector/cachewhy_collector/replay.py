@@ -23,7 +23,7 @@ class Replay:
     """A diagnoser that has seen one service's calls up to some second, and their sums."""
 
     def __init__(self, pieces: Pieces, rules: Rules, second: int) -> None:
-        self._service, self._pieces = pieces.service, pieces
+        self.service, self._pieces = pieces.service, pieces
         self._diagnoser = Diagnoser(self._pieces, rules)
         self._earliest = _minute_start(second)
         self._next = 0
@@ -32,6 +32,9 @@ class Replay:
 
     def reaches(self, second: int) -> bool:
         return second >= self._earliest and self._diagnoser.can_rewind(second)
+
+    def goes_on_at(self, second: int) -> bool:
+        return 0 < self._next <= second
 
     def start_for(self, second: int) -> int:
         """Where a run that covers this second starts: a minute's sums need all of its calls."""
@@ -42,7 +45,7 @@ class Replay:
         self._diagnoser.rewind(first)
         self.rollup.keep(range(self._earliest, first))
         self._restore(max(self._next, first - HORIZON_SECONDS - 60), first - 1)
-        stored = self._load(calls.during(self._service, first, last).order_by(CALL.c.id))
+        stored = self._load(calls.during(self.service, first, last).order_by(CALL.c.id))
         page = [(each, self._diagnose(each.call)) for each in stored]
         self.rollup.add((each.call, verdict) for each, verdict in page)
         self._next = last + 1
@@ -52,7 +55,7 @@ class Replay:
     def _restore(self, first: int, last: int) -> None:
         if first > last:
             return
-        latest = calls.during(self._service, first, last).order_by(CALL.c.id.desc())
+        latest = calls.during(self.service, first, last).order_by(CALL.c.id.desc())
         for past in reversed(self._load(latest.limit(MAX_CALLS))):
             self._earliest = last + 1  # The rollup lacks these calls.
             if past.verdict and not aside.is_set_aside(past.verdict):
@@ -68,7 +71,7 @@ class Replay:
         except Exception as error:
             return aside.set_aside(call, error)
         for piece in self._pieces.missing:
-            where = {"service": self._service, "minute": minute_of(call.id)}
+            where = {"service": self.service, "minute": minute_of(call.id)}
             self.awaited.append(where | {"hash": piece})
         return verdict
 

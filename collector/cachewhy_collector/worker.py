@@ -39,8 +39,10 @@ _FAILED_SECONDS = 60
 _IDLE_SECONDS = 1800
 # A review waits this many times as long as the last one took.
 _REVIEW_REST = 30
-# A long call makes a step repeat those that started after it. Fewer steps repeat less.
-_REPEAT_REST = 20
+# A long call makes the worker repeat those that started after it. A service rests this many
+# times as long as that took, so that the next repeat serves many late calls at once.
+_REPEAT_REST = 10
+_LONGEST_REST_SECONDS = 10
 
 
 class _Kept(NamedTuple):
@@ -56,11 +58,11 @@ class Worker:
         self._rules = rules
         self._kept: dict[str, _Kept] = {}
         self._memory = Memory()
+        self._rested: dict[str, float] = {}
         self._retry_due: dict[str, float] = {}
         self._review_due = 0.0
         # When each service was last reviewed, or may be again after a failure.
         self._reviewed = defaultdict[str, float](float)
-        self._repeated_seconds = 0.0
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="diagnosis", daemon=True)
 
@@ -77,12 +79,13 @@ class Worker:
             pass
         self._review(due_only=False)
 
-    def step(self) -> bool:
+    def step(self, *, due_only: bool = False) -> bool:
         """Diagnose a page of each dirty service's calls, and tell whether some are behind."""
         now = monotonic()
         self._kept = {s: kept for s, kept in self._kept.items() if now - kept.since < _IDLE_SECONDS}
         with self._database.read() as connection:
             names = dirty.services(connection)
+        names = [s for s in names if not due_only or now >= self._rested.get(s, 0)]
         behind = False
         for service in self._claimed(s for s in names if now >= self._retry_due.get(s, 0)):
             try:
@@ -97,9 +100,8 @@ class Worker:
     def _run(self) -> None:
         pause = 0.0
         while not self._stopping.wait(pause):
-            self._repeated_seconds = 0
             try:
-                behind = self.step()
+                behind = self.step(due_only=True)
                 if not behind:
                     self._review(due_only=True)
             except Unavailable as error:
@@ -109,8 +111,7 @@ class Worker:
                 log.exception("The diagnosis failed, and will try again.")
                 pause = _LONGEST_PAUSE_SECONDS
             else:
-                rest = max(_PAUSE_SECONDS, _REPEAT_REST * self._repeated_seconds)
-                pause = 0 if behind else min(rest, _LONGEST_PAUSE_SECONDS)
+                pause = 0 if behind else _PAUSE_SECONDS
 
     def _claimed(self, names: Iterable[str]) -> Iterable[str]:
         """Claimed one at a time, so that collectors with less to do get more of them."""
@@ -186,10 +187,12 @@ class Worker:
         self, connection: Connection, replay: Replay, first: int, last: int
     ) -> list[tuple[Call, Verdict]]:
         """The calls of these seconds whose verdict is new."""
-        began = thread_time()
+        began, goes_back = thread_time(), not replay.goes_on_at(first)
         page = replay.run(connection, first, last)
-        repeated = sum(stored.verdict is not None for stored, _ in page) / (len(page) or 1)
-        self._repeated_seconds += repeated * (thread_time() - began)
+        if goes_back and page:
+            repeated = sum(stored.verdict is not None for stored, _ in page) / len(page)
+            rest = _REPEAT_REST * repeated * (thread_time() - began)
+            self._rested[replay.service] = monotonic() + min(rest, _LONGEST_REST_SECONDS)
         return [(stored.call, verdict) for stored, verdict in page if verdict != stored.verdict]
 
 
