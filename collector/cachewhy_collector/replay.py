@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from cachewhy.call import Call
+from cachewhy.call import Call, Kind
 from cachewhy_collector import aside
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.index import HORIZON_SECONDS, MAX_CALLS, REWIND_SECONDS
@@ -82,10 +82,11 @@ class Replay:
 
 
 def _likely_outlined(call: Call) -> Sequence[int]:
-    """The segments whose outlines the diagnosis usually wants: all of a first call's."""
-    prompt = call.prompt
-    is_first = not prompt.kinds[prompt.head :].strip("UM")
-    return prompt.hashes if is_first else prompt.hashes[: prompt.head]
+    """The segments whose outlines the diagnosis usually wants: also a first call's messages."""
+    prompt, head = call.prompt, call.prompt.head
+    is_first = not prompt.kinds[head:].strip(Kind.USER + Kind.MEDIA)
+    tools = prompt.kinds.count(Kind.TOOL, 0, head)
+    return prompt.hashes[tools : None if is_first else head]
 
 
 def _minute_start(second: int) -> int:

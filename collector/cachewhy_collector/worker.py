@@ -4,20 +4,17 @@ Ingest marks a second as dirty. The worker takes its diagnoser back to that seco
 """
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
 from threading import Event, Thread
 from time import monotonic, thread_time
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
-from sqlalchemy.exc import SQLAlchemyError
 
 from cachewhy.call import Call
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.replay import Replay
-from cachewhy_collector.review import review
+from cachewhy_collector.reviewer import Reviewer, duty
 from cachewhy_collector.store import calls, days, dirty, reviews, services
 from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.database import Database, Unavailable
@@ -25,7 +22,6 @@ from cachewhy_collector.store.days import day_of
 from cachewhy_collector.store.dirty import Stretch
 from cachewhy_collector.store.ids import first_id, second_of
 from cachewhy_collector.store.pieces import Memory, Pieces
-from cachewhy_collector.store.reviews import Review
 from cachewhy_collector.store.tables import AWAITED, CALL
 
 log = logging.getLogger("cachewhy")
@@ -37,8 +33,6 @@ _LONGEST_PAUSE_SECONDS = 5.0
 _FAILED_SECONDS = 60
 # A service that is quiet for this long gives its diagnoser's memory back.
 _IDLE_SECONDS = 1800
-# A review waits this many times as long as the last one took.
-_REVIEW_REST = 30
 # A long call makes the worker repeat those that started after it. A service rests this many
 # times as long as that took, so that the next repeat serves many late calls at once.
 _REPEAT_REST = 10
@@ -60,9 +54,7 @@ class Worker:
         self._memory = Memory()
         self._rested: dict[str, float] = {}
         self._retry_due: dict[str, float] = {}
-        self._review_due = 0.0
-        # When each service was last reviewed, or may be again after a failure.
-        self._reviewed = defaultdict[str, float](float)
+        self._reviewer = Reviewer(database, rules)
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="diagnosis", daemon=True)
 
@@ -77,7 +69,7 @@ class Worker:
         """Diagnose until nothing is dirty, and bring the plans up to date."""
         while self.step():
             pass
-        self._review(due_only=False)
+        self._reviewer.step(due_only=False)
 
     def step(self, *, due_only: bool = False) -> bool:
         """Diagnose a page of each dirty service's calls, and tell whether some are behind."""
@@ -87,7 +79,10 @@ class Worker:
             names = dirty.services(connection)
         names = [s for s in names if not due_only or now >= self._rested.get(s, 0)]
         behind = False
-        for service in self._claimed(s for s in names if now >= self._retry_due.get(s, 0)):
+        for service in names:
+            # Claimed one at a time, so that collectors with less to do get more of them.
+            if now < self._retry_due.get(service, 0) or not self._database.claim(duty(service)):
+                continue
             try:
                 behind |= self._page(service)
             except Unavailable:
@@ -103,7 +98,7 @@ class Worker:
             try:
                 behind = self.step(due_only=True)
                 if not behind:
-                    self._review(due_only=True)
+                    self._reviewer.step(due_only=True)
             except Unavailable as error:
                 log.warning("The diagnosis waits for the database: %s.", error)
                 pause = min(max(_UNAVAILABLE_SECONDS, 2 * pause), _LONGEST_PAUSE_SECONDS)
@@ -112,35 +107,6 @@ class Worker:
                 pause = _LONGEST_PAUSE_SECONDS
             else:
                 pause = 0 if behind else _PAUSE_SECONDS
-
-    def _claimed(self, names: Iterable[str]) -> Iterable[str]:
-        """Claimed one at a time, so that collectors with less to do get more of them."""
-        return (name for name in names if self._database.claim(f"diagnosis of {name}"))
-
-    def _review(self, *, due_only: bool) -> None:
-        """Services take turns, so that together they cost no more than one."""
-        with self._database.read() as connection:
-            stale = sorted(reviews.stale_services(connection), key=self._reviewed.__getitem__)
-        for service in self._claimed(stale):
-            if due_only and monotonic() < max(self._review_due, self._reviewed[service]):
-                return
-            began = thread_time()
-            with self._database.read() as connection:
-                changes = reviews.changes_of(connection, service)
-                made = self._try_review(connection, service)
-            with self._database.write() as connection:
-                reviews.save(connection, service, made, changes)
-            self._review_due = monotonic() + _REVIEW_REST * (thread_time() - began)
-            self._reviewed[service] = monotonic() + (0 if made else _FAILED_SECONDS)
-
-    def _try_review(self, connection: Connection, service: str) -> Review | None:
-        try:
-            return review(connection, service, self._rules)
-        except SQLAlchemyError:
-            raise
-        except Exception:
-            log.exception("The plan for %r failed. Please report this error.", service)
-            return None
 
     def _page(self, service: str) -> bool:
         # Taken out, so that a page that fails leaves no half-advanced diagnoser behind.

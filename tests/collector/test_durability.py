@@ -11,7 +11,7 @@ from sqlalchemy import event
 
 import cachewhy
 from benchmarks import kills
-from cachewhy_collector import prices, review, worker
+from cachewhy_collector import prices, review, reviewer
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import backlog, otlp
@@ -140,7 +140,7 @@ def test_a_plan_is_made_without_a_call_that_we_fail_on(sqlite_collector, monkeyp
 def test_a_plan_that_fails_is_shown_and_holds_up_no_other(collector, monkeypatch, caplog):
     caplog.set_level(logging.CRITICAL, "cachewhy")
     collector.send([*drifting(service="bad"), *drifting()])
-    fail_on(monkeypatch, worker, "review", "bad")
+    fail_on(monkeypatch, reviewer, "review", "bad")
     with collector.settle().database.read() as connection:
         assert reviews.plan_of(connection, "shop")
     assert "The plan for bad is out of date" in overview(collector)

@@ -5,7 +5,6 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from cachewhy.call import Kind
 from cachewhy.outline import Section
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
@@ -88,10 +87,6 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
             ]
         offset += size
     return found
-
-
-def tool_count(entry: Entry) -> int:
-    return len(entry.kinds) - len(entry.kinds.lstrip(Kind.TOOL))
 
 
 def _read_ahead_of(change: int, entry: Entry, estimate: float) -> float:

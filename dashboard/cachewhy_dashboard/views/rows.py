@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.alignment import TOOLS
 from cachewhy_collector.diagnosis.edits import name_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.verdict import Blame
-from cachewhy_dashboard.views.prompt import Part, parts, tool_count
+from cachewhy_dashboard.views.prompt import Part, parts
 
 MOST_ROWS = 24
 
@@ -38,7 +38,7 @@ def heads(
     """Each distinct head's sources, under the names that the diagnosis blames them by."""
     distinct = {entry.head_key: entry for entry in entries}
     system = {
-        key: parts(entry, outlines, range(tool_count(entry), entry.head))
+        key: parts(entry, outlines, range(entry.tools, entry.head))
         for key, entry in distinct.items()
     }
     seen = Counter(key for found in system.values() for key in _section_keys(found))
@@ -83,7 +83,7 @@ def _section_keys(found: list[Part]) -> set[int]:
 
 
 def _spans(entry: Entry, system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
-    tools = entry.bytes_between(0, tool_count(entry))
+    tools = entry.bytes_between(0, entry.tools)
     spans, anchor = {TOOLS: Span(TOOLS, 0, tools)} if tools else {}, source_of(0)
     for number, part in enumerate(system, 1):
         section, name = part.section, f"system text {number}"

@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.verdict import Blame, Relation
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.pieces import Pieces
 from cachewhy_dashboard.views import rows
-from cachewhy_dashboard.views.prompt import Fate, Reading, tool_count
+from cachewhy_dashboard.views.prompt import Fate, Reading
 from cachewhy_dashboard.views.summary import CallSummary, changes_of, findings_of
 
 # The shortest lifetime that providers give an entry.
@@ -64,7 +64,7 @@ class Timeline(Struct, kw_only=True):
 def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) -> Timeline:
     entries = [Entry(stored.call) for stored in calls]
     readings = [Reading.of(e, stored.verdict) for e, stored in zip(entries, calls, strict=True)]
-    systems = {tuple(entry.hashes[tool_count(entry) : entry.head]) for entry in entries} - {()}
+    systems = {tuple(entry.hashes[entry.tools : entry.head]) for entry in entries} - {()}
     pieces.fetch({segment for system in systems for segment in system})
     return Timeline(
         rows=[_joined(group) for group in rows.folded(_rows(calls, entries, readings, pieces))],
