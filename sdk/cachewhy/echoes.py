@@ -39,9 +39,9 @@ class Echoes:
         if before == system:
             return []
         latest = zip(reversed(request.parts[-since:]), reversed(parts), strict=False)
-        heard = _exchange(raw for raw, part in latest if not _EXCHANGE_KINDS.isdisjoint(part.kinds))
+        exchange = [raw for raw, part in latest if not _EXCHANGE_KINDS.isdisjoint(part.kinds)]
         old, new = set(before), set(system)
-        return echoed_lines(_lines(old - new), _lines(new - old), heard) if heard else []
+        return _echoed(_lines(old - new), _lines(new - old), exchange) if exchange else []
 
     def _earlier(
         self, parts: Sequence[Part], system: tuple[str, ...]
@@ -54,28 +54,29 @@ class Echoes:
         return tuple(filter(set(self._latest).__contains__, system)), _ASSUMED_NEW_PARTS
 
 
-def _exchange(slices: Iterable[tuple[Reader, Raw]]) -> str:
-    return "\n".join(
+def _text(exchange: Iterable[tuple[Reader, Raw]]) -> str:
+    text = "\n".join(
         block.text
-        for reader, raw in slices
+        for reader, raw in exchange
         for block in reader(msgspec.json.decode(raw))
         if isinstance(block, Block) and block.kind in _EXCHANGE_KINDS
     )
+    return _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", text).lower()
 
 
 def _lines(pieces: Iterable[str]) -> set[str]:
     return set("\n".join(pieces).split("\n"))
 
 
-def echoed_lines(old: set[str], new: set[str], exchange: str) -> list[str]:
+def _echoed(old: set[str], new: set[str], exchange: list[tuple[Reader, Raw]]) -> list[str]:
     """The changed lines whose own words, and at least two words in all, occur in `exchange`.
 
     A line's own words are those that no line on the other side of the change has: for
     `T-4 docs: open` becoming `T-4 docs: done`, only `done`. The line that an echo took
     the place of is accounted for, and so is listed too.
     """
-    heard = _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else " ", exchange).lower()
-    heard_words: set[str] = set()
+    spelt = b"".join([raw for _, raw in exchange]).lower()
+    text, heard = "", set[str]()
     added, removed = ({x: _words(x) for x in sorted(side)} for side in (new - old, old - new))
     echoes: list[str] = []
     for changed, other_side in ((added, removed), (removed, added)):
@@ -84,10 +85,13 @@ def echoed_lines(old: set[str], new: set[str], exchange: str) -> list[str]:
             forms = [other for other in others if 2 * len(others[other] & words) >= len(words)]
             form = max(forms, key=lambda other: len(others[other] & words), default=None)
             own = words if form is None else words - others[form]
-            # Most lines fail this test, which is far cheaper than splitting the exchange.
-            if own and all(map(heard.__contains__, own)):
-                heard_words = heard_words or _words(heard)
-                if own <= heard_words and len(words & heard_words) >= 2:
+            # Most lines fail these tests, which are far cheaper than finding the exchange's words.
+            if not own or any(word.encode() not in spelt for word in own if word.isascii()):
+                continue
+            text = text or _text(exchange)
+            if all(word in text for word in own):
+                heard = heard or _words(text)
+                if own <= heard and len(words & heard) >= 2:
                     echoes += [line, form] if form and form in old else [line]
     return list(dict.fromkeys(echoes))[:MAX_ECHOES]
 
