@@ -30,11 +30,11 @@ TARGET_SECONDS = 0.2
 # The pages look back from now, so a kept week slides out of their view.
 KEEP_SECONDS = 3 * 3600
 # A database that was filled before one of these changed is filled again.
-FORMATS = ("sdk/cachewhy/span.py", "collector/cachewhy_collector/store/migrations/versions/*.py")
+MIGRATIONS = "collector/cachewhy_collector/store/migrations/versions/*.py"
 
 
 def filled(scale: float, folder: Path) -> Path:
-    sources = sorted(path for pattern in FORMATS for path in peers.ROOT.glob(pattern))
+    sources = sorted(peers.ROOT.glob(MIGRATIONS))
     version = xxh32_hexdigest(b"".join(path.read_bytes() for path in sources))
     calls = round(CALLS * scale)
     kept = peers.TOOLS / f"week-{calls}-{version}.db"
@@ -119,15 +119,21 @@ def run(scale: float, folder: Path) -> None:
         stored = server.get("/api/overview")["totals"]["calls"]
         findings = len(server.get("/api/findings")["findings"])
         asked = addresses(routes(folder), server)
+        began = time.time()
+        server.send(tape.exports(LIVE_CALLS_A_SECOND, began - 1, 1))
+        server.wait_for(stored + LIVE_CALLS_A_SECOND)
+        catching_up = report.duration(time.time() - began)
         sending = pool.submit(keep_sending, server, tape, stop)
         try:
             seconds = timings(server, asked, max(10, round(ROUNDS * scale)))
         finally:
             stop.set()
-        rate = sending.result()
+        rate, memory_mib = sending.result(), server.memory_mib()
     header = "Route", "Median", "95th percentile", "Target", "Met"
     report.table("Pages and JSON routes", header, (row(*item) for item in seconds.items()))
     report.note(
         f"The last seven days held {stored:,} calls of {len(week.SERVICES)} services, with "
-        f"{findings} findings. Meanwhile {rate:.0f} calls a second arrived."
+        f"{findings} findings. After the collector's start, the first new calls were diagnosed in "
+        f"{catching_up}. Then {rate:.0f} calls a second arrived while the pages were timed, "
+        f"and the collector ended at {memory_mib:.0f} MiB."
     )
