@@ -5,6 +5,8 @@ import random
 from sqlalchemy import func, select
 
 from cachewhy.call import Prompt
+from cachewhy.outline import Line, Outlines, Section
+from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.tables import CALL, PIECE
 from tests.collector.spans import STARTED, good_span, stored
 
@@ -14,6 +16,12 @@ HASHES = [random.Random(n).getrandbits(63) - 2**62 for n in range(9000)]
 def prompt(head, history):
     kinds = (head + "UA" * history)[: len(head) + history]
     return Prompt(tuple(HASHES[: len(kinds)]), kinds, tuple(range(len(kinds))))
+
+
+def stored_bytes(collector):
+    with collector.database.read() as connection:
+        sizes = (select(func.sum(func.length(table.c.body))) for table in (CALL, PIECE))
+        return sum(map(connection.scalar, sizes))
 
 
 def test_prompts_of_every_length_come_back_whole(collector):
@@ -27,9 +35,20 @@ def test_a_turn_takes_no_more_room_late_in_a_conversation(sqlite_collector):
     def size_after(turns):
         spans = [good_span(started=STARTED + n, prompt=prompt("TTS", 2 * n + 1)) for n in turns]
         sqlite_collector.send(spans)
-        with sqlite_collector.database.read() as connection:
-            sizes = (select(func.sum(func.length(table.c.body))) for table in (CALL, PIECE))
-            return sum(map(connection.scalar, sizes))
+        return stored_bytes(sqlite_collector)
 
     early, before_late = size_after(range(120)), size_after(range(120, 600))
     assert size_after(range(600, 720)) - before_late < 1.03 * early
+
+
+def test_a_new_line_in_a_long_section_does_not_store_the_others_again(collector):
+    lines, sizes = [Line(hash % 2**32, 40, n, n) for n, hash in enumerate(HASHES[:300])], []
+    for number in (1, 2):
+        lines.insert(100, Line(number, 40, 0, 0))
+        outlines = Outlines()
+        outlines.add(number, outline := (Section(-number, 9000, 7, "heading", tuple(lines)),))
+        collector.send([good_span(outlines)])
+        sizes.append(stored_bytes(collector))
+        with collector.database.read() as connection:
+            assert Pieces(connection, "shop").get(number) == outline
+    assert sizes[1] < 1.3 * sizes[0]

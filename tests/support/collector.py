@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 import subprocess
 import sys
 import time
@@ -128,9 +129,14 @@ def results(database):
             for table in (VERDICT, TRAFFIC, LOSS, AWAITED, ASIDE)
         }
     for name in ("traffic", "loss"):
-        found[f"coarse {name}"] = [row for row in found[name] if row.grain > 1]
+        found[f"coarse {name}"] = [_rounded(row) for row in found[name] if row.grain > 1]
         found[name] = [row for row in found[name] if row.grain == 1]
     return found
+
+
+def _rounded(row):
+    """Databases add in different orders, which shows in a sum's last digit."""
+    return row._asdict() | {"cost": struct.pack("f", row.cost)}
 
 
 @contextmanager

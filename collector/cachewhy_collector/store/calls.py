@@ -86,7 +86,7 @@ def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], to
 
 def _row(call: Call, outlines: Outlines, shared: dict[int, bytes]) -> dict[str, Any]:
     """Adds the call's pieces to `shared`."""
-    shared.update(pieces.of_outlines(outlines))
+    pieces.add_outlines(outlines, shared)
     body = _Body(
         pieces.share(replace(call, **_BLANKS), shared),
         pieces.split(call.prompt, shared),

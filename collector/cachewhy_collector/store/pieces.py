@@ -1,21 +1,23 @@
 """Keeps what calls share only once, or a long conversation would grow quadratically."""
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 from sqlalchemy import Connection, bindparam, select
 
 from cachewhy.call import Kind, Prompt
 from cachewhy.memo import Memo
-from cachewhy.outline import Outline, Outlines, Section
+from cachewhy.outline import Line, Outline, Outlines, Section
 from cachewhy.span import PackedPrompt
 from cachewhy_collector.store.ids import key_of
 from cachewhy_collector.store.tables import PIECE
 
 _RUN_SEGMENTS = 16
 _FOLDED_RUNS = 16
+_RUN_LINES = 12
 # As stored. Decoded, they take about ten times as much.
 _REMEMBERED_BYTES = 3_000_000
 _PER_QUERY = 500
@@ -25,11 +27,19 @@ _SELECT = select(PIECE.c.hash, PIECE.c.body).where(
 # A stretch of a prompt: segments, or the keys of pieces that hold more of it.
 Runs = list[int | PackedPrompt]
 
+
+class _Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+    section: Section
+    # The pieces that hold the lines of a long section.
+    runs: tuple[int, ...] = ()
+
+
 _readers = count()
 _encode = msgspec.msgpack.encode
 _decode_runs = msgspec.msgpack.Decoder(Runs).decode
 _decode_hashes = msgspec.msgpack.Decoder(tuple[int, ...]).decode
-_decode_section = msgspec.msgpack.Decoder(Section).decode
+_decode_section = msgspec.msgpack.Decoder(_Stored).decode
+_decode_lines = msgspec.msgpack.Decoder(tuple[Line, ...]).decode
 
 
 def share(value: object, pieces: dict[int, bytes]) -> int:
@@ -59,9 +69,17 @@ def split(prompt: Prompt, pieces: dict[int, bytes]) -> Runs:
     return [*shared_tools, *run(tools, head), *history, *run(cuts[-1], length)]
 
 
-def of_outlines(outlines: Outlines) -> Iterator[tuple[int, bytes]]:
-    for key, value in (outlines.segments | outlines.sections).items():
-        yield key, _encode(value)
+def add_outlines(outlines: Outlines, pieces: dict[int, bytes]) -> None:
+    for segment, sections in outlines.segments.items():
+        pieces[segment] = _encode(sections)
+    for key, section in outlines.sections.items():
+        if len(lines := section.lines) <= 2 * _RUN_LINES:
+            pieces[key] = _encode(_Stored(section))
+        else:
+            # Cut by their content, so that a new line leaves the other runs as they were.
+            cuts = [n for n, line in enumerate(lines) if n == 0 or line.hash % _RUN_LINES == 0]
+            runs = tuple(share(lines[a:b], pieces) for a, b in pairwise([*cuts, len(lines)]))
+            pieces[key] = _encode(_Stored(replace(section, lines=()), runs))
 
 
 class Memory:
@@ -110,16 +128,29 @@ class Pieces:
         wanted = {segment for segment in segments if self._outlines.get((own, segment)) is None}
         contents = {key: _decode_hashes(body) for key, body in self.load(wanted)}
         sections = {key: self._sections.get((own, key)) for key in set().union(*contents.values())}
-        new = dict(self.load([key for key, known in sections.items() if known is None]))
-        for key, body in new.items():
-            sections[key] = self._sections.put((own, key), _decode_section(body), len(body))
+        new = {}
+        unknown = [key for key, known in sections.items() if known is None]
+        for key, section, size in self._load_sections(unknown):
+            sections[key], new[key] = self._sections.put((own, key), section, size), size
         for segment, keys in contents.items():
             outline = tuple([section for key in keys if (section := sections[key])])
             if len(outline) == len(keys):
                 # A section that many outlines share weighs only on the first.
-                size = sum([len(new.pop(key, b"")) + 8 for key in keys])
+                size = sum([new.pop(key, 0) + 8 for key in keys])
                 self._outlines.put((own, segment), outline, 50 + size)
         return (wanted - contents.keys()) | {key for key, found in sections.items() if not found}
+
+    def _load_sections(self, keys: Collection[int]) -> Iterator[tuple[int, Section, int]]:
+        """Each with its key and its stored size."""
+        found = [(key, _decode_section(body), len(body)) for key, body in self.load(keys)]
+        bodies = dict(self.load({run for _, stored, _ in found for run in stored.runs}))
+        runs = {key: _decode_lines(body) for key, body in bodies.items()}
+        for key, stored, size in found:
+            if stored.runs:
+                lines = tuple(chain.from_iterable(runs[run] for run in stored.runs))
+                stored.section = replace(stored.section, lines=lines)
+                size += sum(len(bodies[run]) for run in stored.runs)
+            yield key, stored.section, size
 
     def load(self, keys: Collection[int]) -> Iterator[tuple[int, bytes]]:
         wanted = list(keys)

@@ -70,7 +70,7 @@ class CallRow(SQLModel, table=True):
 
 
 class PieceRow(SQLModel, table=True):
-    """What calls share, kept once: a run of segments, a segment's outline, or a section."""
+    """What calls share, kept once: a run of segments or lines, an outline, a section, or fields."""
 
     __tablename__ = "piece"
     __table_args__ = (Index("piece_by_use", "service", "used"),)
