@@ -14,7 +14,7 @@ from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import calls
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.ids import minute_of
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import CALL
 
@@ -22,12 +22,12 @@ from cachewhy_collector.store.tables import CALL
 class Replay:
     """A diagnoser that has seen one service's calls up to some second, and their sums."""
 
-    def __init__(self, pieces: Pieces, rules: Rules, second: int) -> None:
-        self.service, self._pieces = pieces.service, pieces
-        self._diagnoser = Diagnoser(self._pieces, rules)
+    def __init__(self, outlines: StoredOutlines, rules: Rules, second: int) -> None:
+        self.service, self._outlines = outlines.service, outlines
+        self._diagnoser = Diagnoser(self._outlines, rules)
         self._earliest = _minute_start(second)
         self._next = 0
-        self.rollup = Rollup(pieces.service, rules)
+        self.rollup = Rollup(outlines.service, rules)
         self.awaited: list[dict[str, Any]] = []
 
     def reaches(self, second: int) -> bool:
@@ -41,7 +41,7 @@ class Replay:
         return max(_minute_start(second), min(second, self._next))
 
     def run(self, connection: Connection, first: int, last: int) -> list[tuple[Diagnosed, Verdict]]:
-        self._pieces.connection, self.awaited = connection, []
+        self._outlines.connection, self.awaited = connection, []
         self._diagnoser.rewind(first)
         self.rollup.keep(range(self._earliest, first))
         self._restore(max(self._next, first - HORIZON_SECONDS - 60), first - 1)
@@ -65,19 +65,19 @@ class Replay:
                     aside.set_aside(past.call, error)
 
     def _diagnose(self, call: Call) -> Verdict:
-        self._pieces.missing.clear()
+        self._outlines.missing.clear()
         try:
             verdict = self._diagnoser.diagnose(call)
         except Exception as error:
             return aside.set_aside(call, error)
-        for piece in self._pieces.missing:
+        for piece in self._outlines.missing:
             where = {"service": self.service, "minute": minute_of(call.id)}
             self.awaited.append(where | {"hash": piece})
         return verdict
 
     def _load(self, statement: Any) -> Sequence[Diagnosed]:
-        found = calls.load(self._pieces, statement)
-        self._pieces.fetch({h for d in found for h in _likely_outlined(d.call)})
+        found = calls.load(self._outlines.connection, self.service, statement)
+        self._outlines.fetch({h for d in found for h in _likely_outlined(d.call)})
         return found
 
 

@@ -18,7 +18,6 @@ from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.store import calls, reviews
 from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.ids import first_id
-from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope, findings_in
 from cachewhy_collector.store.reviews import Result, Review, Standing
 from cachewhy_collector.store.tables import CALL, LOSS, TRAFFIC, VERDICT
@@ -141,9 +140,7 @@ def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]
         connection.scalars(latest.order_by(VERDICT.c.call_id.desc()).limit(SAMPLE_CALLS // 2))
     )
     whole = calls.query(service, VERDICT.c.conversation.in_(names), within)
-    found = calls.load(
-        Pieces(connection, service), whole.order_by(CALL.c.id.desc()).limit(SAMPLE_CALLS)
-    )
+    found = calls.load(connection, service, whole.order_by(CALL.c.id.desc()).limit(SAMPLE_CALLS))
     sample = []
     for stored in reversed(found):
         if stored.verdict and not aside.is_set_aside(stored.verdict):

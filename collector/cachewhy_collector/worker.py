@@ -21,7 +21,7 @@ from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import day_of
 from cachewhy_collector.store.dirty import Stretch
 from cachewhy_collector.store.ids import first_id, second_of
-from cachewhy_collector.store.pieces import Memory, Pieces
+from cachewhy_collector.store.outlines import Memory, StoredOutlines
 from cachewhy_collector.store.tables import AWAITED, CALL
 
 log = logging.getLogger("cachewhy")
@@ -119,8 +119,8 @@ class Worker:
             if kept and kept.turn == seen and kept.replay.reaches(earliest.second):
                 replay = kept.replay
             else:
-                pieces = Pieces(connection, service, self._memory)
-                replay = Replay(pieces, self._rules, earliest.second)
+                outlines = StoredOutlines(connection, service, self._memory)
+                replay = Replay(outlines, self._rules, earliest.second)
             first = replay.start_for(earliest.second)
             last = _page_end(connection, service, first, earliest)
             changed = self._changed(connection, replay, first, last)

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from cachewhy.call import Prompt
 from cachewhy.outline import Line, Outlines, Section
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_collector.store.tables import CALL, PIECE
 from tests.collector.spans import STARTED, good_span, stored
 
@@ -50,5 +50,5 @@ def test_a_new_line_in_a_long_section_does_not_store_the_others_again(collector)
         collector.send([good_span(outlines)])
         sizes.append(stored_bytes(collector))
         with collector.database.read() as connection:
-            assert Pieces(connection, "shop").get(number) == outline
+            assert StoredOutlines(connection, "shop").get(number) == outline
     assert sizes[1] < 1.3 * sizes[0]

@@ -25,7 +25,6 @@ from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import endpoint, recording
 from cachewhy_collector.store import calls, queries
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.tables import ASIDE, AWAITED, CALL, DIRTY, LOSS, TRAFFIC, VERDICT
 from cachewhy_collector.worker import Worker
 
@@ -108,7 +107,7 @@ class Collector:
 
 def stored_calls(database, service):
     with database.read() as connection:
-        return calls.load(Pieces(connection, service), calls.query(service).order_by(CALL.c.id))
+        return calls.load(connection, service, calls.query(service).order_by(CALL.c.id))
 
 
 def wait_until_diagnosed(database, seconds=60):

@@ -14,10 +14,12 @@ from sqlalchemy import ColumnElement, Connection, Select, select
 from cachewhy.call import Caching, Call, Usage
 from cachewhy.outline import Outlines
 from cachewhy_collector.diagnosis.verdict import Verdict
-from cachewhy_collector.store import admission, days, dirty, gaps, pieces
+from cachewhy_collector.store import admission, days, dirty, gaps, pieces, prompts
 from cachewhy_collector.store.bulk import insert_new, upsert
 from cachewhy_collector.store.ids import digest, first_id, start_of
-from cachewhy_collector.store.pieces import Pieces, Runs
+from cachewhy_collector.store.outlines import add_outlines
+from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.prompts import Runs
 from cachewhy_collector.store.tables import CALL, PIECE, VERDICT
 
 
@@ -72,7 +74,7 @@ def save(
 
 
 def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], today: int) -> None:
-    shared = defaultdict[str, dict[int, bytes]](dict)
+    shared = defaultdict[str, Pieces](dict)
     rows = [_row(call, outlines, shared[call.service]) for call, outlines in arrived]
     insert_new(connection, CALL, rows)
     used = [
@@ -84,12 +86,12 @@ def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], to
     dirty.mark_calls(connection, [call for call, _ in arrived])
 
 
-def _row(call: Call, outlines: Outlines, shared: dict[int, bytes]) -> dict[str, Any]:
+def _row(call: Call, outlines: Outlines, shared: Pieces) -> dict[str, Any]:
     """Adds the call's pieces to `shared`."""
-    pieces.add_outlines(outlines, shared)
+    add_outlines(outlines, shared)
     body = _Body(
         pieces.share(replace(call, **_BLANKS), shared),
-        pieces.split(call.prompt, shared),
+        prompts.split(call.prompt, shared),
         bytes.fromhex(call.trace_id) if call.trace_id else None,
         *_own_values(call),
     )
@@ -116,25 +118,26 @@ def during(service: str, first_second: int, last_second: int) -> Select[Any]:
     return query(service, CALL.c.id >= start, CALL.c.id < stop)
 
 
-def load(source: Pieces, statement: Select[Any]) -> list[Diagnosed]:
-    rows: Sequence[Any] = source.connection.execute(statement).all()
+def load(connection: Connection, service: str, statement: Select[Any]) -> list[Diagnosed]:
+    rows: Sequence[Any] = connection.execute(statement).all()
     bodies = [_decode_body(body) for _, body, _ in rows]
-    prompts = source.prompts([body.runs for body in bodies])
-    common = {key: _decode_call(body) for key, body in source.load({b.common for b in bodies})}
+    packed = prompts.joined(connection, service, [body.runs for body in bodies])
+    shared = pieces.load(connection, service, {body.common for body in bodies})
+    common = {key: _decode_call(body) for key, body in shared.items()}
     return [
         Diagnosed(
             replace(
                 common[body.common],
                 id=id,
-                service=source.service,
+                service=service,
                 started=start_of(id),
                 trace_id=body.trace.hex() if body.trace else None,
-                prompt=prompt,
+                prompt=prompt.unpack(),
                 **dict(zip(_OWN_FIELDS, _own_values(body), strict=True)),
             ),
             _decode_verdict(verdict) if verdict else None,
         )
-        for (id, _, verdict), body, prompt in zip(rows, bodies, prompts, strict=True)
+        for (id, _, verdict), body, prompt in zip(rows, bodies, packed, strict=True)
     ]
 
 

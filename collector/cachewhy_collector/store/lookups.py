@@ -12,7 +12,6 @@ from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.store import calls, services
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.ids import digest, minute_of
-from cachewhy_collector.store.pieces import Pieces
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import CALL, LOSS, SERVICE, TRAFFIC, VERDICT
 
@@ -41,7 +40,7 @@ def by_ids(connection: Connection, keys: Iterable[tuple[str, str]]) -> list[Diag
     for service, ids in wanted.items():
         for start in range(0, len(ids), _IDS_AT_ONCE):
             some = calls.query(service, CALL.c.id.in_(ids[start : start + _IDS_AT_ONCE]))
-            found += calls.load(Pieces(connection, service), some)
+            found += calls.load(connection, service, some)
     return sorted(found, key=lambda stored: stored.call.id)
 
 
@@ -86,7 +85,7 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
     newest = within.order_by(CALL.c.id.desc()).limit(limit)
     return [
         stored
-        for stored in reversed(calls.load(Pieces(connection, service), newest))
+        for stored in reversed(calls.load(connection, service, newest))
         if scope.environment in (None, stored.call.environment)
         and scope.model in (None, stored.call.served_model)
         and scope.release in (None, stored.call.release)

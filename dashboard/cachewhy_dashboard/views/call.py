@@ -6,7 +6,7 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Relation
 from cachewhy_collector.store import lookups
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views.comparison import Pair, comparison
 from cachewhy_dashboard.views.conversation import totals_of
 from cachewhy_dashboard.views.prompt import Reading
@@ -42,8 +42,8 @@ def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
     earlier_id = verdict.earlier_call if verdict else None
     earlier = lookups.call(connection, earlier_id) if earlier_id else None
     before = Entry(earlier.call) if earlier else None
-    pieces = Pieces(connection, service)
-    pieces.fetch({h for entry in (this, before) if entry for h in entry.hashes[: entry.head]})
+    outlines = StoredOutlines(connection, service)
+    outlines.fetch({h for entry in (this, before) if entry for h in entry.hashes[: entry.head]})
     findings = findings_of(stored)
     ids = lookups.conversation_ids(connection, service, verdict.conversation) if verdict else []
     return CallDetail(
@@ -56,7 +56,7 @@ def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
         relation=verdict.relation if verdict else None,
         idle_seconds=verdict.idle_seconds if verdict else None,
         next_call=next((other for other in ids if other > id), None),
-        comparison=comparison(before, this, Reading.of(this, verdict), pieces),
+        comparison=comparison(before, this, Reading.of(this, verdict), outlines),
         history_is_held=this.history_is_held,
         facts=_facts(this),
         simulated=stored.call.environment == SIMULATED,

@@ -11,7 +11,7 @@ from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store import lookups
 from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_collector.store.sums import Sums
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
 from cachewhy_dashboard.views.timeline import Timeline, timeline
@@ -55,7 +55,7 @@ def conversation(
         pages=-(-len(ids) // _PAGE_CALLS),
         simulated=calls[0].call.environment == SIMULATED,
         totals=totals_of(calls, rules),
-        timeline=timeline(calls, Pieces(connection, service), skipped + 1),
+        timeline=timeline(calls, StoredOutlines(connection, service), skipped + 1),
     )
 
 
@@ -67,7 +67,7 @@ def excerpt(connection: Connection, stored: Diagnosed, length: int) -> Timeline 
         return None
     skipped = max(min(ids.index(stored.call.id) - length // 2, len(ids) - length), 0)
     calls = _load(connection, service, ids[skipped : skipped + length])
-    return timeline(calls, Pieces(connection, service), skipped + 1)
+    return timeline(calls, StoredOutlines(connection, service), skipped + 1)
 
 
 def totals_of(calls: Sequence[Diagnosed], rules: Rules) -> Totals:

@@ -6,7 +6,7 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.findings import Finding
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import lookups, series
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
@@ -77,7 +77,7 @@ def _names_in_order(selection: Selection, service: str, drifts: list[Finding]) -
     calls = lookups.by_ids(connection, {(service, f.example.call) for f in drifts[:_SAMPLED_CALLS]})
     calls = calls or lookups.latest(connection, service, selection.scope, _SAMPLED_CALLS)
     entries = [Entry(stored.call) for stored in calls]
-    heads = rows.heads(entries, Pieces(connection, service), blamed)
+    heads = rows.heads(entries, StoredOutlines(connection, service), blamed)
     names = {source: span.name for head in heads.values() for source, span in head.items()}
     orders = (
         rows.order(heads[entry.head_key], {c.source: c for c in changes_of(stored)})

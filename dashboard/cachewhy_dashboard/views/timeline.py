@@ -9,7 +9,7 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, Relation
 from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.prompt import Fate, Reading
 from cachewhy_dashboard.views.summary import CallSummary, changes_of, findings_of
@@ -61,13 +61,15 @@ class Timeline(Struct, kw_only=True):
     system_prompts: int
 
 
-def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) -> Timeline:
+def timeline(
+    calls: Sequence[Diagnosed], outlines: StoredOutlines, first_number: int = 1
+) -> Timeline:
     entries = [Entry(stored.call) for stored in calls]
     readings = [Reading.of(e, stored.verdict) for e, stored in zip(entries, calls, strict=True)]
     systems = {tuple(entry.hashes[entry.tools : entry.head]) for entry in entries} - {()}
-    pieces.fetch({segment for system in systems for segment in system})
+    outlines.fetch({segment for system in systems for segment in system})
     return Timeline(
-        rows=[_joined(group) for group in rows.folded(_rows(calls, entries, readings, pieces))],
+        rows=[_joined(group) for group in rows.folded(_rows(calls, entries, readings, outlines))],
         columns=[
             _column(number, *each)
             for number, each in enumerate(zip(calls, entries, readings, strict=True), first_number)
@@ -77,10 +79,13 @@ def timeline(calls: Sequence[Diagnosed], pieces: Pieces, first_number: int = 1) 
 
 
 def _rows(
-    calls: Sequence[Diagnosed], entries: list[Entry], readings: list[Reading], pieces: Pieces
+    calls: Sequence[Diagnosed],
+    entries: list[Entry],
+    readings: list[Reading],
+    outlines: StoredOutlines,
 ) -> list[Row]:
     changes = [{change.source: change for change in changes_of(stored)} for stored in calls]
-    heads = rows.heads(entries, pieces, {source for each in changes for source in each})
+    heads = rows.heads(entries, outlines, {source for each in changes for source in each})
     spans = [heads[entry.head_key] for entry in entries]
     order = rows.merged_order(map(rows.order, spans, changes))
     cells = {source: [Fate.ABSENT] * len(calls) for source in order}
