@@ -13,7 +13,7 @@ demo: $(SERVER)
 	$(BIN)/cachewhy demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The client libraries and frameworks, in an environment of their own.
 test-stacks: $(NODE_OPENAI) | $(BIN)/uv
