@@ -2,23 +2,26 @@
 
     python -m benchmarks.application TOOL CLIENT ENDPOINT
 
-The client's own work is many times what a tool adds, and differs from process to process by more
-than that. So each request is sent twice in this one, once past the tool and once through it.
+The client's own work is many times what a tool adds, and differs from process to process. So each
+stretch of calls is made twice in this one, once past the tool and once through it. Pairing single
+calls would be steadier but too kind: the memory that a tool holds would slow the bare call too.
 """
 
 import gc
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib import import_module
 from itertools import islice
+from pkgutil import resolve_name
 from time import process_time, thread_time
 
 import httpx2
 
 from benchmarks import workload
-from benchmarks.wires import Chat, Messages
+from benchmarks.wires import Chat, Json, Messages
 
 WIRES = {"openai": Chat, "anthropic": Messages}
 INSTRUMENTORS = {
@@ -30,6 +33,40 @@ OWN_TRACING = {
     "anthropic's own": {"traces": {"content_mode": "content"}},
     "anthropic's own, no content": {"traces": True},
 }
+# The clients' walks over a request and an answer. No tool runs in them, and they are most of the
+# noise, so the clock stops meanwhile.
+UNTIMED = {
+    "openai": (
+        "openai.resources.chat.completions.completions:maybe_transform",
+        "openai._base_client:BaseClient._process_response_data",
+    ),
+    "anthropic": (
+        "anthropic._base_client:prepare_request_data",
+        "anthropic._base_client:BaseClient._process_response_data",
+    ),
+}
+
+
+class Clock:
+    """This thread's processor time, less what it spent in the named functions."""
+
+    def __init__(self, untimed: Iterable[str]) -> None:
+        self._stopped_seconds = 0.0
+        for name in untimed:
+            owner, attribute = re.fullmatch(r"(.*)[.:](\w+)", name).groups()
+            setattr(resolve_name(owner), attribute, self._stopped_in(resolve_name(name)))
+
+    def __call__(self) -> float:
+        return thread_time() - self._stopped_seconds
+
+    def _stopped_in(self, function: Callable) -> Callable:
+        def stopped(*arguments, **options):
+            began = thread_time()
+            result = function(*arguments, **options)
+            self._stopped_seconds += thread_time() - began
+            return result
+
+        return stopped
 
 
 class Provider(httpx2.BaseTransport):
@@ -46,29 +83,37 @@ class Provider(httpx2.BaseTransport):
 class Application:
     def __init__(self, tool: str, client: str, endpoint: str) -> None:
         self._client, self._wire, self._provider = client, WIRES[client], Provider()
-        self._bare = self._connect(pinned=True)
-        self._flush = switch_on(tool, client, endpoint)
-        self._observed = self._connect(tracing=OWN_TRACING.get(tool, False))
+        self._clock = Clock(UNTIMED[client])
+        bare = self._connect(pinned=True)
+        flush = switch_on(tool, client, endpoint)
+        observed = self._connect(tracing=OWN_TRACING.get(tool, False))
+        self._ways = [(+1, observed, flush), (-1, bare, lambda: None)]
         self._background_seconds = 0.0
 
     def added_seconds(self, calls: Iterable[workload.Call], *, streamed: bool) -> float:
         """Processor time on all threads, up to the end of the export."""
-        added, ways = 0.0, [(self._observed, 1), (self._bare, -1)]
-        for request, usage in calls:
-            if streamed:
-                self._provider.chunks = self._wire.stream(usage)
-                request |= {"stream": True}
-                if self._wire is Chat:
-                    request |= {"stream_options": {"include_usage": True}}
-            else:
-                self._provider.chunks = [json.dumps(self._wire.response(usage)).encode()]
-            # Whichever goes second finds the request in the processor's cache.
-            ways.reverse()
-            for create, sign in ways:
-                added += sign * _seconds(partial(_call, create, request))
-        added += _seconds(self._flush)
+        exchanges = [self._exchange(call, streamed) for call in calls]
+        # Whichever goes second finds the requests in the processor's cache.
+        self._ways.reverse()
+        added = sum(sign * self._seconds(exchanges, *way) for sign, *way in self._ways)
         before, self._background_seconds = self._background_seconds, process_time() - thread_time()
         return added + self._background_seconds - before
+
+    def _exchange(self, call: workload.Call, streamed: bool) -> tuple[Json, list[bytes]]:
+        request, usage = call
+        if not streamed:
+            return request, [json.dumps(self._wire.response(usage)).encode()]
+        options = {"stream_options": {"include_usage": True}} if self._wire is Chat else {}
+        return request | options | {"stream": True}, self._wire.stream(usage)
+
+    def _seconds(self, exchanges: list[tuple], create: Callable, flush: Callable) -> float:
+        began = self._clock()
+        for request, self._provider.chunks in exchanges:
+            answer = create(**request)
+            for _ in answer if request.get("stream") else ():
+                pass
+        flush()
+        return self._clock() - began
 
     def _connect(self, *, pinned: bool = False, tracing: object = False) -> Callable:
         http = httpx2.Client(transport=self._provider)
@@ -112,19 +157,6 @@ def switch_on(tool: str, client: str, endpoint: str) -> Callable[[], object]:
         name = "OpenAIInstrumentor" if client == "openai" else "AnthropicInstrumentor"
         getattr(module, name)().instrument()
     return provider.force_flush
-
-
-def _call(create: Callable, request: dict) -> None:
-    answer = create(**request)
-    if request.get("stream"):
-        for _ in answer:
-            pass
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    began = thread_time()
-    work()
-    return thread_time() - began
 
 
 def main(tool: str, client: str, endpoint: str) -> None:

@@ -14,7 +14,7 @@ from benchmarks import peers, report
 from benchmarks.sink import Export, Sink
 from benchmarks.workload import AGENT, HUGE, SMALL, Size
 
-ROUNDS = 7
+ROUNDS = 8
 BYTES_TARGET = 30
 IMPORT_TARGET_SECONDS = 0.1
 
@@ -51,7 +51,6 @@ class Load(NamedTuple):
     streamed: bool = False
 
 
-# With an odd number at once, a conversation goes through the tool first as often as second.
 LOADS = (
     Load("small", SMALL, 25, 100, target=1, rivals=(*READERS, OFFICIAL, OWN_BLIND)),
     Load("agent", AGENT, 15, 30, target=3),
@@ -166,7 +165,7 @@ def run(scale: float, folder: Path) -> None:
     report.table("SDK: added CPU per call", header, map(against_the_best, results))
     header = *call, *(tool.name for tool in TOOLS)
     report.table("SDK: added CPU per call, every tool", header, map(every_tool, results))
-    header = *call, "cachewhy, gzipped", "cachewhy, plain", "Best peer, plain", *verdict
+    header = *call, "cachewhy, as sent", "cachewhy, plain", "Best peer, plain", *verdict
     agents = [result for result in results if result.load.name == "agent"]
     report.table("SDK: bytes exported per call", header, map(exported, agents))
     header = "`import cachewhy; instrument()`", "OpenTelemetry's SDK and exporter", "Target", "Met"
