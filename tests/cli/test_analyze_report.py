@@ -117,7 +117,7 @@ def test_a_prompts_text_cannot_format_or_notify_in_markdown(analyze):
 
     assert {span.type for span in spans} == {"text", "code_inline", "strong_open", "strong_close"}
     assert not any(mark in s.content for s in spans if s.type == "text" for mark in "@#<[")
-    assert [block.info for block in blocks if block.type == "fence"] == ["diff", "python"]
+    assert [b.info for b in blocks if b.type == "fence"] == ["diff", "python", "python"]
     shown = ["".join(span.content for span in block.children) for block in blocks if block.children]
     assert f"1. {LOUD_FINDING}" in shown  # A heading.
     assert LOUD_FINDING in shown  # A table's cell.

@@ -48,9 +48,9 @@ def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path, sqlite_coll
     collector = sqlite_collector
     for span in spans_of(records):
         collector.send([span])
-        collector.settle()
+        collector.worker.step()
 
-    verdicts = [stored.verdict for stored in collector.calls()]
+    verdicts = [stored.verdict for stored in collector.settle().calls()]
     assert [(v.cause, v.lost_tokens) for v in verdicts] == [
         (call.cause, call.lost_tokens) for call in report.calls
     ]

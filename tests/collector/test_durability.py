@@ -1,6 +1,7 @@
 """An acknowledged span is kept and diagnosed, and any other can be sent again."""
 
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -188,3 +189,10 @@ def test_the_overview_shows_the_calls_that_the_sdk_dropped(
     exported()
     sqlite_collector.post(otlp_sink.requests[-1].body)
     assert "dropped 2 of their calls" in overview(sqlite_collector.settle())
+
+
+def test_of_two_collectors_on_one_database_one_has_a_duty_until_it_stops(collector, open_collector):
+    first, second = collector.database, open_collector(collector.path).database
+    assert [each.claim("alerts") for each in (first, second, first)] == [True, False, True]
+    first.close()
+    assert any(second.claim("alerts") or time.sleep(0.05) for _ in range(200))

@@ -31,7 +31,7 @@ def page(browser, tmp_path_factory):
         scene.send(chat.step())
     collector = Collector(tmp_path_factory.mktemp("names") / "names.db")
     collector.send(spans_of(scene.records, SERVICE, Capture.TEXT))
-    collector.settle()
+    collector.settle().database.close()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CACHEWHY_ALERT_MIN_HIT_RATE", "0.9")
         with collector_process(collector.path) as url, tab(browser, url) as page:

@@ -295,7 +295,7 @@ def test_a_long_prompt_folds_its_steady_sources(site):
 
 
 def test_a_fault_of_our_own_gets_a_page_that_does_not_quote_it(shop, monkeypatch):
-    monkeypatch.setattr("cachewhy_dashboard.views.finding.by_hand", lambda *_: {}["hunter2"])
+    monkeypatch.setattr("cachewhy_dashboard.views.finding.releases", lambda *_: {}["hunter2"])
     client = TestClient(shop.client.app, "http://localhost", raise_server_exceptions=False)
     page = client.get(shop.finding())
     assert page.status_code == 500

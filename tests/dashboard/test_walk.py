@@ -126,4 +126,4 @@ def test_an_empty_dashboard_shows_the_first_calls_by_itself(browser, tmp_path):
         expect(page.locator(".snippet")).to_contain_text(f'instrument(endpoint="{url}")')
         Collector(tmp_path / "new.db").send(spans_of(CATALOGUE["clock_in_system"](0).records))
         expect(page.locator("h1")).to_contain_text("Cache misses cost", timeout=20_000)
-        expect(page.locator("[data-drawn]")).to_be_visible()
+        expect(page.locator("[data-drawn]")).to_be_visible(timeout=20_000)

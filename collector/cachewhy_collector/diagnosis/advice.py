@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cachewhy_collector.diagnosis import wording
+from cachewhy_collector.diagnosis.by_hand import by_hand
 from cachewhy_collector.diagnosis.recommender import Confidence, Recommendation
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.snippets import snippet
@@ -22,6 +23,8 @@ class Advice(Struct, kw_only=True):
     # What this provider offers or demands.
     notes: list[str]
     snippet: str | None
+    # The same, for an application whose framework builds the request.
+    by_hand: str | None
 
 
 _TITLES_AND_RISKS = {
@@ -102,6 +105,7 @@ def advise(
         risk=risk,
         notes=_notes(fix, example, rule),
         snippet=snippet(fix, example, rule),
+        by_hand=by_hand(fix, source),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 # A silence counts once it is this many calls long, and long beside the finding's own rhythm.
-_QUIET_CALLS = 30
+QUIET_CALLS = 30
 _TIMES_LONGEST_GAP = 3
 _TIMES_MEAN_GAP = 10
 # With fewer occurrences than this, a silence may be only chance.
@@ -39,4 +39,4 @@ def state(minutes: Iterable[tuple[int, int]]) -> State:
 
 
 def _is_silence(quiet: int, longest_gap: int, mean_gap: float) -> bool:
-    return quiet >= max(_QUIET_CALLS, _TIMES_LONGEST_GAP * longest_gap, _TIMES_MEAN_GAP * mean_gap)
+    return quiet >= max(QUIET_CALLS, _TIMES_LONGEST_GAP * longest_gap, _TIMES_MEAN_GAP * mean_gap)

@@ -1,4 +1,4 @@
-"""SQLite: one file, one writer, one collector."""
+"""SQLite: one file, and one writer at a time."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ class Sqlite:
         # A connection loses its cache of pages when another one writes.
         self._writer = self._engine(pool_size=1)
         event.listen(self._writer, "connect", _configure_writer)
-        self._writing = Lock()
+        self._writing, self._claiming = Lock(), Lock()
+        self._claim: sqlite3.Connection | None = None
 
     @contextmanager
     def migrate(self) -> Iterator[Connection]:
@@ -47,9 +48,23 @@ class Sqlite:
             self._writing.release()
 
     def claim(self, duty: str) -> bool:
-        return True
+        """All duties go together, to the process that holds a lock on a file beside ours."""
+        with self._claiming:
+            if self._claim is None:
+                (path := Path(f"{self._path.resolve()}-lock")).touch(mode=0o600)
+                lock = sqlite3.connect(path, timeout=0, check_same_thread=False)
+                try:
+                    lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+                    self._claim = lock
+                except sqlite3.OperationalError:
+                    lock.close()
+            return self._claim is not None
 
     def close(self) -> None:
+        with self._claiming:
+            if self._claim is not None:
+                self._claim.close()
+                self._claim = None
         self._readers.dispose()
         self._writer.dispose()
 

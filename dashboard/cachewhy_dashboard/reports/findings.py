@@ -84,6 +84,9 @@ def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
     )
     if advice.snippet:
         yield Code("python", advice.snippet.split("\n"))
+    if advice.by_hand:
+        lead = ["# Or, where a framework builds the request:"] if advice.snippet else []
+        yield Code("python", [*lead, *advice.by_hand.split("\n")])
 
 
 def _loss(finding: Finding) -> str:

@@ -13,7 +13,6 @@ from cachewhy_collector.store import lookups, reviews, series
 from cachewhy_collector.store.reviews import Result
 from cachewhy_collector.store.series import Origin
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
-from cachewhy_dashboard.views.by_hand import by_hand
 from cachewhy_dashboard.views.conversation import excerpt
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
@@ -69,8 +68,6 @@ class FindingDetail(Struct, kw_only=True):
     first_seen: datetime
     service_calls: int
     advice: Advice
-    # The fix's snippet for an application whose framework builds the request.
-    by_hand: str | None
     # The class was set by the user, in code or here.
     declared: bool
     prediction: Prediction | None
@@ -106,7 +103,6 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         first_seen=moment(this.first_seen),
         service_calls=sum(origin.calls for origin in selection.origins),
         advice=this.advice,
-        by_hand=by_hand(this.fix, this.source),
         declared=this.declared,
         prediction=_prediction(selection, this),
         result=reviews.standings_of(connection, found)[id].result,

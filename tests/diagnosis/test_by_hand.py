@@ -3,8 +3,8 @@
 import httpx2
 import pytest
 
+from cachewhy_collector.diagnosis.by_hand import by_hand
 from cachewhy_collector.diagnosis.verdict import Fix
-from cachewhy_dashboard.views.by_hand import by_hand
 
 SOURCE = 'The "crew" {on duty}'
 CREWS = ["- Ada", "- Ada", "- Ada\n- Grace", "- Grace"]
