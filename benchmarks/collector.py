@@ -78,9 +78,9 @@ def theirs(load: Load, calls: int, servers: list[Server]) -> list[Intake]:
 
 
 def disk_around(turn: int, drift: bool, conversations: int, folder: Path) -> float:
-    """Bytes for each call of the twenty turns around this one."""
+    """Bytes for each call of the sixteen turns around this one, which fill whole stored runs."""
     agent = workload.Agent(AGENT, seed="growth", drift=drift)
-    live = [agent.conversation(turn + 11, first=turn - 10) for _ in range(conversations)]
+    live = [agent.conversation(turn + 9, first=turn - 8) for _ in range(conversations)]
     calls = (call for calls in zip(*live, strict=True) for call in calls)
     return ours(calls, conversations, folder).disk_bytes
 
@@ -130,6 +130,6 @@ def run(scale: float, folder: Path) -> None:
 
 def _growth(scale: float, folder: Path) -> Iterator[tuple]:
     for drift in (False, True):
-        early, late = (disk_around(t, drift, max(5, round(40 * scale)), folder) for t in (10, 400))
+        early, late = (disk_around(t, drift, max(5, round(80 * scale)), folder) for t in (10, 400))
         sizes = f"{early:,.0f}", f"{late:,.0f}"
         yield "agent" + ", drifting" * drift, *sizes, "no more", report.met(late <= early)

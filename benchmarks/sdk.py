@@ -14,7 +14,7 @@ from benchmarks import peers, report
 from benchmarks.sink import Export, Sink
 from benchmarks.workload import AGENT, HUGE, SMALL, Size
 
-ROUNDS = 8
+ROUNDS = 14
 BYTES_TARGET = 30
 IMPORT_TARGET_SECONDS = 0.1
 
