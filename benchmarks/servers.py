@@ -1,7 +1,6 @@
 """Starts each collector as one process on SQLite, on loopback only, with its telemetry off."""
 
 import os
-import socket
 import sqlite3
 import subprocess
 import time
@@ -18,6 +17,7 @@ from benchmarks.commands import Command, cachewhy
 from benchmarks.sink import Export
 from cachewhy_collector.store.database import Database
 from tests.support.collector import wait_until_diagnosed
+from tests.support.ports import free_port
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 3600
@@ -29,7 +29,7 @@ class Server:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.database, self.port = folder, folder / "spans.db", _free_port()
+        self.folder, self.database, self.port = folder, folder / "spans.db", free_port()
         self.url = f"http://{HOST}:{self.port}"
         # How many it should hold.
         self.calls = 0
@@ -175,15 +175,10 @@ main()
         return {
             "PHOENIX_HOST": HOST,
             "PHOENIX_PORT": str(self.port),
-            "PHOENIX_GRPC_PORT": str(_free_port()),
+            "PHOENIX_GRPC_PORT": str(free_port()),
             "PHOENIX_WORKING_DIR": str(self.folder),
             "PHOENIX_SQL_DATABASE_URL": f"sqlite:///{self.database}",
             "PHOENIX_TELEMETRY_ENABLED": "false",
             "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
             "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
         }
-
-
-def _free_port() -> int:
-    with socket.create_server((HOST, 0)) as free:
-        return free.getsockname()[1]

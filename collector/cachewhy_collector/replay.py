@@ -34,7 +34,8 @@ class Replay:
         return second >= self._earliest and self._diagnoser.can_rewind(second)
 
     def goes_on_at(self, second: int) -> bool:
-        return 0 < self._next <= second
+        """Its last second counts: more calls in that one are not late."""
+        return 0 < self._next <= second + 1
 
     def start_for(self, second: int) -> int:
         """Where a run that covers this second starts: a minute's sums need all of its calls."""

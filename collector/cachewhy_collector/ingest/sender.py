@@ -15,13 +15,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from xxhash import xxh3_128_digest
 
 from cachewhy import span as codec
 from cachewhy.call import Call
 from cachewhy.export.ledger import Ledger
+from cachewhy.export.otlp import set_attributes
 from cachewhy.settings import Settings
 from cachewhy_collector.ingest import otlp, provenance
 from cachewhy_collector.ingest.traffic import Recorded, Traffic
@@ -31,7 +31,6 @@ PAUSES_SECONDS = (1, 2, 4, 8, 15)
 _BUSY = (429, 502, 503, 504)
 _BATCH_BYTES = 2**20
 _TIMEOUT_SECONDS = 60
-_VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
 class Undeliverable(Exception):
@@ -90,18 +89,16 @@ def _placed(records: Sequence[Recorded]) -> Iterator[tuple[Call, int]]:
 def _span(call: Call, span_id: bytes | None, start_us: int, attributes: dict[str, Any]) -> Span:
     # Made from the record, so that the collector knows it when it comes again.
     identity = xxh3_128_digest(f"{call.service} {call.id}".encode())
-    return Span(
+    span = Span(
         trace_id=bytes.fromhex(call.trace_id) if call.trace_id else identity,
         span_id=span_id or identity[:8],
         name=codec.name(call),
         kind=Span.SPAN_KIND_CLIENT,
         start_time_unix_nano=start_us * 1000,
         end_time_unix_nano=start_us * 1000 + round((call.duration_seconds or 0) * 1e9),
-        attributes=[
-            KeyValue(key=key, value=AnyValue(**{_VALUE_FIELDS[type(value)]: value}))
-            for key, value in attributes.items()
-        ],
     )
+    set_attributes(span.attributes, attributes)
+    return span
 
 
 def _batches(spans: Iterator[Span]) -> Iterator[list[Span]]:

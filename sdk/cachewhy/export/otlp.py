@@ -66,7 +66,7 @@ class OtlpSink:
             return
         request = ExportTraceServiceRequest()
         group = request.resource_spans.add()
-        _set_attributes(group.resource.attributes, self._resource)
+        set_attributes(group.resource.attributes, self._resource)
         spans = group.scope_spans.add(scope={"name": span.SCOPE}).spans
         for draft in drafts:
             _fill(spans.add(), draft)
@@ -121,7 +121,7 @@ class OtlpSink:
         self._notices.warn("export", f"cachewhy's collector at {self._endpoint} {problem}")
 
 
-def _set_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
+def set_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
     """Adds scalar attributes to a protobuf message's list of them."""
     add = target.add
     for key, value in attributes.items():
@@ -141,7 +141,7 @@ def _fill(made: Span, draft: Draft) -> None:
         )
     if draft.failed:
         made.status.code = Status.STATUS_CODE_ERROR
-    _set_attributes(made.attributes, draft.attributes)
+    set_attributes(made.attributes, draft.attributes)
 
 
 def _opener(settings: Settings) -> OpenerDirector:
