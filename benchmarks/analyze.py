@@ -14,8 +14,8 @@ TARGET_RATIO, TARGET_MIB = 2, 500
 PARSE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 
-def row(calls: int, drift: bool, folder: Path) -> tuple:
-    path = recording.write(folder / "calls.jsonl", calls, drift=drift)
+def row(calls: int, drift: bool, strings: bool, folder: Path) -> tuple:
+    path = recording.write(folder / "calls.jsonl", calls, drift=drift, strings=strings)
     commands = cachewhy("analyze", path, "--json"), [peers.python(None), "-c", PARSE, path]
     ours, _ = runs = [], []
     for _, (command, done) in product(range(ROUNDS), zip(commands, runs, strict=True)):
@@ -26,6 +26,7 @@ def row(calls: int, drift: bool, folder: Path) -> tuple:
     ratio, peak = median(seconds[0]) / median(seconds[1]), max(run.peak_mib for run in ours)
     return (
         f"{path.stat().st_size / 1e9:.2f} GB, {calls:,} agent calls" + ", drifting" * drift,
+        "strings" if strings else "objects",
         *map(report.spread, seconds),
         f"{ratio:.2f}×",
         f"{peak:.0f} MiB",
@@ -35,6 +36,16 @@ def row(calls: int, drift: bool, folder: Path) -> tuple:
 
 
 def run(scale: float, folder: Path) -> None:
-    header = "Recording", "`analyze`", "`json.loads`", "Ratio", "Peak memory", "Target", "Met"
-    rows = (row(round(CALLS * scale), drift, folder) for drift in (False, True))
+    header = (
+        "Recording",
+        "Bodies",
+        "`analyze`",
+        "`json.loads`",
+        "Ratio",
+        "Peak memory",
+        "Target",
+        "Met",
+    )
+    kinds = product((False, True), repeat=2)
+    rows = (row(round(CALLS * scale), drift, strings, folder) for strings, drift in kinds)
     report.table("`analyze`: CPU time", header, rows)

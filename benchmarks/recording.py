@@ -13,7 +13,9 @@ AT_ONCE = 100
 STEP = timedelta(seconds=0.2)
 
 
-def write(path: Path, calls: int, *, drift: bool) -> Path:
+def write(path: Path, calls: int, *, drift: bool, strings: bool = False) -> Path:
+    """With `strings`, a body is a string of JSON and not an object."""
+    body = (lambda value: msgspec.json.encode(value).decode()) if strings else dict
     made = islice(workload.calls(workload.AGENT, AT_ONCE, drift=drift), calls)
     start = datetime.now(UTC) - calls * STEP
     with path.open("wb") as file:
@@ -22,8 +24,8 @@ def write(path: Path, calls: int, *, drift: bool) -> Path:
                 "url": f"https://api.openai.com{Chat.PATH}",
                 "time": start + number * STEP,
                 "duration": 2,
-                "request_body": request,
-                "response_body": Chat.response(usage),
+                "request_body": body(request),
+                "response_body": body(Chat.response(usage)),
             }
             file.write(msgspec.json.encode(record) + b"\n")
     return path
