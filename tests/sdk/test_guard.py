@@ -35,7 +35,7 @@ def test_an_interrupt_is_not_absorbed():
         "formats.events.ResponseBuffer.body",
         "code.CodeIndex.refresh",
         "fingerprint.Fingerprinter.call",
-        "export.otlp._set_attributes",
+        "export.otlp.set_attributes",
     ],
 )
 def test_calls_and_later_spans_survive_a_fault(part, stub_provider, exported, absorbed):
