@@ -12,8 +12,10 @@ from cachewhy.formats.wire import Json
 
 # Quotes inside generated text are escaped, so this matches only real keys.
 _WANTED = re.compile(rb'"(?:usage|usageMetadata|timings|error)": ?\{')
+# LiteLLM stops at Anthropic's stop reason, which comes with the last counts.
 _FINAL_EVENT = re.compile(
-    rb'\ndata: ?(?:\[DONE]|.*"type": ?"(?:message_stop|response\.(?:completed|incomplete))".*\n)'
+    rb'\ndata: ?(?:\[DONE]|.*"type": ?"(?:message_stop|response\.(?:completed|incomplete))".*\n'
+    rb'|(?=.*"type": ?"message_delta").*"stop_reason": ?".*\n)'
 )
 _FINAL_FRAME = re.compile(rb'"(?:metrics|amazon-bedrock-invocationMetrics)": ?\{')
 # Some servers send no content type, so the body itself decides what it is.
@@ -53,7 +55,7 @@ def is_event_stream(body: bytes) -> bool:
 
 
 def is_whole(stream: bytes) -> bool:
-    """Whether it ends with the event that a provider sends last."""
+    """Whether it ends with an event after which a provider has nothing more to say."""
     if stream.startswith(b"\0"):
         return any(_FINAL_FRAME.search(payload) for payload in list(_aws_payloads(stream))[-1:])
     return bool(_FINAL_EVENT.match(stream, stream.rfind(b"\ndata:")))
