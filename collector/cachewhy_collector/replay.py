@@ -86,8 +86,7 @@ def _likely_outlined(call: Call) -> Sequence[int]:
     """The segments whose outlines the diagnosis usually wants: also a first call's messages."""
     prompt, head = call.prompt, call.prompt.head
     is_first = not prompt.kinds[head:].strip(Kind.USER + Kind.MEDIA)
-    tools = prompt.kinds.count(Kind.TOOL, 0, head)
-    return prompt.hashes[tools : None if is_first else head]
+    return prompt.hashes[prompt.tools : None if is_first else head]
 
 
 def _minute_start(second: int) -> int:

@@ -45,6 +45,11 @@ class Prompt(Struct, frozen=True, gc=False):
     sizes: Sequence[int] = ()
 
     @property
+    def tools(self) -> int:
+        """How many segments the tools take."""
+        return len(self.kinds) - len(self.kinds.lstrip(Kind.TOOL))
+
+    @property
     def head(self) -> int:
         """How many segments the tools and the system prompt take."""
         return len(self.kinds) - len(self.kinds.lstrip(HEAD_KINDS))

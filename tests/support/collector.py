@@ -13,12 +13,12 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from sqlalchemy import func, select
 
 from cachewhy import span as codec
 from cachewhy.export.ledger import Ledger
+from cachewhy.export.otlp import set_attributes
 from cachewhy.fingerprint import Fingerprinter
 from cachewhy.outline import Capture
 from cachewhy_collector.diagnosis.rules import Rules
@@ -27,8 +27,6 @@ from cachewhy_collector.store import calls, queries
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.tables import ASIDE, AWAITED, CALL, DIRTY, LOSS, TRAFFIC, VERDICT
 from cachewhy_collector.worker import Worker
-
-_VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
 def spans_of(records, service="shop", capture=Capture.NAMES):
@@ -48,16 +46,14 @@ def spans_of(records, service="shop", capture=Capture.NAMES):
 
 
 def span_of(attributes, started, duration=1):
-    return Span(
+    span = Span(
         trace_id=os.urandom(16),
         span_id=os.urandom(8),
         start_time_unix_nano=round(started * 1e6) * 1000,
         end_time_unix_nano=round((started + duration) * 1e6) * 1000,
-        attributes=[
-            KeyValue(key=key, value=AnyValue(**{_VALUE_FIELDS[type(value)]: value}))
-            for key, value in attributes.items()
-        ],
     )
+    set_attributes(span.attributes, attributes)
+    return span
 
 
 def export_request(spans):

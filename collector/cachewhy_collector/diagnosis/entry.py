@@ -17,7 +17,7 @@ from cachewhy_collector.diagnosis.verdict import Verdict
 
 _OTHER_KINDS = "".join(kind for kind in Kind if kind not in REPLY_KINDS)
 # Plain letters, since Python 3.11 is slow to look up an enum's members.
-_TOOL, _USER, _MEDIA, _RESULT = map(str, (Kind.TOOL, Kind.USER, Kind.MEDIA, Kind.TOOL_RESULT))
+_USER, _MEDIA, _RESULT = map(str, (Kind.USER, Kind.MEDIA, Kind.TOOL_RESULT))
 # Tokens in a byte of ordinary text, and of the sparsest. The densest has one.
 _USUAL_DENSITY, _LOWEST_DENSITY = 1 / 4, 1 / 6
 
@@ -59,7 +59,7 @@ class Entry:
         prompt, usage = call.prompt, call.usage
         self.call, self.kinds, self.head = call, kinds, head = call, prompt.kinds, prompt.head
         self.hashes, self.sizes = array("q", prompt.hashes), array("I", prompt.sizes)
-        self.tools = len(kinds) - len(kinds.lstrip(_TOOL))
+        self.tools = prompt.tools
         self.size = sum(prompt.sizes)
         self.history_size = self.size - sum(prompt.sizes[:head])
         # A reply at the very end is a prefill, which the next call will not hold as it is.

@@ -43,12 +43,15 @@ def note_arrival(
         still_open = DAY.c.service == service, DAY.c.day.in_(due), DAY.c.state == State.OPEN
         connection.execute(update(DAY).where(*still_open).values(last_arrival=today))
         known = _during(connection, service, min(days), max(days))
-    return {day for day, row in known.items() if row.state != State.OPEN}
+    return _closed(known)
 
 
 def closed(connection: Connection, service: str, first: int, last: int) -> set[int]:
     """The days in this range whose rollups can no longer be made again."""
-    known = _during(connection, service, first, last)
+    return _closed(_during(connection, service, first, last))
+
+
+def _closed(known: dict[int, Row[Any]]) -> set[int]:
     return {day for day, row in known.items() if row.state != State.OPEN}
 
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import astuple
 from sqlalchemy import Connection
 
-from cachewhy.call import Kind, Prompt
+from cachewhy.call import Prompt
 from cachewhy.span import PackedPrompt
 from cachewhy_collector.store.pieces import Pieces, load, share
 
@@ -29,7 +29,7 @@ def split(prompt: Prompt, pieces: Pieces) -> Runs:
         hashes, sizes = packed.hashes[8 * start : 8 * end], packed.sizes[4 * start : 4 * end]
         return [PackedPrompt(hashes, packed.kinds[start:end], sizes)] if start < end else []
 
-    tools = length - len(prompt.kinds.lstrip(Kind.TOOL))
+    tools = prompt.tools
     cuts = range(head, length + 1, _RUN_SEGMENTS)
     history = [share(run(start, end), pieces) for start, end in pairwise(cuts)]
     # Folded into one key, so that a call takes no more room as its history grows.

@@ -70,8 +70,10 @@ def losses(
     group = c.finding, _step(LOSS, scope, step_minutes)
     sums = map(func.sum, (c.calls, c.lost_tokens, c.unpriced_tokens, c.cost))
     statement = select(*group, *sums).where(*scope.conditions(LOSS, step_minutes, findings))
-    for finding, step, calls, *lost in connection.execute(statement.group_by(*group)):
-        found[finding][step] = Sums(calls, 0, 0, 0, *lost)
+    for finding, step, calls, lost, unpriced, cost in connection.execute(
+        statement.group_by(*group)
+    ):
+        found[finding][step] = Sums(calls, lost_tokens=lost, unpriced_tokens=unpriced, cost=cost)
     return found
 
 
