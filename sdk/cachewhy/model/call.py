@@ -6,6 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from cachewhy.model.outline import Location
+
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
@@ -107,6 +109,11 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     environment: str = ""
     release: str = ""
     conversation: str | None = None
+    # The application's own frames that led to the call, innermost first.
+    stack: tuple[Location, ...] = ()
+    # The library that built the request, by its name in the collector's advice.
+    framework: str = ""
+    tags: dict[str, str] = {}
     # Hashes made under different keys cannot be compared.
     key_id: str = ""
     format: str = ""
@@ -125,6 +132,9 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     response_id: str | None = None
     previous_response_id: str | None = None
     provider_diagnosis: str | None = None
+    # The service tier and the region that it was billed at, where they are not the usual ones.
+    tier: str = ""
+    region: str = ""
     usage: Usage = Usage()
     prompt: Prompt = Prompt()
     caching: Caching = Caching()
