@@ -154,11 +154,14 @@ def test_a_stream_that_is_cut_upstream_is_cut_for_the_client(proxy):
 
 def test_headers_name_the_caller_and_each_service_gets_the_outlines(proxy):
     for service in ("desk", "till"):
-        labels = {"service": service, "release": "41", "conversation": "c7"}
-        fetch(proxy, chat("named"), headers={f"X-Cachewhy-{k}": v for k, v in labels.items()})
+        labels = {"service": service, "release": "41", "conversation": "c7", "tags": "plan=pro"}
+        headers = {f"X-Cachewhy-{k}": v for k, v in labels.items()}
+        fetch(proxy, chat("named"), headers=headers | {"User-Agent": "claude-cli/2.1"})
     found = spans(proxy, "named", 2)
     callers = [(span.call.service, span.call.release, span.call.conversation) for span in found]
     assert callers == [("desk", "41", "c7"), ("till", "41", "c7")]
+    call = found[0].call
+    assert (call.tags, call.framework, call.stack) == ({"plan": "pro"}, "claude-code", ())
     assert all(span.outlines.sections for span in found)
 
 

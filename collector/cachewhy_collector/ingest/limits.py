@@ -17,15 +17,17 @@ MAX_ID_BYTES = 2000
 # The start of 2020. A sender that confuses its units lands in 1970.
 _EARLIEST = 1_577_836_800
 _NAMES = ("service", "environment", "release", "model", "response_model", "host", "format")
+_LABELS = ("framework", "tier", "region")
 _IDS = ("conversation", "response_id", "previous_response_id", "key_id", "sender", "emitter")
 _CODES = ("error", "provider_diagnosis")
-_MAX_BYTES = dict.fromkeys(_NAMES, MAX_NAME_BYTES) | dict.fromkeys(_IDS + _CODES, MAX_ID_BYTES)
+_MAX_BYTES = dict.fromkeys(_NAMES + _LABELS, MAX_NAME_BYTES)
+_MAX_BYTES |= dict.fromkeys(_IDS + _CODES, MAX_ID_BYTES)
 _strings = attrgetter(*_MAX_BYTES)
 
 
 def breach(call: Call, outlines: Outlines, now: float) -> str | None:
     """The reason to reject the call, if there is one."""
-    return _of_times(call, now) or _of_sizes(call, outlines) or _of_strings(call)
+    return _of_times(call, now) or _of_sizes(call, outlines) or _of_strings(call) or _of_stack(call)
 
 
 def _of_times(call: Call, now: float) -> str | None:
@@ -60,4 +62,12 @@ def _of_strings(call: Call) -> str | None:
                 return f"its {field} is over {max_bytes:,} bytes long"
             if "\0" in value:
                 return f"its {field} holds a NUL character"
+    return None
+
+
+def _of_stack(call: Call) -> str | None:
+    for frame in call.stack:
+        names = frame.file + frame.function + frame.library
+        if len(names.encode()) > MAX_ID_BYTES or "\0" in names or not 0 <= frame.line < 2**31:
+            return "a frame of its stack is impossible"
     return None

@@ -170,7 +170,8 @@ class _Reader:
         self._span_ids.update(batch.span_ids)
         for call, outlines in batch.calls:
             self._outlines.add(self._shown.within(outlines))
-            yield call
+            is_hidden = self._shown is Shown.NOTHING
+            yield replace(call, stack=self._hasher.hidden(call.stack)) if is_hidden else call
         yield from batch.rejected
 
     def _of_record(self, record: Record) -> Call | None:

@@ -43,6 +43,7 @@ class _Body(Struct, array_like=True, gc=False):
     usage: Usage
     caching: Caching
     echoes: tuple[int, ...]
+    tags: dict[str, str] = {}
 
 
 _OWN_FIELDS = _Body.__struct_fields__[3:]

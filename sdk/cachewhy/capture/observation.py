@@ -5,7 +5,8 @@ from contextlib import suppress
 from time import perf_counter, time
 from typing import Protocol
 
-from cachewhy.capture.context import current_conversation, current_span
+from cachewhy.capture import frames
+from cachewhy.capture.context import current_conversation, current_span, current_tags
 from cachewhy.formats.compression import unpacked
 from cachewhy.formats.events import ResponseBuffer, is_whole
 from cachewhy.guard import guard
@@ -34,6 +35,7 @@ class Observation:
     def __init__(self, recorder: Recorder, url: str, headers: Mapping[str, str], body: bytes):
         recorder.began()
         self.parent = current_span()
+        self.frames = frames.current()
         self.size_bytes = len(body)
         # A proxy's callers say who they are. Otherwise the settings do.
         self.service = self.release = ""
@@ -44,6 +46,7 @@ class Observation:
             request_headers=headers,
             started=time(),
             conversation=current_conversation.get(),
+            tags=current_tags.get() or {},
         )
         self._began = perf_counter()
         self._chunks: list[bytes] = []

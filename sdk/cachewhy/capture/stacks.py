@@ -1,14 +1,16 @@
-"""Every HTTP stack that is watched."""
+"""Every HTTP stack that is watched, and the ways to hand work over."""
 
 from cachewhy.capture.aiohttp import AiohttpHook
 from cachewhy.capture.botocore import BotocoreHook
+from cachewhy.capture.handovers import HandoverHook
 from cachewhy.capture.hook import Hook
 from cachewhy.capture.httpx import HttpxHook
 from cachewhy.capture.observation import Recorder
 
 
 def install_hooks(recorder: Recorder) -> list[Hook]:
-    hooks: list[Hook] = [hook(recorder) for hook in (HttpxHook, BotocoreHook, AiohttpHook)]
+    kinds = HttpxHook, BotocoreHook, AiohttpHook, HandoverHook
+    hooks: list[Hook] = [hook(recorder) for hook in kinds]
     for hook in hooks:
         hook.install()
     return hooks

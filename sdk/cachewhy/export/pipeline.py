@@ -20,7 +20,7 @@ from cachewhy.model.call import Call
 from cachewhy.model.outline import Capture
 from cachewhy.notices import Notices
 from cachewhy.settings import Settings
-from cachewhy.source_index import CodeIndex
+from cachewhy.source_index import CodeIndex, call_sites
 
 _MAX_LEDGERS = 256
 _REMEMBERED_RESPONSES = 1000
@@ -96,6 +96,7 @@ class Pipeline:
             service=service,
             environment=settings.environment,
             release=observation.release or settings.release,
+            **call_sites.read(observation.frames)._asdict(),
         )
         if self._is_repeat(call):
             return None

@@ -17,9 +17,10 @@ from cachewhy.fingerprint.outliner import Outliner
 from cachewhy.fingerprint.parts import Part, Parts, joined
 from cachewhy.formats.events import is_event_stream
 from cachewhy.formats.wire import Json, Reply, Request
+from cachewhy.model import frameworks, tags
 from cachewhy.model.call import Caching, Call, Count, Marker, Prompt, Usage
 from cachewhy.model.exchange import Exchange
-from cachewhy.model.outline import Capture, Outline, Sent
+from cachewhy.model.outline import Capture, Location, Outline, Sent
 from cachewhy.source_index import CodeIndex
 
 # What reading a body of the wrong shape raises.
@@ -72,7 +73,7 @@ class Fingerprinter:
         refused = exchange.status is not None and exchange.status >= 300
         error = str(exchange.status) if refused else exchange.error
         call = Call(
-            **fields,
+            **(fields | self._origin(exchange, **fields)),
             conversation=exchange.conversation,
             key_id=self._hasher.key_id,
             format=format.NAME,
@@ -95,6 +96,17 @@ class Fingerprinter:
             echoes=tuple(map(self._hasher.short, self._echoes.of(request, parts, whole, exchange))),
         )
         return call, whole.outlines
+
+    def _origin(
+        self, exchange: Exchange, stack: tuple[Location, ...] = (), framework: str = "", **_: Any
+    ) -> dict[str, Any]:
+        header = exchange.request_headers.get
+        named = header(tags.HEADER)
+        return {
+            "stack": self._hasher.hidden(stack) if self._capture is Capture.HASHES else stack,
+            "framework": framework or frameworks.of_user_agent(header("user-agent") or ""),
+            "tags": tags.bounded(exchange.tags | tags.of_header(named)) if named else exchange.tags,
+        }
 
     def _caching(self, request: Request, whole: Part, exchange: Exchange, reply: Reply) -> Caching:
         final = request.final_mark

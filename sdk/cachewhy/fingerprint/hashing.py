@@ -6,6 +6,8 @@ from hashlib import blake2b
 
 from xxhash import xxh3_128_digest
 
+from cachewhy.model.outline import Location
+
 
 class Hasher:
     """xxh3 does the bulk work, and its digest passes once through keyed BLAKE2."""
@@ -24,6 +26,10 @@ class Hasher:
     def short(self, text: str | bytes) -> int:
         """32 bits: enough to tell apart the lines of one prompt."""
         return self.long(text) & 0xFFFFFFFF
+
+    def hidden(self, stack: Iterable[Location]) -> tuple[Location, ...]:
+        """Frames that can be told apart, and that name nothing. A line moves too easily."""
+        return tuple(Location(f"#{self.short(f'{f.file} {f.function}'):08x}", 0) for f in stack)
 
     def shorts(self, texts: Iterable[bytes]) -> tuple[int, ...]:
         """The same as `short` of each, at half the cost."""

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from cachewhy.model.outline import Location
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+MAX_STACK = 4
 
 
 class Kind(StrEnum):
@@ -109,7 +110,8 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     environment: str = ""
     release: str = ""
     conversation: str | None = None
-    # The application's own frames that led to the call, innermost first.
+    # The application's own frames that led to the call, innermost first. Where names may not
+    # leave it, each has line 0 and a hash for its file.
     stack: tuple[Location, ...] = ()
     # The library that built the request, by its name in the collector's advice.
     framework: str = ""

@@ -24,3 +24,4 @@ class Exchange(Struct, kw_only=True):
     # The name of the exception's class, if sending or reading raised one.
     error: str | None = None
     conversation: str | None = None
+    tags: dict[str, str] = {}

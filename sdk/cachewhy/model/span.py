@@ -10,14 +10,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 
-from cachewhy.model.call import Caching, Call, Kind, Prompt
-from cachewhy.model.outline import Outlines
+from cachewhy.model import tags
+from cachewhy.model.call import MAX_STACK, Caching, Call, Kind, Prompt
+from cachewhy.model.outline import Location, Outlines
 from cachewhy.model.providers import provider_name
 
 SCOPE = "cachewhy"
 FORMAT = "cachewhy.format"
 PROMPT = "cachewhy.prompt"
 OUTLINES = "cachewhy.outlines"
+_TAG = "cachewhy.tag."
+_CODE = ("code.file.path", "code.line.number", "code.function.name")
 _VERSION = "1"
 
 _RESOURCE = {
@@ -29,6 +32,7 @@ _FIELDS = {
     "format": FORMAT,
     "key_id": "cachewhy.key_id",
     "conversation": "gen_ai.conversation.id",
+    "framework": "cachewhy.framework",
     "host": "server.address",
     "port": "server.port",
     "model": "gen_ai.request.model",
@@ -40,6 +44,8 @@ _FIELDS = {
     "response_id": "gen_ai.response.id",
     "previous_response_id": "gen_ai.request.previous_response.id",
     "provider_diagnosis": "cachewhy.provider_diagnosis",
+    "tier": "cachewhy.tier",
+    "region": "cachewhy.region",
     "sender": "cachewhy.sender",
     "dropped_calls": "cachewhy.dropped_calls",
 }
@@ -82,6 +88,7 @@ class _Request(Struct, array_like=True):
     prompt: PackedPrompt
     caching: Caching
     echoes: tuple[int, ...]
+    stack: tuple[Location, ...] = ()
 
 
 _DECODE_REQUEST = Decoder(_Request)
@@ -108,7 +115,12 @@ def attributes(call: Call, outlines: Outlines) -> dict[str, Any]:
     for attribute, count in zip(_USAGE, msgspec.structs.astuple(call.usage), strict=True):
         if count is not None:
             found[attribute] = count
-    found[PROMPT] = _pack(_Request(PackedPrompt.of(call.prompt), call.caching, call.echoes))
+    if call.stack and call.stack[0].line:
+        frame = zip(_CODE, msgspec.structs.astuple(call.stack[0]), strict=False)
+        found.update((attribute, value) for attribute, value in frame if value)
+    found.update((_TAG + name, value) for name, value in call.tags.items())
+    prompt = PackedPrompt.of(call.prompt)
+    found[PROMPT] = _pack(_Request(prompt, call.caching, call.echoes, call.stack))
     if outlines.segments or outlines.sections:
         found[OUTLINES] = _pack(outlines)
     return found
@@ -124,6 +136,8 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
         if attribute in attributes:
             fields[field] = attributes[attribute]
     fields["usage"] = tuple(map(attributes.get, _USAGE))
+    if given := {n[len(_TAG) :]: value for n, value in attributes.items() if n.startswith(_TAG)}:
+        fields["tags"] = tags.bounded(given)
     call = msgspec.convert(fields, Call)
     if not 0 <= (call.first_byte_seconds or 0) < math.inf:
         raise ValueError("its time to the first chunk is impossible")
@@ -132,8 +146,9 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
         for marker in request.caching.markers:
             if marker.end > len(prompt.kinds):
                 raise ValueError("a cache marker lies beyond the prompt")
+        stack = request.stack[:MAX_STACK]
         call = msgspec.structs.replace(
-            call, prompt=prompt, caching=request.caching, echoes=request.echoes
+            call, prompt=prompt, caching=request.caching, echoes=request.echoes, stack=stack
         )
     if outlines := _unpack(attributes, OUTLINES, _DECODE_OUTLINES):
         _check(outlines, call.prompt)

@@ -9,6 +9,7 @@ import msgspec
 
 from cachewhy.formats import anthropic, bedrock, gemini
 from cachewhy.formats.wire import dig
+from cachewhy.model import frameworks
 from cachewhy_collector.ingest.emitters import counts, langfuse
 from cachewhy_collector.ingest.emitters.span import Span
 
@@ -71,6 +72,7 @@ def fields(span: Span) -> dict[str, Any]:
     found: dict[str, Any] = {name: span.get(*names) for name, names in _NAMES.items()}
     found["model"] = _model(span) or found["response_model"]
     found = {name: str(value)[:256] for name, value in found.items() if value is not None}
+    found["framework"] = frameworks.of_scope(span.scope)
     if (error := span.get("error.type", "error_class")) or span.failed:
         # Some emitters put the message here, and a message may quote the prompt.
         found["error"] = str(error) if error and _ERROR_CLASS.fullmatch(str(error)) else "error"
