@@ -1,15 +1,14 @@
-"""What lost tokens cost, in US dollars at list prices."""
+"""What a call's prompt tokens cost, in US dollars at list prices."""
 
 import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from math import prod
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.advice.simulation import Rates, Sampled
-from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.rules import Rule, Rules
-from cachewhy_collector.diagnosis.verdict import Verdict
+from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.sums import Rates
 
 # Price tiers begin at multiples of this, and prices that vary by time of day change on half hours.
 _TIER_TOKENS = 4000
@@ -19,50 +18,69 @@ _MILLION = 1_000_000
 
 def rates(call: Call, rule: Rule) -> Rates | None:
     """None for a model whose price, or whose price for a cache read, is unknown."""
+    factors = rule.price_factors
     if rule.input_price is not None and rule.read_price is not None:
         full = rule.input_price / _MILLION
         found: Rates | None = Rates(full, rule.read_price / _MILLION, full * rule.write_factor)
+    elif (url := _seller(call.host, call.served_model)) is None:
+        return None
     else:
         tokens = ((call.usage.prompt_tokens or 1) - 1) // _TIER_TOKENS * _TIER_TOKENS + _TIER_TOKENS
         period = None if call.started is None else int(call.started // _PERIOD_SECONDS)
-        found = _list_rates(call.host, call.served_model, tokens, period)
-    asked = [call.caching.ttl_seconds, *(m.ttl_seconds for m in call.caching.markers[-1:])]
-    if found and rule.long_ttl_seconds and rule.long_ttl_seconds in asked:
-        return Rates(found.input, found.read, found.input * rule.long_write_factor)
+        tier = "" if call.tier in factors else call.tier
+        found = _list_rates(url, call.served_model, tier, tokens, period)
+    if found and (call.caching.long_write_tokens or rule.long_write_factor > rule.write_factor):
+        dearer = _long_share(call, rule) * (found.input * rule.long_write_factor - found.write)
+        found = Rates(found.input, found.read, found.write + max(dearer, 0))
+    if found and factors:
+        return found.times(prod([factors.get(n, 1) for n in ("always", call.tier, call.region)]))
     return found
 
 
-def cost_of_lost_token(call: Call, verdict: Verdict, rule: Rule) -> float | None:
-    """What was paid above the price of a read. Tokens that were written again paid for that."""
-    if not verdict.lost_tokens or (rate := rates(call, rule)) is None:
-        return None
-    if verdict.blame and verdict.blame.source == UNREAD_WRITES:
-        return rate.write - rate.input  # It was new, and could not have been read.
-    written = min(1, (call.usage.cache_write_tokens or 0) / verdict.lost_tokens)
-    return written * rate.write + (1 - written) * rate.input - rate.read
+def _long_share(call: Call, rule: Rule) -> float:
+    """How much of its write has the long lifetime: as usage reports it, or else as it asked."""
+    caching, written = call.caching, call.usage.cache_write_tokens
+    if written and caching.long_write_tokens is not None:
+        return min(caching.long_write_tokens / written, 1)
+    asked = [caching.ttl_seconds, *[marker.ttl_seconds for marker in caching.markers[-1:]]]
+    return float(rule.long_ttl_seconds is not None and rule.long_ttl_seconds in asked)
 
 
-def sampled(call: Call, verdict: Verdict, rules: Rules) -> Sampled:
-    rule = rules.of(call)
-    return Sampled(call, verdict, rule, rates(call, rule))
+@lru_cache(maxsize=1024)
+def _seller(host: str, model: str) -> str | None:
+    """Behind a gateway the host says nothing, and the model's name has to do: the URL is empty."""
+    for url in (f"https://{host}/", ""):
+        with suppress(LookupError):
+            _price(url, model, "", _TIER_TOKENS, None)
+            return url
+    return None
 
 
 @lru_cache(maxsize=4096)
-def _list_rates(host: str, model: str, tokens: int, period: int | None) -> Rates | None:
-    from genai_prices import Usage, calc_price  # Slow to load, and not needed before a loss.
+def _list_rates(url: str, model: str, tier: str, tokens: int, period: int | None) -> Rates | None:
+    kinds = None, "cache_read_tokens", "cache_write_tokens"
+    found = Rates(*(_price(url, model, tier, tokens, period, kind) for kind in kinds))
+    if tier and found.input == _price(url, model, "", tokens, period):
+        # A cloud that lists no tiers of its own follows the model's maker.
+        with suppress(LookupError, ZeroDivisionError):
+            own, usual = (_price("", model, each, tokens, period) for each in (tier, ""))
+            found = found.times(own / usual)
+    return found if found.read < found.input else None
+
+
+def _price(
+    url: str, model: str, tier: str, tokens: int, period: int | None, kind: str | None = None
+) -> float:
+    from genai_prices import Usage, calc_price  # Slow to load.
 
     when = None if period is None else datetime.fromtimestamp(period * _PERIOD_SECONDS, UTC)
-
-    def rate(url: str | None, **cached: int) -> float:
-        usage = Usage(input_tokens=tokens, **cached)
-        price = calc_price(usage, model, provider_api_url=url, genai_request_timestamp=when)
-        return float(price.input_price) / tokens
-
-    # Behind a gateway the host says nothing, and the model's name has to do.
-    for url in (f"https://{host}/", None):
-        with suppress(LookupError), warnings.catch_warnings(action="ignore"):
-            full, read = rate(url), rate(url, cache_read_tokens=tokens)
-            if read < full:
-                return Rates(full, read, rate(url, cache_write_tokens=tokens))
-            return None
-    return None
+    context = dict.fromkeys(("service_tier", "speed", "processing"), tier) if tier else None
+    with warnings.catch_warnings(action="ignore"):
+        price = calc_price(
+            Usage(input_tokens=tokens, **({kind: tokens} if kind else {})),
+            model,
+            provider_api_url=url or None,
+            genai_request_timestamp=when,
+            price_context=context,
+        )
+    return float(price.input_price) / tokens

@@ -56,6 +56,7 @@ def test_a_failed_gate_leaves_the_json_whole(analyze):
     assert result.status == 1
     assert list(json.loads(result.out)) == [
         "hit_rate",
+        "spend",
         "totals",
         "calls",
         "findings",

@@ -21,6 +21,7 @@ from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.model import span as codec
 from cachewhy.model.outline import Capture
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.sums import DOLLAR_FIELDS
 from cachewhy_collector.ingest import over_http
 from cachewhy_collector.ingest.intake import Intake
 from cachewhy_collector.jobs.worker import Worker
@@ -136,7 +137,9 @@ def results(database):
 
 def _rounded(row):
     """Databases add in different orders, which shows in a sum's last digit."""
-    return row._asdict() | {"cost": struct.pack("f", row.cost)}
+    return row._asdict() | {
+        n: struct.pack("f", v) for n, v in row._asdict().items() if n in DOLLAR_FIELDS
+    }
 
 
 @contextmanager

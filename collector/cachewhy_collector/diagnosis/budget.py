@@ -8,8 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
+from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 
 # Calls whose usage cannot say whether they hit. They add no tokens to any figure.
 UNCOUNTED = (Cause.FAILED, Cause.UNREPORTED)
@@ -35,10 +34,6 @@ class Budget(Struct, gc=False):
         return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     @property
-    def hit_rate(self) -> float | None:
-        return self.read_tokens / self.prompt_tokens if self.prompt_tokens else None
-
-    @property
     def much_is_excused(self) -> bool:
         return self.excused_tokens > _MUCH_EXCUSED * self.prompt_tokens
 
@@ -62,10 +57,3 @@ def losses_by_cause(verdict: Verdict) -> Counter[Cause]:
     if unattributed := verdict.lost_tokens - losses.total():
         losses[Cause.DRIFT] += unattributed
     return losses
-
-
-def out_of_reach(verdict: Verdict) -> int:
-    """The lost tokens that have a fix, and would not be read with it either."""
-    blames = list(verdict.blames())
-    blocked = any(blame.fix is Fix.NONE or blame.source == UNREAD_WRITES for blame in blames)
-    return blocked * sum(blame.lost_tokens for blame in blames if blame.fix is not Fix.NONE)

@@ -1,17 +1,18 @@
 """Gives each call its verdict. Usage decides whether tokens were lost, and hashes explain why."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from cachewhy.model.call import Call
+from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.causes import loss, no_loss, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.matching import keys, matcher
 from cachewhy_collector.diagnosis.matching.index import Index, Key, MemoryIndex
-from cachewhy_collector.diagnosis.matching.overlap import ALIKE
 from cachewhy_collector.diagnosis.matching.postings import HORIZON, SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
@@ -45,19 +46,21 @@ class Diagnoser:
         found = matcher.ranked(entry, self._index, self._outlines, complete=self._complete)
         base = Baseline(found, self._outlines) if found else None
         verdict = self._compared(entry, base)
+        agent, told = agents.identify(entry, base, self._index, self._outlines)
+        verdict.trail = replace(verdict.trail, agent=agent)
         _charge(verdict, self._blames(entry, base), base)
         if entry.hashes and verdict.cause not in UNCOUNTED:
             shared = base.shared.likely if base else 0
             verdict.excused_tokens = max(shared - entry.read - verdict.lost_tokens, 0)
-        self.keep(entry, verdict)
+        self.keep(entry, verdict, told)
         return verdict
 
-    def keep(self, entry: Entry, verdict: Verdict) -> None:
+    def keep(self, entry: Entry, verdict: Verdict, told: Sequence[Key] = ()) -> None:
         """Offers a diagnosed call to later ones."""
         entry.verdict = verdict
         if verdict.cause is not Cause.FAILED and entry.hashes:
             changes = verdict.changes if verdict.relation is Relation.PARENT else ()
-            own = [*_shared(entry.call), *[("changed", change.source) for change in changes]]
+            own = [*_shared(entry.call), *told, *[("changed", change.source) for change in changes]]
             own += keys.offered(entry, self._outlines)
             entry.settle(verdict)
             self._index.add(entry, own)
@@ -66,21 +69,15 @@ class Diagnoser:
         """A verdict with all but its cause."""
         call = entry.call
         verdict = Verdict(cause=Cause.COLD, evidence="", conversation=call.conversation or call.id)
-        agent = 0
         if base:
             old, follows = base.old, base.overlap.is_parent
             verdict.earlier_call, verdict.idle_seconds = old.call.id, entry.idle_since(old)
             verdict.relation = Relation.PARENT if follows else Relation.SIBLING
             verdict.changes, verdict.trail = tuple(base.changes) * base.attributed, base.trail
+            verdict.crosses_releases = old.call.release != call.release
             if follows and not call.conversation:
                 verdict.conversation = old.verdict.conversation
-            agent = old.verdict.trail.agent if base.overlap.head_likeness >= ALIKE else 0
-        if not agent:  # A new kind of prompt goes by its longest instruction.
-            lines = entry.lines(range(entry.tools, entry.head), self._outlines)
-            _, agent = max([(line.size, line.masked_hash) for line in lines], default=(0, 1))
-        verdict.trail = replace(verdict.trail, agent=agent)
         for change in verdict.changes:
-            change.agent = agent if change.fix is Fix.BATCH_TRIM else None
             # What varies between unrelated calls may be known as a conversation's state.
             varies = (
                 change.fix in (Fix.REORDER, Fix.ATTACH) and verdict.relation is Relation.SIBLING

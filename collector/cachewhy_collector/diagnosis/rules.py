@@ -21,6 +21,8 @@ _OWN_CACHE = (
     "model", "host", "deployment", "cache_salt", "anthropic-workspace-id", "openai-organization",
     "x-litellm-model-id",
 )  # fmt: skip
+# A rule adds to these tables, and replaces any other field.
+_ADDED_TO = ("notes", "price_factors")
 _VERSION_FIRST = re.compile(r"claude-(\d(?:-\d)?)-(haiku|sonnet|opus)")
 
 
@@ -40,6 +42,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     slack_tokens: int = 32
     ttl_seconds: Positive | None = None
     long_ttl_seconds: Positive | None = None
+    # The wire formats that can ask for it. None is all of them.
+    long_ttl_formats: tuple[str, ...] | None = None
     lookback_segments: Positive | None = None
     max_markers: Positive | None = None
     write_factor: float = 1.0
@@ -52,6 +56,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     # Dollars for a million tokens, in place of the list prices.
     input_price: Annotated[float, Meta(ge=0)] | None = None
     read_price: Annotated[float, Meta(ge=0)] | None = None
+    # What multiplies the prices: by service tier, by region, and under "always" for every call.
+    price_factors: dict[str, Annotated[float, Meta(ge=0)]] = {}
 
     def __post_init__(self) -> None:
         """Either mistake would leave the rule without effect, and nothing would say so."""
@@ -79,16 +85,18 @@ class Rules:
         self.find = lru_cache(maxsize=1024)(self._merge)
 
     def of(self, call: Call) -> Rule:
-        return self.find(call.host, call.served_model)
+        return self.find(call.host, call.served_model, call.format)
 
-    def _merge(self, host: str, model: str) -> Rule:
+    def _merge(self, host: str, model: str, format: str = "") -> Rule:
         merged: dict[str, Any] = {}
         for tables in self._files:
             for table in tables:
                 if _matches(host, table.get("hosts")) and _matches(model, table.get("models")):
-                    merged |= table | {"notes": merged.get("notes", {}) | table.get("notes", {})}
+                    merged |= table | {n: merged.get(n, {}) | table.get(n, {}) for n in _ADDED_TO}
                     if table.get("final"):
                         break
+        if format and format not in merged.get("long_ttl_formats", [format]):
+            merged["long_ttl_seconds"] = None
         return msgspec.convert(merged, Rule)
 
 

@@ -70,7 +70,7 @@ class Relation(StrEnum):
 
 
 class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """What a call's loss is charged to. Blames with one cause and source are a finding."""
+    """What a call's loss is charged to. One agent's, of one cause and source, are a finding."""
 
     # Stable across calls, whatever the source's position or content.
     source: str
@@ -78,8 +78,6 @@ class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     # What this one occurrence points to. A finding weighs all of its occurrences.
     fix: Fix
     cause: Cause = Cause.DRIFT
-    # Set where the same source in another agent is another fault.
-    agent: int | None = None
     lost_tokens: int = 0
     # Its own part of the verdict's evidence, if that has several.
     evidence: str = ""
@@ -104,10 +102,6 @@ class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def label(self) -> str:
         return labelled(self.name, self.detail)
-
-    @property
-    def key(self) -> str:
-        return self.source if self.agent is None else f"{self.source} of {self.agent:x}"
 
 
 class Trail(Struct, frozen=True, array_like=True, gc=False):
@@ -152,10 +146,17 @@ class Verdict(Struct, kw_only=True, array_like=True, gc=False):
     excused_tokens: int | None = None
     # cachewhy failed on the call.
     set_aside: bool = False
+    # The earlier call is of another release.
+    crosses_releases: bool = False
 
     def __post_init__(self) -> None:
         if self.blame:
             self.blame.cause = self.cause
+
+    @property
+    def agent(self) -> str:
+        """Empty in a verdict from before agents were told apart."""
+        return f"{self.trail.agent:08x}" if self.trail.agent else ""
 
     def as_precedent(self) -> "Verdict":
         """All that later calls may read of it. They are diagnosed again when this changes."""

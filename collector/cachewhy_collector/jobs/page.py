@@ -8,6 +8,7 @@ from time import monotonic
 from sqlalchemy import Connection
 
 from cachewhy.model.call import Call
+from cachewhy_collector.diagnosis.agents import Sketch, sketch
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.matching import keys, matcher
@@ -16,7 +17,7 @@ from cachewhy_collector.diagnosis.matching.postings import SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.jobs import diagnosis_errors
-from cachewhy_collector.store import calls, days, filings, pending
+from cachewhy_collector.store import agents, calls, days, filings, pending
 from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.days import day_of
@@ -51,6 +52,7 @@ class Page:
         self._filed: dict[str, Filing] = {}
         self._verdicts: list[tuple[Call, Verdict]] = []
         self._awaited = defaultdict[str, set[int]](set)
+        self._agents: dict[str, tuple[int, Sketch]] = {}
         self.done: list[Mark] = []
 
     def diagnose(self, marks: Sequence[Mark]) -> None:
@@ -81,6 +83,7 @@ class Page:
         filings.save(connection, service, self._filed)
         filings.remove(connection, service, self._removed)
         self._rollup.save(connection)
+        agents.note(connection, service, self._agents)
         pending.clear(connection, service, self.done)
         pending.mark_outdated(connection, service, outdated)
         awaited = [
@@ -138,6 +141,8 @@ class Page:
                 return
             matcher.follow_parent(entry, self._index)
             verdict = self._diagnoser.judge(entry)
+            if verdict.agent not in self._agents:
+                self._agents[verdict.agent] = minute_of(call.id), sketch(entry, self._outlines)
         except Exception as error:
             verdict = diagnosis_errors.set_aside(call, error)
         if verdict != stored.verdict:

@@ -15,6 +15,7 @@ from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, State, day_o
 from cachewhy_collector.store.ids import first_id, second_of
 from cachewhy_collector.store.resolutions import RESOLUTIONS
 from cachewhy_collector.store.tables import (
+    AGENT,
     ASIDE,
     AWAITED,
     CALL,
@@ -26,6 +27,7 @@ from cachewhy_collector.store.tables import (
     MODEL,
     PENDING,
     PIECE,
+    TAG,
     TRAFFIC,
     VERDICT,
 )
@@ -114,11 +116,12 @@ class Retention:
     def _expire_rollups(self, service: str, cutoff: int) -> None:
         c = DAY.c
         for day in self._days(service, c.state == State.EXPIRED, c.last_arrival < cutoff):
-            for table in (TRAFFIC, LOSS):
+            for table in (TRAFFIC, LOSS, TAG):
                 self._purge(
                     table, service, table.c.grain.in_(RESOLUTIONS), _during(table.c.minute, day)
                 )
             self._purge(DROPPED, service, _during(DROPPED.c.minute, day))
+            self._purge(AGENT, service, AGENT.c.used <= day)
             over = ALERT.c.service == service, _during(ALERT.c.recovered, day)
             with self._database.write() as connection:
                 services.lock(connection, service)

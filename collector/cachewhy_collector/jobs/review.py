@@ -146,7 +146,14 @@ def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]
     for stored in reversed(found):
         if stored.verdict and not stored.verdict.set_aside:
             try:
-                sample.append(prices.sampled(stored.call, stored.verdict, rules))
+                sample.append(
+                    Sampled(
+                        stored.call,
+                        stored.verdict,
+                        rule := rules.of(stored.call),
+                        prices.rates(stored.call, rule),
+                    )
+                )
             except Exception as error:
                 diagnosis_errors.set_aside(stored.call, error)
     return sample

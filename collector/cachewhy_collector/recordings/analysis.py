@@ -19,10 +19,11 @@ from cachewhy_collector.diagnosis.advice.findings import Finding, findings
 from cachewhy_collector.diagnosis.advice.plan import SAMPLE_CALLS, Plan, plan
 from cachewhy_collector.diagnosis.advice.simulation import Sampled
 from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
-from cachewhy_collector.diagnosis.budget import Budget, budget, losses_by_cause
+from cachewhy_collector.diagnosis.budget import budget, losses_by_cause
 from cachewhy_collector.diagnosis.entry import OutlineSource
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
+from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
 from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
 from cachewhy_collector.ingest.names import Shown
 from cachewhy_collector.recordings import traffic
@@ -55,7 +56,9 @@ class CallReport(Struct, kw_only=True, gc=False):
 
 class Report(Struct):
     hit_rate: float | None
-    totals: Budget
+    # Dollars on input. None if no call has a price.
+    spend: float | None
+    totals: Sums
     calls: list[CallReport]
     findings: list[Finding]
     # One for each service.
@@ -102,9 +105,10 @@ def analyze(
         {key: n for service in services.values() for key, n in service.written.items()},
     )
     plans = (plan(services[name].sample(), found) for name in sorted(services))
-    totals = Budget.of(service.totals for service in services.values())
+    totals = Sums.of(service.totals for service in services.values())
     return Report(
         hit_rate=totals.hit_rate,
+        spend=totals.known_spend,
         totals=totals,
         calls=calls,
         findings=found,
@@ -119,15 +123,16 @@ class _Service:
     def __init__(self, outlines: OutlineSource, rules: Rules) -> None:
         self.sequencer, self._rules = Sequencer(outlines, rules), rules
         self._latest: deque[tuple[Call, Verdict]] = deque(maxlen=_SAMPLED_FROM_CALLS)
-        self.totals = Budget()
+        self.totals = Sums()
         self.tallies: dict[tuple[str, Fix], Tally] = {}
         self.written: Counter[tuple[str, str]] = Counter()
 
     def count(self, call: Call, verdict: Verdict) -> None:
         self._latest.append((call, verdict))
-        self.totals = Budget.of([self.totals, budget(call, verdict) or Budget()])
+        rates = prices.rates(call, self._rules.of(call))
+        self.totals = Sums.of([self.totals, *by_cause(call, verdict, rates).values()])
         self.written[call.service, call.served_model] += call.usage.cache_write_tokens or 0
-        cost = prices.cost_of_lost_token(call, verdict, self._rules.of(call))
+        cost = cost_of_lost_token(call, verdict, rates)
         for tally in tallies(call, verdict, cost):
             earlier = self.tallies.setdefault((tally.finding, tally.vote), tally)
             if earlier is not tally:
@@ -138,7 +143,10 @@ class _Service:
         latest = list(self._latest)
         names = {verdict.conversation for _, verdict in latest[-SAMPLE_CALLS // 2 :]}
         whole = [(call, verdict) for call, verdict in latest if verdict.conversation in names]
-        return [prices.sampled(*diagnosed, self._rules) for diagnosed in whole[-SAMPLE_CALLS:]]
+        return [
+            Sampled(c, v, self._rules.of(c), prices.rates(c, self._rules.of(c)))
+            for c, v in whole[-SAMPLE_CALLS:]
+        ]
 
 
 @cache

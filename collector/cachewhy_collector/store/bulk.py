@@ -38,6 +38,14 @@ def upsert(connection: Connection, table: Table, rows: Rows) -> None:
     _insert(connection, table, rows, f"({key}) DO UPDATE SET {changes} WHERE {changed}")
 
 
+def add_up(connection: Connection, table: Table, rows: Rows) -> None:
+    """Adds to the rows that are there already. No two rows may have the same key."""
+    key = ", ".join(f'"{c.name}"' for c in table.primary_key)
+    others = [f'"{c.name}"' for c in table.c if not c.primary_key]
+    changes = ", ".join(f'{name} = "{table.name}".{name} + excluded.{name}' for name in others)
+    _insert(connection, table, rows, f"({key}) DO UPDATE SET {changes}")
+
+
 def _insert(connection: Connection, table: Table, rows: Rows, on_conflict: str) -> None:
     if not rows:
         return

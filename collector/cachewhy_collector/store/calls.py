@@ -183,6 +183,7 @@ def save_verdicts(connection: Connection, judged: Sequence[tuple[Call, Verdict]]
             "service": call.service,
             "call_id": call.id,
             "conversation": digest(verdict.conversation),
+            "agent": verdict.trail.agent,
             "body": _encode(verdict),
         }
         for call, verdict in judged

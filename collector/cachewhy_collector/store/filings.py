@@ -21,13 +21,14 @@ _BY_ID = select(_c.call_id, _c.body).where(
 class Part(Struct, array_like=True, gc=False):
     """What one call adds to its minute."""
 
-    # Its environment, model and release.
-    origin: tuple[str, str, str]
+    # Its environment, model, release and agent.
+    origin: tuple[str, str, str, str]
     continues: bool
     # The fields of `Sums`. A migration that changes those must empty this table.
     traffic: dict[Cause, tuple[int | float, ...]]
     losses: list[Tally]
     set_aside: bool
+    tags: dict[str, str]
 
 
 class Filing(Struct, array_like=True, gc=False):

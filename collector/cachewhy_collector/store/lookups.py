@@ -84,6 +84,7 @@ def latest(connection: Connection, service: str, scope: Scope, limit: int) -> li
         if scope.environment in (None, stored.call.environment)
         and scope.model in (None, stored.call.served_model)
         and scope.release in (None, stored.call.release)
+        and scope.agent in (None, stored.verdict and stored.verdict.agent)
     ]
 
 

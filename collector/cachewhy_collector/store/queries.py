@@ -11,9 +11,12 @@ from cachewhy_collector.diagnosis.advice.findings import Finding, findings
 from cachewhy_collector.diagnosis.advice.tally import Example, Tally
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
-from cachewhy_collector.store import resolutions
+from cachewhy_collector.store import agents, resolutions
 from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.tables import CHOICE, LOSS, SERVICE, TRAFFIC
+
+# What a scope can filter by, besides the service.
+ORIGIN = ("environment", "model", "release", "agent")
 
 
 class Scope(Struct, frozen=True, kw_only=True):
@@ -25,6 +28,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     environment: str | None = None
     model: str | None = None
     release: str | None = None
+    agent: str | None = None
 
     def conditions(
         self, rollup: Table, step_minutes: int = DAY_MINUTES, findings: Sequence[str] | None = None
@@ -37,7 +41,7 @@ class Scope(Struct, frozen=True, kw_only=True):
         # Within each range too, or SQLite would read a finding's rows at every grain.
         own = own if findings is None else own & c.finding.in_(findings)
         ranges = resolutions.cover(self.first_minute, self.last_minute, step_minutes)
-        filters = {name: getattr(self, name) for name in ("environment", "model", "release")}
+        filters = {name: getattr(self, name) for name in ORIGIN}
         return [
             or_(*(own & (c.grain == grain) & c.minute.between(a, b) for grain, a, b in ranges)),
             *(c[name] == value for name, value in filters.items() if value is not None),
@@ -59,7 +63,8 @@ def findings_in(
     classes = select(CHOICE.c.finding, CHOICE.c.fix_class).where(CHOICE.c.fix_class.is_not(None))
     # Only the advice on a longer lifetime needs the writes.
     written = _written(connection, scope) if any(t.vote is Fix.EXTEND_TTL for t in tallies) else {}
-    return findings(tallies, rules, written, dict(connection.execute(classes).all()))
+    names = agents.names(connection, {tally.service for tally in tallies})
+    return findings(tallies, rules, written, dict(connection.execute(classes).all()), names)
 
 
 def _written(connection: Connection, scope: Scope) -> dict[tuple[str, str], int]:

@@ -1,6 +1,6 @@
 """Rollups are kept at four resolutions, so that a year is as quick to read as an hour."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -53,11 +53,17 @@ def merged(rollup: Table, name: str) -> ColumnElement[Any]:
     return merge(column).label(name)
 
 
-def refresh(connection: Connection, service: str, first: int, last: int) -> None:
+def refresh(
+    connection: Connection,
+    service: str,
+    first: int,
+    last: int,
+    rollups: Sequence[Table] = (TRAFFIC, LOSS),
+) -> None:
     """Makes the coarser rows over these minutes again, each from the next finer ones."""
     for finer, minutes in pairwise(RESOLUTIONS):
         start, end = first // minutes * minutes, last // minutes * minutes + minutes - 1
-        for statement in (*_remake(TRAFFIC, finer, minutes), *_remake(LOSS, finer, minutes)):
+        for statement in (each for rollup in rollups for each in _remake(rollup, finer, minutes)):
             connection.execute(statement, {"own": service, "start": start, "end": end})
 
 

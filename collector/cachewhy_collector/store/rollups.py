@@ -11,16 +11,17 @@ from sqlalchemy import Connection, Table, bindparam, delete, select
 
 from cachewhy.model.call import Call
 from cachewhy_collector import prices
+from cachewhy_collector.diagnosis import sums
 from cachewhy_collector.diagnosis.advice.tally import Example, Tally, tallies
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.sums import DOLLAR_FIELDS, Sums
 from cachewhy_collector.diagnosis.verdict import Relation, Verdict
 from cachewhy_collector.jobs import diagnosis_errors
-from cachewhy_collector.store import calls, filings, resolutions, sums
+from cachewhy_collector.store import calls, filings, resolutions, tags
 from cachewhy_collector.store.bulk import chunks, insert_new, upsert
 from cachewhy_collector.store.filings import Part
 from cachewhy_collector.store.ids import minute_of
-from cachewhy_collector.store.sums import Sums
-from cachewhy_collector.store.tables import ASIDE, LOSS, TRAFFIC
+from cachewhy_collector.store.tables import ASIDE, LOSS, TAG, TRAFFIC
 
 # Multiples of this add up exactly, in any order.
 _DOLLAR_STEP = 2.0**-40
@@ -38,6 +39,7 @@ class Rollup:
     def __init__(self, service: str, rules: Rules) -> None:
         self._service, self._rules = service, rules
         self._traffic = defaultdict[_Key, list[Iterable[float]]](list)
+        self._tags = defaultdict[_Key, list[Iterable[float]]](list)
         self._added, self._removed = (defaultdict[_Key, list[Tally]](list) for _ in range(2))
         self._aside: dict[str, bool] = {}
         # Minutes to sum anew, since it is not known what one of their calls had added.
@@ -45,20 +47,23 @@ class Rollup:
 
     def part(self, call: Call, verdict: Verdict) -> Part:
         try:
-            token_cost = prices.cost_of_lost_token(call, verdict, self._rules.of(call))
-            found = list(tallies(call, verdict, token_cost))
+            rates = prices.rates(call, self._rules.of(call))
+            found = list(tallies(call, verdict, sums.cost_of_lost_token(call, verdict, rates)))
         except Exception as error:
-            verdict, token_cost, found = diagnosis_errors.set_aside(call, error), None, []
-        causes = sums.by_cause(call, verdict, token_cost)
-        priced: list[Tally | Sums] = [*found, *causes.values()] if token_cost else []
-        for each in priced:
-            each.cost = round(each.cost / _DOLLAR_STEP) * _DOLLAR_STEP
+            verdict, rates, found = diagnosis_errors.set_aside(call, error), None, []
+        causes = sums.by_cause(call, verdict, rates)
+        for own in causes.values() if rates else ():
+            for name in DOLLAR_FIELDS:
+                setattr(own, name, _exact(getattr(own, name)))
+        for tally in found:
+            tally.cost = _exact(tally.cost)
         return Part(
-            (call.environment, call.served_model, call.release),
+            (call.environment, call.served_model, call.release, verdict.agent),
             verdict.relation is Relation.PARENT,
             {cause: astuple(own) for cause, own in causes.items()},
             found,
             verdict.set_aside,
+            call.tags,
         )
 
     def add(self, id: str, part: Part, sign: int = 1) -> None:
@@ -66,6 +71,8 @@ class Rollup:
         for cause, own in part.traffic.items():
             signed = own if sign > 0 else [-number for number in own]
             self._traffic[*place, cause, part.continues].append(signed)
+            for tag in part.tags.items():
+                self._tags[*place, *tag].append(signed)
         for tally in part.losses:
             (self._added if sign > 0 else self._removed)[*place, tally.finding, tally.vote].append(
                 tally
@@ -90,6 +97,7 @@ class Rollup:
             counts = total.calls or total.hidden_calls
             rows[key] = asdict(total) | {"first_minute": key[0]} if counts else None
         self._replace(connection, TRAFFIC, rows)
+        tags.add(connection, self._service, self._tags)
         stored = self._stored(
             connection, LOSS, touched := self._added.keys() | self._removed.keys()
         )
@@ -138,10 +146,11 @@ class Rollup:
             for stored in calls.by_id(connection, service, some):
                 if stored.verdict:
                     whole.add(stored.call.id, self.part(stored.call, stored.verdict))
-        for table in (TRAFFIC, LOSS, ASIDE):
+        for table in (TRAFFIC, LOSS, TAG, ASIDE):
             finest = {"grain": 1} if "grain" in table.c else {}
             connection.execute(delete(table).filter_by(service=service, minute=minute, **finest))
         whole._write(connection)
+        resolutions.refresh(connection, service, minute, minute, [TAG])
 
     def _stored(
         self, connection: Connection, table: Table, keys: Iterable[_Key]
@@ -171,6 +180,10 @@ _MINUTES = {
     )
     for table in (TRAFFIC, LOSS)
 }
+
+
+def _exact(dollars: float) -> float:
+    return round(dollars / _DOLLAR_STEP) * _DOLLAR_STEP
 
 
 def _names(table: Table) -> list[str]:

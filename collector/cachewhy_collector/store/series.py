@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
 
+from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.sums import Sums
-from cachewhy_collector.store.tables import LOSS, TRAFFIC
+from cachewhy_collector.store.tables import LOSS, TAG, TRAFFIC
 
 
 class Slice(Struct, gc=False):
@@ -29,6 +29,7 @@ class Origin(Struct, gc=False):
     environment: str
     model: str
     release: str
+    agent: str
     first_minute: int
     calls: int
 
@@ -54,9 +55,17 @@ def total(connection: Connection, scope: Scope) -> Sums:
     return Sums() if row[0] is None else Sums(*row)
 
 
+def by(connection: Connection, scope: Scope, *names: str) -> dict[tuple[str, ...], Sums]:
+    """By some of: the service, the parts of an origin, and "tag" with "value"."""
+    rollup = TAG if "tag" in names else TRAFFIC
+    group = [rollup.c[name] for name in names]
+    statement = select(*group, *_sums(rollup)).where(*scope.conditions(rollup)).group_by(*group)
+    return {row[: len(names)]: Sums(*row[len(names) :]) for row in connection.execute(statement)}
+
+
 def origins(connection: Connection, scope: Scope) -> list[Origin]:
     c = TRAFFIC.c
-    group = c.service, c.environment, c.model, c.release
+    group = c.service, c.environment, c.model, c.release, c.agent
     statement = select(*group, func.min(c.first_minute), func.sum(c.calls)).group_by(*group)
     rows = connection.execute(statement.where(*scope.conditions(TRAFFIC)))
     return [Origin(*row) for row in rows]
@@ -82,15 +91,15 @@ def losses(
 def origins_of(connection: Connection, scope: Scope, finding: str) -> list[Origin]:
     """Where a finding's calls came from."""
     c = LOSS.c
-    group = c.service, c.environment, c.model, c.release
+    group = c.service, c.environment, c.model, c.release, c.agent
     first = cast(func.min(c.first_seen), BigInteger) // 60
     statement = select(*group, first, func.sum(c.calls)).group_by(*group)
     rows = connection.execute(statement.where(*scope.conditions(LOSS, findings=[finding])))
     return [Origin(*row) for row in rows]
 
 
-def _sums() -> list[ColumnElement[Any]]:
-    return [func.sum(TRAFFIC.c[name]) for name in Sums.__struct_fields__]
+def _sums(rollup: Table = TRAFFIC) -> list[ColumnElement[Any]]:
+    return [func.sum(rollup.c[name]) for name in Sums.__struct_fields__]
 
 
 def _step(rollup: Table, scope: Scope, step_minutes: int) -> ColumnElement[int]:

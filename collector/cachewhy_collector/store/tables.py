@@ -154,20 +154,30 @@ class VerdictRow(SQLModel, table=True):
     __tablename__ = "verdict"
     __table_args__ = (
         Index("verdict_by_conversation", "service", "conversation"),
+        Index("verdict_by_agent", "service", "agent", "call_id"),
         _CLUSTERED | _spread("call_id"),
     )
 
     service: str = _key()
     call_id: str = _key()
     conversation: int = _big()
+    agent: int = _big()
     body: bytes
 
 
-class TrafficRow(SQLModel, table=True):
-    """The calls of one cause in the `grain` minutes from `minute` on. `Sums` tells what counts."""
+class AgentRow(SQLModel, table=True):
+    __tablename__ = "agent"
 
-    __tablename__ = "traffic"
-    __table_args__ = (_CLUSTERED,)
+    service: str = _key()
+    agent: str = _key()
+    first_minute: int
+    # The day of the call that `sketch` is from.
+    used: int
+    sketch: bytes
+
+
+class _Rollup(SQLModel):
+    """Calls of one origin, in the `grain` minutes from `minute` on."""
 
     service: str = _key()
     grain: int = _key()
@@ -175,38 +185,57 @@ class TrafficRow(SQLModel, table=True):
     environment: str = _key()
     model: str = _key()
     release: str = _key()
+    agent: str = _key()
+
+
+class _Summed(_Rollup):
+    """`Sums` tells what counts."""
+
+    calls: int
+    missed_calls: int
+    unknown_calls: int
+    promptless_calls: int
+    hidden_calls: int
+    prompt_tokens: int = _big()
+    read_tokens: int = _big()
+    write_tokens: int = _big()
+    new_tokens: int = _big()
+    excused_tokens: int = _big()
+    lost_tokens: int = _big()
+    unjudged_tokens: int = _big()
+    uncounted_tokens: int = _big()
+    unpriced_tokens: int = _big()
+    priced_tokens: int = _big()
+    cost: float = _real()
+    spend: float = _real()
+    saved: float = _real()
+    write_cost: float = _real()
+
+
+class TrafficRow(_Summed, table=True):
+    __tablename__ = "traffic"
+    __table_args__ = (_CLUSTERED,)
+
     cause: str = _key()
     # The calls continue a conversation, as against opening one.
     continues: bool = _key()
     first_minute: int
-    calls: int
-    prompt_tokens: int = _big()
-    read_tokens: int = _big()
-    write_tokens: int = _big()
-    lost_tokens: int = _big()
-    unpriced_tokens: int = _big()
-    cost: float = _real()
-    promptless_calls: int
-    new_tokens: int = _big()
-    excused_tokens: int = _big()
-    unjudged_tokens: int = _big()
-    unreachable_tokens: int = _big()
-    unknown_calls: int
-    hidden_calls: int
 
 
-class LossRow(SQLModel, table=True):
-    """Occurrences of one finding that point to the same fix, in `grain` minutes from `minute`."""
+class TagRow(_Summed, table=True):
+    __tablename__ = "tag"
+    __table_args__ = (_CLUSTERED,)
+
+    tag: str = _key()
+    value: str = _key()
+
+
+class LossRow(_Rollup, table=True):
+    """Occurrences of one finding that point to the same fix."""
 
     __tablename__ = "loss"
     __table_args__ = (Index("loss_by_finding", "finding", "grain", "minute"),)
 
-    service: str = _key()
-    grain: int = _key()
-    minute: int = _key()
-    environment: str = _key()
-    model: str = _key()
-    release: str = _key()
     finding: str = _key()
     vote: str = _key()
     cause: str
@@ -292,6 +321,8 @@ FILING = table(FilingRow)
 SEAT = table(SeatRow)
 AWAITED = table(AwaitedRow)
 VERDICT = table(VerdictRow)
+AGENT = table(AgentRow)
+TAG = table(TagRow)
 TRAFFIC = table(TrafficRow)
 LOSS = table(LossRow)
 ASIDE = table(AsideRow)

@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.sums import Sums, by_cause
 from cachewhy_collector.store import lookups
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.outlines import StoredOutlines
-from cachewhy_collector.store.sums import Sums, by_cause
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
 from cachewhy_dashboard.views.timeline import Timeline, timeline
 from cachewhy_dashboard.views.totals import Totals
@@ -78,8 +78,7 @@ def _sums(stored: Diagnosed, rules: Rules) -> Iterable[Sums]:
     call, verdict = stored.call, stored.verdict
     if verdict is None:
         return [Sums(calls=1)]
-    token_cost = prices.cost_of_lost_token(call, verdict, rules.of(call))
-    return by_cause(call, verdict, token_cost).values()
+    return by_cause(call, verdict, prices.rates(call, rules.of(call))).values()
 
 
 def _load(connection: Connection, service: str, ids: list[str]) -> list[Diagnosed]:

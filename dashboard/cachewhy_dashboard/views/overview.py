@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from fastapi import Request
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import gaps, reviews, series
 from cachewhy_collector.store.gaps import Gaps
 from cachewhy_collector.store.series import Slice
-from cachewhy_collector.store.sums import Sums
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
@@ -67,7 +67,7 @@ def overview(selection: Selected, request: Request) -> Overview:
     sums = Sums.of(part.sums for part in slices)
     totals = Totals.of(sums)
     fixable = sum(finding.lost_tokens for finding in found if finding.fix is not Fix.NONE)
-    reachable = totals.read_tokens + max(fixable - sums.unreachable_tokens, 0)
+    reachable = totals.read_tokens + fixable
     split = [finding for finding in heeded if finding.is_several_keys]
     causes = grouped([part for part in slices if part.cause is not Cause.HIT], lambda s: s.cause)
     services = grouped(slices, lambda part: part.service)

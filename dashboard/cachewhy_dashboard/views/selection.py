@@ -13,11 +13,11 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import lookups, queries, series
+from cachewhy_collector.store import agents, lookups, queries, series
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.series import Origin
 
-FILTERS = ("service", "environment", "model", "release")
+FILTERS = ("service", "agent", "environment", "model", "release")
 PARAMETERS = ("range", "from", "to", *FILTERS)
 SIMULATED = "simulated"
 _RANGE_MINUTES = {"1h": 60, "24h": 1440, "7d": 7 * 1440, "30d": 30 * 1440}
@@ -35,6 +35,8 @@ class Frame(Struct, kw_only=True):
     end: datetime
     filters: dict[str, str | None]
     choices: dict[str, list[str]]
+    # The name of each agent among the choices, by its id.
+    agents: dict[str, str]
     has_traffic: bool
     simulated: bool
     # Of any service and at any time. None until the first call arrives.
@@ -80,6 +82,7 @@ class Selection:
         environment: str | None = None,
         model: str | None = None,
         release: str | None = None,
+        agent: Annotated[str | None, Query(description="An agent's id.")] = None,
     ) -> None:
         self.connection, self.rules = connection, rules
         self.range = "custom" if start or end else range
@@ -97,6 +100,7 @@ class Selection:
             environment=environment,
             model=model,
             release=release,
+            agent=agent,
         )
 
     def narrow(self, service: str) -> None:
@@ -143,6 +147,7 @@ class Selection:
             end=moment(self.scope.last_minute * 60 + 60),
             filters={name: getattr(self.scope, name) for name in FILTERS},
             choices={name: self._choices(name) for name in FILTERS},
+            agents={agent: name for (_, agent), name in self.agent_names.items()},
             has_traffic=bool(self.origins),
             simulated=any(origin.environment == SIMULATED for origin in self.origins),
             last_call=moment(self._extent[1] * 60) if self._extent else None,
@@ -158,6 +163,12 @@ class Selection:
             moment(first // step * step * 60), step * 60, last // step - first // step + 1
         )
         return replace(self.scope, first_minute=first), steps
+
+    @cached_property
+    def agent_names(self) -> dict[tuple[str, str], str]:
+        """By service and agent."""
+        own = (origin for origin in self._unfiltered if self._passes(origin, but="agent"))
+        return agents.names(self.connection, {origin.service for origin in own})
 
     @cached_property
     def _unfiltered(self) -> list[Origin]:

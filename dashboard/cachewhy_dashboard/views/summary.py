@@ -4,7 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.tally import finding_id
+from cachewhy.model.call import Call
+from cachewhy_collector.diagnosis.advice import tally
 from cachewhy_collector.diagnosis.budget import budget
 from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
@@ -57,7 +58,7 @@ class CallSummary(Struct, kw_only=True):
             model=call.served_model,
             cause=verdict.cause if verdict else None,
             evidence=verdict.evidence if verdict else "This call has not been diagnosed yet.",
-            charges=_charges(call.service, verdict) if verdict else [],
+            charges=_charges(call, verdict) if verdict else [],
             prompt_tokens=usage.prompt_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
@@ -98,7 +99,7 @@ class Change(Struct, kw_only=True):
 def finding_of(stored: Diagnosed, blame: Blame | None) -> str | None:
     """The finding that one of the call's blames or changes adds to, if it does."""
     if blame and stored.verdict and blame in stored.verdict.blames():
-        return finding_id(stored.call.service, blame.cause, blame.key)
+        return tally.finding_of(stored.call, stored.verdict, blame)
     return None
 
 
@@ -108,7 +109,7 @@ def changes_of(stored: Diagnosed) -> list[Blame]:
     return [*verdict.changes] if verdict and verdict.cause is not Cause.COMPACTION else []
 
 
-def _charges(service: str, verdict: Verdict) -> list[Charge]:
+def _charges(call: Call, verdict: Verdict) -> list[Charge]:
     """Those of the cause that struck come first."""
     return [
         Charge(
@@ -116,7 +117,7 @@ def _charges(service: str, verdict: Verdict) -> list[Charge]:
             name=blame.label,
             evidence=wording.drift([blame]) if blame.how else blame.evidence or verdict.evidence,
             lost_tokens=blame.lost_tokens,
-            finding=finding_id(service, blame.cause, blame.key),
+            finding=tally.finding_of(call, verdict, blame),
         )
         for blame in sorted(verdict.blames(), key=lambda blame: blame.cause is not verdict.cause)
     ]

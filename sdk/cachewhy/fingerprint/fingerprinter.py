@@ -17,7 +17,7 @@ from cachewhy.fingerprint.outliner import Outliner
 from cachewhy.fingerprint.parts import Part, Parts, joined
 from cachewhy.formats.events import is_event_stream
 from cachewhy.formats.wire import Json, Reply, Request
-from cachewhy.model import frameworks, tags
+from cachewhy.model import billing, frameworks, tags
 from cachewhy.model.call import Caching, Call, Count, Marker, Prompt, Usage
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Capture, Location, Outline, Sent
@@ -69,7 +69,7 @@ class Fingerprinter:
             request, parts = self._histories.read(format, exchange, sent)
         except _MALFORMED:
             request, parts = Request(model="", parts=[]), []
-        reply, whole = _reply(format, exchange), joined(parts)
+        reply, whole, asked = _reply(format, exchange), joined(parts), request.settings
         refused = exchange.status is not None and exchange.status >= 300
         error = str(exchange.status) if refused else exchange.error
         call = Call(
@@ -90,6 +90,9 @@ class Fingerprinter:
             response_id=_identifier(reply.id),
             previous_response_id=_identifier(request.previous_response_id),
             provider_diagnosis=_identifier(reply.diagnosis),
+            # What was asked for counts only where the reply does not say what was granted.
+            tier=billing.tier(reply.tier or asked.get("speed") or asked.get("service_tier")),
+            region=billing.region(reply.region or asked.get("inference_geo")),
             usage=reply.usage,
             prompt=Prompt(whole.hashes, whole.kinds, whole.sizes),
             caching=self._caching(request, whole, exchange, reply),

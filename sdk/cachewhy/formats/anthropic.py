@@ -57,6 +57,8 @@ def read_reply(exchange: Exchange) -> Reply:
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
     reply.usage = Usage(_prompt_tokens(usage), read, written, usage.get("output_tokens"))
     reply.writes = wire.writes(usage.get("cache_creation"))
+    reply.tier = "fast" if usage.get("speed") == "fast" else usage.get("service_tier")
+    reply.region = usage.get("inference_geo")
     cleared = sum(edit.get("cleared_input_tokens") or 0 for edit in edits)
     reply.cleared_tokens = cleared + _compacted_tokens(usage.get("iterations") or []) or None
     return reply

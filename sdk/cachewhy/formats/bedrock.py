@@ -35,6 +35,7 @@ def read_reply(exchange: Exchange) -> Reply:
     reply = Reply()
     for event in events(exchange.response_body):
         reply.failed |= event.get("type") == "error"
+        reply.tier = (event.get("metadata") or event).get("serviceTier") or reply.tier
         if usage := event.get("usage") or dig(event, "metadata", "usage"):
             read, written = (
                 first(

@@ -44,6 +44,7 @@ def read_reply(exchange: Exchange) -> Reply:
         reply.model = event.get("modelVersion") or reply.model
         reply.failed |= bool(event.get("error"))
         usage = event.get("usageMetadata") or {}
+        reply.tier = usage.get("serviceTier") or usage.get("trafficType") or reply.tier
         if (prompt := usage.get("promptTokenCount")) is not None:
             # Gemini leaves out every count that is zero.
             output = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)

@@ -25,6 +25,7 @@ def read_reply(exchange: Exchange) -> Reply:
         reply.id = event.get("id") or reply.id
         reply.model = event.get("model") or reply.model
         reply.upstream = event.get("provider") or reply.upstream
+        reply.tier = event.get("service_tier") or reply.tier
         reply.failed |= bool(event.get("error"))
         usage = event.get("usage") or dig(event, "x_groq", "usage")
         if usage or (event.get("timings") and reply.usage.prompt_tokens is None):

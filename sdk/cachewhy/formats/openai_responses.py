@@ -50,6 +50,7 @@ def read_reply(exchange: Exchange) -> Reply:
             ),
             writes=wire.writes(dig(usage, "input_tokens_details", "cache_write_tokens_details")),
             diagnosis=dig(diagnostics, "reason") or dig(diagnostics, "type"),
+            tier=response.get("service_tier"),
             failed=bool(response.get("error")),
         )
     return reply

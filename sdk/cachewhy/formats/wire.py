@@ -97,6 +97,9 @@ class Reply(Struct, kw_only=True):
     diagnosis: str | None = None
     # Who served the call, where a gateway says so.
     upstream: str | None = None
+    # The service tier and the region that it was billed at, in the provider's own words.
+    tier: Any = None
+    region: Any = None
     # Tokens written to the cache, by their lifetime in seconds.
     writes: dict[int, int] = {}
     cleared_tokens: int | None = None

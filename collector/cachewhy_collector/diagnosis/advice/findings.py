@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.recommender import recommend
-from cachewhy_collector.diagnosis.advice.tally import Example, Tally
+from cachewhy_collector.diagnosis.advice.tally import Example, Tally, agent_of
 from cachewhy_collector.diagnosis.advice.texts import Advice, advise
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
 from cachewhy_collector.diagnosis.rules import Rules
@@ -19,6 +19,9 @@ _CLASS_OF_FIX = {fix: fix_class for fix_class, fix in FIX_OF_CLASS.items()}
 class Finding(Struct, kw_only=True):
     id: str
     service: str
+    # The agent's id and name. Both are empty for a finding of the whole service.
+    agent: str
+    agent_name: str
     cause: Cause
     source: str
     fix: Fix
@@ -47,6 +50,7 @@ def findings(
     rules: Rules,
     written: Mapping[tuple[str, str], int],
     classes: Mapping[str, FixClass] = {},
+    names: Mapping[tuple[str, str], str] = {},
 ) -> list[Finding]:
     """The dearest first.
 
@@ -56,7 +60,9 @@ def findings(
     groups: dict[str, list[Tally]] = defaultdict(list)
     for tally in tallies:
         groups[tally.finding].append(tally)
-    merged = (_finding(group, rules, written, classes.get(id)) for id, group in groups.items())
+    merged = [_finding(group, rules, written, classes.get(id)) for id, group in groups.items()]
+    for finding in merged:
+        finding.agent_name = names.get((finding.service, finding.agent), "")
     return sorted(merged, key=lambda f: (-(f.cost or 0), -f.lost_tokens, -f.calls, f.id))
 
 
@@ -71,7 +77,7 @@ def _finding(
     # An occurrence that points to a fix says more than one that points to none.
     example = next((t for t in reversed(group) if t.vote is not Fix.NONE), last).latest
     blame = example.blame
-    rule = rules.find(example.host, example.model)
+    rule = rules.find(example.host, example.model, example.format)
     votes: Counter[Fix] = Counter()
     losses: Counter[Fix] = Counter()
     for tally in group:
@@ -85,6 +91,8 @@ def _finding(
     return Finding(
         id=last.finding,
         service=last.service,
+        agent=agent_of(last.finding),
+        agent_name="",
         cause=last.cause,
         source=source,
         fix=chosen.fix,
@@ -96,7 +104,7 @@ def _finding(
         cost=sum(tally.cost for tally in group) if unpriced < lost else None,
         unpriced_tokens=unpriced,
         estimated=any(tally.estimated for tally in group),
-        locations=[str(location) for location in located.locations],
+        locations=[str(place) for place in located.locations or [example.site] if place],
         first_seen=min((t.first_seen for t in group if t.first_seen is not None), default=None),
         last_seen=last.last_seen,
         example=example,

@@ -11,27 +11,20 @@ from msgspec import Struct
 
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.advice.recommender import is_suspicion
-from cachewhy_collector.diagnosis.advice.tally import finding_id
+from cachewhy_collector.diagnosis.advice.tally import finding_of
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.sums import Rates
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, How, Relation, Verdict
 
 # The tags around a Layout's update or attachment, and a diff's context lines.
 _WRAPPER_BYTES, _DIFF_CONTEXT_BYTES = 65, 200
 # An age in buckets changes about once a week, where one in days changed daily.
 _COARSE_SHARE = 1 / 7
-
-
-class Rates(Struct, frozen=True):
-    """Dollars for one prompt token."""
-
-    input: float
-    read: float
-    write: float
 
 
 class Sampled(Struct):
@@ -76,11 +69,11 @@ class _Simulated:
         self.parent = verdict.earlier_call if verdict.relation is Relation.PARENT else None
         # What stands in the way besides the changes, by finding.
         own = (verdict.blame, *verdict.further) if verdict.blame else verdict.further
-        self.obstacles = {finding_id(call.service, b.cause, b.key): b for b in own}
+        self.obstacles = {finding_of(call, verdict, b): b for b in own}
         self.wasted_write = bool(verdict.blame and verdict.blame.source == UNREAD_WRITES)
         self.changes = [
             _Change(
-                finding_id(call.service, Cause.DRIFT, change.key),
+                finding_of(call, verdict, change),
                 change,
                 self._read_up_to(change, earlier or entry),
                 earlier.hashes[change.segment] if earlier and change.how is How.MOVED else None,

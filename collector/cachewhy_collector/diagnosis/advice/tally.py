@@ -7,7 +7,11 @@ from hashlib import blake2b
 from msgspec import Struct
 
 from cachewhy.model.call import Call, Unseen
+from cachewhy.model.outline import Location
+from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
+
+_FAULT_DIGITS = 16
 
 
 class Example(Struct, gc=False):
@@ -21,6 +25,9 @@ class Example(Struct, gc=False):
     markers: int | None
     evidence: str
     blame: Blame
+    # The innermost frame of the application, and the library that built the request.
+    site: Location | None = None
+    framework: str = ""
 
 
 class Tally(Struct, kw_only=True, gc=False):
@@ -53,19 +60,41 @@ class Tally(Struct, kw_only=True, gc=False):
 
 
 @lru_cache(maxsize=4096)
-def finding_id(service: str, cause: Cause, source: str) -> str:
-    return blake2b(f"{service}\n{cause}\n{source}".encode(), digest_size=8).hexdigest()
+def finding_id(service: str, cause: Cause, source: str, agent: str = "") -> str:
+    """Digits for the fault, and then the agent that has it."""
+    fault = blake2b(f"{service}\n{cause}\n{source}".encode(), digest_size=_FAULT_DIGITS // 2)
+    return fault.hexdigest() + agent
+
+
+def finding_of(call: Call, verdict: Verdict, blame: Blame) -> str:
+    # Under each hash key an agent seems to be another.
+    agent = "" if blame.source == SEVERAL_KEYS else verdict.agent
+    return finding_id(call.service, blame.cause, blame.source, agent)
+
+
+def fault_of(finding: str) -> str:
+    return finding[:_FAULT_DIGITS]
+
+
+def agent_of(finding: str) -> str:
+    return finding[_FAULT_DIGITS:]
+
+
+def vote_of(verdict: Verdict, blame: Blame) -> Fix:
+    """A change between two releases may be the very fix, so it points to none."""
+    return Fix.NONE if verdict.crosses_releases and blame.cause is Cause.DRIFT else blame.fix
 
 
 def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[Tally]:
     for blame in verdict.blames():
         markers = None if Unseen.CACHING in call.unseen else len(call.caching.markers)
         where = call.id, call.format, call.host, call.served_model, markers
+        site = next((frame for frame in call.stack if frame.line), None)
         yield Tally(
-            finding=finding_id(call.service, blame.cause, blame.key),
+            finding=finding_of(call, verdict, blame),
             service=call.service,
             cause=blame.cause,
-            vote=blame.fix,
+            vote=vote_of(verdict, blame),
             calls=1,
             lost_tokens=blame.lost_tokens,
             cost=blame.lost_tokens * (token_cost or 0),
@@ -74,5 +103,5 @@ def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[
             detail=blame.detail or "",
             first_seen=call.started,
             last_seen=call.started,
-            latest=Example(*where, blame.evidence or verdict.evidence, blame),
+            latest=Example(*where, blame.evidence or verdict.evidence, blame, site, call.framework),
         )

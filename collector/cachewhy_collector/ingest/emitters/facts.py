@@ -9,7 +9,11 @@ import msgspec
 
 from cachewhy.formats import anthropic, bedrock, gemini
 from cachewhy.formats.wire import dig
+<<<<<<< HEAD
 from cachewhy.model import frameworks
+=======
+from cachewhy.model import billing
+>>>>>>> 0290a5b (Tell agents apart, price every call as it was billed, and sum by agent and tag)
 from cachewhy_collector.ingest.emitters import counts, langfuse
 from cachewhy_collector.ingest.emitters.span import Span
 
@@ -32,6 +36,12 @@ _NAMES = {
     "response_id": ("gen_ai.response.id",),
     "previous_response_id": ("gen_ai.request.previous_response.id",),
 }
+_TIER = (
+    "openai.response.service_tier",
+    "gen_ai.openai.response.service_tier",
+    "anthropic.usage.service_tier",
+    "openai.request.service_tier",
+)
 _STREAMED = ("gen_ai.request.stream", "gen_ai.is_streaming", "llm.is_streaming")
 _FIRST_CHUNK = {
     "gen_ai.response.time_to_first_chunk": 1,
@@ -76,6 +86,7 @@ def fields(span: Span) -> dict[str, Any]:
     if (error := span.get("error.type", "error_class")) or span.failed:
         # Some emitters put the message here, and a message may quote the prompt.
         found["error"] = str(error) if error and _ERROR_CLASS.fullmatch(str(error)) else "error"
+    found["tier"] = billing.tier(span.get(*_TIER))
     if format := _FORMATS.get(str(span.get(*_PROVIDER)).lower().partition(".")[0]):
         found["format"] = format.NAME
     for name, per_second in _FIRST_CHUNK.items():

@@ -7,7 +7,7 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
-TOKENS = ("new_tokens", "excused_tokens", "unjudged_tokens", "unreachable_tokens")
+TOKENS = ("new_tokens", "excused_tokens", "unjudged_tokens")
 CALLS = ("unknown_calls", "hidden_calls")
 SET_ASIDE = "cachewhy failed on this call and set it aside. The collector's log has the error."
 

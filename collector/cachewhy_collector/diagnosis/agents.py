@@ -1,0 +1,128 @@
+"""An agent is one kind of prompt within a service: calls that share a head, or a call site."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.msgpack import encode
+from xxhash import xxh32_intdigest
+
+from cachewhy.model.outline import Line, Location
+from cachewhy_collector.diagnosis.causes.baseline import Baseline
+from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.matching.index import Index, Key
+from cachewhy_collector.diagnosis.matching.overlap import ALIKE
+
+# A shorter line may be a heading or a label, which many prompts have.
+_SENTENCE_BYTES, _OPENING_LINES = 40, 20
+# A call site that brought this many new prompts within the horizon makes them from data.
+_MOST_NEW = 24
+_QUOTED_CHARACTERS = 32
+
+
+class Sketch(Struct, array_like=True):
+    """What an agent can be named after."""
+
+    # The frames that make its calls, or else the place that wrote its opening sentence.
+    places: tuple[Location, ...]
+    # That sentence, if its text was captured.
+    words: str = ""
+
+
+def identify(
+    entry: Entry, base: Baseline | None, index: Index, outlines: OutlineSource
+) -> tuple[int, list[Key]]:
+    """The call's agent, and the keys that tell later calls of it.
+
+    An agent goes by its opening sentence and its call site. It outlives an edit to either, since a
+    call that is much like an earlier one takes over that one's agent.
+    """
+    if base and base.overlap.is_parent and base.old.verdict.trail.agent:
+        old = base.old
+        if old.head_key == entry.head_key and old.call.stack == entry.call.stack:
+            return old.verdict.trail.agent, []
+    site, sentence = _site(entry), _sentence(entry, outlines)
+    own = _number(site, sentence)
+    key: Key = "agent", f"{own:x}"
+    if base and (known := base.old.verdict.trail.agent):
+        if known == own:
+            return own, []
+        if _is_alike(base, outlines, site, sentence):
+            return known, [key]
+    if earlier := index.latest(entry, key):
+        return earlier.verdict.trail.agent, [key]
+    new: Key = "new agent", f"{_number(site, 0):x}"
+    crowded = len(list(index.recent(entry, new, _MOST_NEW))) == _MOST_NEW
+    return _number(site, 0) if crowded else own, [key, new]
+
+
+def sketch(entry: Entry, outlines: OutlineSource) -> Sketch:
+    line = _opening(entry, outlines)
+    words = line.text if line and line.text else ""
+    cut = f"{words[:_QUOTED_CHARACTERS]}{'…' * (len(words) > _QUOTED_CHARACTERS)}"
+    return Sketch(entry.call.stack or (line.locations[:1] if line else ()), cut)
+
+
+def names(sketches: Mapping[str, Sketch]) -> dict[str, str]:
+    """For one service's agents, the oldest first. A helper that several call names none of them."""
+    options = {agent: list(dict.fromkeys(_options(each))) for agent, each in sketches.items()}
+    uses = Counter(name for own in options.values() for name in own)
+    found = {}
+    for number, (agent, own) in enumerate(options.items(), 1):
+        numbered = f"{own[0]} #{number}" if own else f"agent {number}"
+        found[agent] = next((name for name in own if uses[name] == 1), numbered)
+    return found
+
+
+def _options(sketch: Sketch) -> Iterator[str]:
+    places = [place for place in sketch.places if place.line]  # The others are only hashes.
+    for place in places:
+        named = place.function and not place.function.startswith("<")
+        yield f"{place.file}:{place.function}" if named else place.file
+    yield from (f"{place.file}:{place.line}" for place in places)
+    if sketch.words:
+        yield f"“{sketch.words}”"
+
+
+def _is_alike(base: Baseline, outlines: OutlineSource, site: list[str], sentence: int) -> bool:
+    old, overlap = base.old, base.overlap
+    theirs = _site(old)
+    if site != theirs and site and theirs:
+        return bool(sentence) and sentence == _sentence(old, outlines) and _has_its_head(base)
+    # A change is held against an unrelated call only if the rest of the two is one prompt.
+    return (bool(base.changes) and not overlap.is_parent) or _has_its_head(base)
+
+
+def _has_its_head(base: Baseline) -> bool:
+    """Agents may share their tools, so the instructions decide where there are any."""
+    old, new, overlap = base.old, base.new, base.overlap
+    if old.head_key == new.head_key or (old.tools, new.tools) == (old.head, new.head):
+        return overlap.head_likeness >= ALIKE
+    return overlap.likeness(range(old.tools, old.head), range(new.tools, new.head)) >= ALIKE
+
+
+def _site(entry: Entry) -> list[str]:
+    """Without lines, which move with every edit."""
+    return list(dict.fromkeys([f"{frame.file} {frame.function}" for frame in entry.call.stack]))
+
+
+def _sentence(entry: Entry, outlines: OutlineSource) -> int:
+    line = _opening(entry, outlines)
+    return line.masked_hash or line.hash if line else 0
+
+
+def _opening(entry: Entry, outlines: OutlineSource) -> Line | None:
+    """The first sentence of its instructions that holds no clock, id or number."""
+    system = (outlines.get(segment) or () for segment in entry.hashes[entry.tools : entry.head])
+    lines = (line for outline in system for section in outline for line in section.lines)
+    best = None
+    for line in islice(lines, _OPENING_LINES):
+        if line.size >= _SENTENCE_BYTES and not line.values:
+            return line
+        best = line if best is None or line.size > best.size else best
+    return best
+
+
+def _number(site: list[str], sentence: int) -> int:
+    return xxh32_intdigest(encode((site, sentence))) or 1
