@@ -9,11 +9,7 @@ import msgspec
 
 from cachewhy.formats import anthropic, bedrock, gemini
 from cachewhy.formats.wire import dig
-<<<<<<< HEAD
-from cachewhy.model import frameworks
-=======
-from cachewhy.model import billing
->>>>>>> 0290a5b (Tell agents apart, price every call as it was billed, and sum by agent and tag)
+from cachewhy.model import billing, frameworks
 from cachewhy_collector.ingest.emitters import counts, langfuse
 from cachewhy_collector.ingest.emitters.span import Span
 
