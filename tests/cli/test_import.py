@@ -5,6 +5,7 @@ from cachewhy_cli.commands import app
 from cachewhy_collector.recordings import sender
 from tests.cli.kinds import archive, lines, otlp_json
 from tests.cli.recordings import RULES, drifting, healthy, parallel, record
+from tests.cli.sessions import SECRET, Claude
 from tests.ingest import emitted
 from tests.support.collector import Collector
 from tests.support.loopback import LoopbackServer
@@ -146,3 +147,12 @@ def test_a_refused_token_is_named(run, relay):
 def test_an_absent_collector_is_named(run, nowhere):
     result = run(healthy(), "--endpoint", nowhere)
     assert (result.exit_code, f"Cannot reach {nowhere}" in result.stderr) == (2, True)
+
+
+def test_a_session_log_that_grew_counts_each_call_once_and_keeps_its_text(run, collector):
+    log = Claude().call(0, 20_000).call(20_000, 1000)
+    run(log.lines)
+    run(log.call(5000, 17_000, wait=400).lines)
+    assert sources(collector) == [("claude-code", "breaks in a session", 16_000)]
+    assert len(collector.calls("claude-code")) == 3
+    assert SECRET.encode() not in received(collector)

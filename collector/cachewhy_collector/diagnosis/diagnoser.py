@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
-from cachewhy_collector.diagnosis.causes import loss, no_loss, wording
+from cachewhy_collector.diagnosis.causes import logged, loss, no_loss, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.matching import keys, matcher
@@ -52,6 +52,8 @@ class Diagnoser:
         if entry.hashes and verdict.cause not in UNCOUNTED:
             shared = base.shared.likely if base else 0
             verdict.excused_tokens = max(shared - entry.read - verdict.lost_tokens, 0)
+        elif entry.call.caching.logged:
+            logged.account(entry, verdict)
         self.keep(entry, verdict, told)
         return verdict
 
@@ -89,6 +91,8 @@ class Diagnoser:
     def _blames(self, entry: Entry, base: Baseline | None) -> list[Blame]:
         if unknowable := no_loss.without_counts(entry):
             return [unknowable]
+        if log := entry.call.caching.logged:
+            return logged.blames(entry, log)
         server, _ = _shared(entry.call)
         past = partial(self._index.recent, entry, server, _SAMPLES)
         if base and not base.compacted and loss.is_short(base):
@@ -131,7 +135,7 @@ def _shared(call: Call) -> tuple[Key, Key]:
 def _charge(verdict: Verdict, found: list[Blame], base: Baseline | None) -> None:
     verdict.cause, verdict.lost_tokens = found[0].cause, sum(b.lost_tokens for b in found)
     changes = [blame for blame in found if blame.cause is Cause.DRIFT]
-    others = [blame for blame in found if blame.cause is not Cause.DRIFT]
+    others = [blame for blame in found if blame.cause is not Cause.DRIFT or not base]
     if base and changes:  # One blame speaks for them all.
         others.insert(0 if verdict.cause is Cause.DRIFT else len(others), _drift(changes, base))
     verdict.evidence = " Also: ".join([blame.evidence for blame in others])

@@ -83,7 +83,7 @@ def by_cause(call: Call, verdict: Verdict, rates: Rates | None) -> dict[Cause, S
     prompt, read = tokens.prompt_tokens, tokens.read_tokens
     own.calls, own.write_tokens = 1, min(call.usage.cache_write_tokens or 0, prompt - read)
     own.unknown_calls = int(verdict.cause is Cause.UNKNOWN)
-    own.promptless_calls = int(not call.prompt.kinds)
+    own.promptless_calls = int(not (call.prompt.kinds or call.caching.logged))
     if rates:
         own.priced_tokens, own.saved = prompt, read * (rates.input - rates.read)
         own.write_cost = own.write_tokens * (rates.write - rates.input)

@@ -1,5 +1,6 @@
 """Finds files, and reads the JSON values in them with the lines on which they start."""
 
+import csv
 import gzip
 import io
 import json
@@ -8,13 +9,20 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 STANDARD_INPUT = Path("-")
 _NAME = re.compile(r"\.(json|jsonl|ndjson|har)(\.gz)?$", re.IGNORECASE)
+_TABLE_NAME = re.compile(r"\.csv(\.gz)?$", re.IGNORECASE)
+# What Claude Code keeps beside its logs.
+_NO_LOG = re.compile(r"(^|/)(tool-results/|sessions-index\.json$|agent-[^/]*\.meta\.json$)")
+# The header of a table that Langfuse exported.
+_COLUMNS = re.compile(rb'("?\w+"?,)+"?(trace_id|traceId|project_id|projectId)"?,')
 _GZIP = b"\x1f\x8b"
 _BOM = b"\xef\xbb\xbf"
 # The first line of an array, or of an object that goes on over several lines.
@@ -37,6 +45,9 @@ class Item(Struct):
     # An object's fields, which are valid JSON but not yet decoded.
     fields: dict[str, Raw] = {}
     error: str | None = None
+
+    def get(self, name: str) -> Any:
+        return msgspec.json.decode(self.fields.get(name, b"null"))
 
 
 class _Log(Struct):
@@ -78,12 +89,14 @@ def _within(folder: Path) -> list[Path]:
     files = [
         file
         for file in folder.rglob("*")
-        if _NAME.search(file.name)
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and not _NO_LOG.search(file.relative_to(folder).as_posix())
         and file.is_file()
     ]
-    if not files:
-        raise UnusableInput(f"{folder} holds no .jsonl, .ndjson, .json or .har file.")
+    # A table beside JSON files is seldom traffic.
+    tables = [file for file in files if _TABLE_NAME.search(file.name)]
+    if not (files := [file for file in files if _NAME.search(file.name)] or tables):
+        raise UnusableInput(f"{folder} holds no .jsonl, .ndjson, .json, .har or .csv file.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
@@ -112,9 +125,31 @@ def _items(file: Iterable[bytes]) -> Iterator[Item]:
             continue
         if is_first and _OPENS_DOCUMENT.match(line):
             yield from _documents(b"".join([line, b"\n", *(rest for _, rest in lines)]), number)
+        elif is_first and _COLUMNS.match(line):
+            yield from _rows(chain([line], (rest for _, rest in lines)), number)
+        elif is_first and line.startswith(b"PAR1"):
+            yield Item(number, error="The file is Parquet: export JSON Lines or CSV")
+            return
         else:
             yield from _split(line, number)
         is_first = False
+
+
+def _rows(lines: Iterable[bytes], first: int) -> Iterator[Item]:
+    csv.field_size_limit(2**31 - 1)  # A cell holds a whole prompt.
+    table = csv.reader(line.decode(errors="replace") for line in lines)
+    line = first
+    try:
+        names, line = next(table), first + 1
+        for row in table:
+            if len(row) == len(names):
+                cells = (Raw(msgspec.json.encode(cell)) for cell in row)
+                yield Item(line, dict(zip(names, cells, strict=True)))
+            elif row:
+                yield Item(line, error=f"The row has {len(row)} cells for {len(names)} columns")
+            line = first + table.line_num
+    except csv.Error as error:
+        yield Item(line, error=f"The CSV is broken here ({error})")
 
 
 def _documents(data: bytes, line: int) -> Iterator[Item]:

@@ -11,7 +11,7 @@ from typing import cast
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from cachewhy import formats
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
@@ -21,15 +21,18 @@ from cachewhy.model.call import Call, Prompt, Unseen
 from cachewhy_collector.ingest import results, same_call
 from cachewhy_collector.ingest.emitters.reader import SpanReader
 from cachewhy_collector.ingest.names import Shown
-from cachewhy_collector.recordings import files, har, recording
+from cachewhy_collector.recordings import claude_trace, files, har, langfuse, recording
 from cachewhy_collector.recordings.files import Item, UnusableInput
 from cachewhy_collector.recordings.recording import Record
+from cachewhy_collector.recordings.sessions import claude_code, codex
+from cachewhy_collector.recordings.sessions.log import SessionLog
 from cachewhy_collector.recordings.spill import SpilledOutlines, SpillFile
 
 _EXPECTED = (
-    "JSON Lines whose objects hold request_body and response_body, a HAR file or OTLP/JSON spans, "
-    "in UTF-8"
+    "JSON Lines whose objects hold request_body and response_body, a HAR file, OTLP/JSON spans, "
+    "a Langfuse export or a log of Claude Code, Codex or claude-trace, in UTF-8"
 )
+_LOGS = (claude_code.Log, codex.Log)
 _BODY_FIELDS = frozenset({"request_body", "request", "request_body_base64", "response_body"})
 _PROMPT_FIELDS = frozenset({"messages", "input", "contents", "prompt"})
 _USAGE_FIELDS = frozenset({"usage", "usageMetadata", "choices", "done", "error"})
@@ -70,6 +73,7 @@ def read(
     """Raises UnusableInput if a file cannot be read, or if there is no call at all."""
     traffic, spill = Traffic(), SpillFile[Call](Call, _weight)
     reader, order, late = _Reader(key, shown, traffic), 0.0, []
+    logged: dict[str, Recorded] = {}
     for path in files.found(paths):
         file, index = str(path), -1
         for index, (line, found) in enumerate(reader.calls(path)):
@@ -80,11 +84,15 @@ def read(
                 late += [found] if found else []
                 continue
             order, number = found.started or order, len(traffic.records)
+            record = Recorded(file, index, found.id, order, spill, number)
+            if found.caching.logged and (kept := logged.setdefault(found.id, record)) is not record:
+                _keep_fuller(kept, found)
+                continue
             spill.put(number, found)
-            traffic.records.append(Recorded(file, index, found.id, order, spill, number))
+            traffic.records.append(record)
             if progress:
                 progress(len(traffic.records))
-        if index < 0:
+        if index < 0 and not reader.knows_file:
             traffic.skipped.append(Skipped(file, 1, "The file holds no LLM call"))
     if not traffic.records:
         first = "".join(f" {s.file}, line {s.line}: {s.reason}." for s in traffic.skipped[:1])
@@ -96,6 +104,17 @@ def read(
 
 def _weight(call: Call) -> int:
     return 1500 + 16 * len(call.prompt.kinds)
+
+
+def _keep_fuller(record: Recorded, copy: Call) -> None:
+    """A resumed or forked session repeats its calls: perhaps later, or with counts left out."""
+
+    def fullness(call: Call) -> tuple[float, ...]:
+        return call.usage.prompt_tokens or 0, call.usage.output_tokens or 0, -(call.started or 0)
+
+    if fullness(copy) > fullness(record.call):
+        record.spill.put(record.number, copy)
+        record.order = copy.started or record.order
 
 
 def _without_copies(records: list[Recorded]) -> Iterator[Recorded]:
@@ -138,15 +157,25 @@ class _Reader:
         self._fingerprinter = Fingerprinter(key, shown.capture)
         self._span_reader = cache(partial(SpanReader, key, shown))
         self._repeats: Counter[int] = Counter()
+        self._logs: dict[type[SessionLog], SessionLog] = {}
+        # The latest file is of a kind that may well hold no call.
+        self.knows_file = False
 
     def calls(self, path: Path) -> Iterator[tuple[int, Call | str | None]]:
         """Each record's line, with its call, the reason that it has none, or None for a poll."""
         self._repeats.clear()
+        self._logs, self.knows_file = {}, False
         for item in _paired(files.items(path)):
             try:
                 yield from ((item.line, found) for found in self._of(item))
             except (ValueError, RecursionError) as error:
                 yield item.line, str(error)
+        for log in self._logs.values():
+            for line, call in log.calls(self._fingerprinter):
+                # As a span, it counts once beside another record of the same response.
+                id = xxh3_128_digest(f"{self._hasher.long(call.id)}".encode())
+                self._span_ids[id.hex()] = id[:8]
+                yield line, replace(call, id=id.hex(), trace_id=id.hex())
 
     def _of(self, item: Item) -> Iterator[Call | str | None]:
         fields = item.fields
@@ -157,9 +186,18 @@ class _Reader:
         elif "startedDateTime" in fields:
             if har.is_llm_call(entry := _decoded(item)):
                 yield self._of_record(har.record(entry))
+        elif claude_trace.is_pair(item):
+            if record := claude_trace.record(item):
+                yield self._of_record(record)
         elif fields.keys() & _BODY_FIELDS:
             yield self._of_record(recording.of(fields))
-        else:
+        elif kind := _log_of(item):
+            self.knows_file = True
+            self._logs.setdefault(kind, kind()).take(item)
+        elif langfuse.is_export(item):
+            self.knows_file = True
+            yield from self._of_langfuse(item)
+        elif not self._logs:  # Each release of these programs logs new kinds of line.
             yield "The record is of no known kind: it has no `request_body`"
 
     def _of_spans(self, export: Json) -> Iterator[Call | str]:
@@ -173,6 +211,18 @@ class _Reader:
             is_hidden = self._shown is Shown.NOTHING
             yield replace(call, stack=self._hasher.hidden(call.stack)) if is_hidden else call
         yield from batch.rejected
+
+    def _of_langfuse(self, item: Item) -> Iterator[Call | str]:
+        for row in langfuse.generations(item):
+            try:
+                span, place = langfuse.span(row)
+                call, outlines = self._span_reader().call(span, **place)
+            except ValueError as error:
+                yield f"The generation cannot be read: {error}"
+                continue
+            self._span_ids[call.id] = bytes.fromhex(call.id)[:8]
+            self._outlines.add(outlines)
+            yield call
 
     def _of_record(self, record: Record) -> Call | None:
         if not formats.is_reported(exchange := record.exchange()):
@@ -199,6 +249,11 @@ class _Reader:
         return f"{self._hasher.long(f'{content} {self._repeats[content]}') % 2**64:016x}"
 
 
+def _log_of(item: Item) -> type[SessionLog] | None:
+    names = item.fields.keys()
+    return next((kind for kind in _LOGS if kind.is_own(names)), None)
+
+
 def _decoded(item: Item) -> Json:
     return {name: msgspec.json.decode(raw) for name, raw in item.fields.items()}
 
@@ -208,7 +263,7 @@ def _paired(items: Iterator[Item]) -> Iterator[Item]:
     waiting: list[Item] = []
     for item in items:
         names = item.fields.keys()
-        is_bare = names.isdisjoint(_BODY_FIELDS)
+        is_bare = names.isdisjoint(_BODY_FIELDS) and not (_log_of(item) or langfuse.is_export(item))
         if is_bare and names & _PROMPT_FIELDS and not names & _USAGE_FIELDS:
             waiting.append(item)
         elif is_bare and names & _USAGE_FIELDS and len(waiting) == 1:

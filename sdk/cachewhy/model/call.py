@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -59,6 +59,30 @@ class Prompt(Struct, frozen=True, gc=False):
         return len(self.kinds) - len(self.kinds.lstrip(HEAD_KINDS))
 
 
+class Usage(Struct, frozen=True, array_like=True, gc=False):
+    """Token counts as reported. None is "not reported", which is not zero."""
+
+    prompt_tokens: Count | None = None  # Includes reads and writes.
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    output_tokens: Count | None = None  # Includes reasoning.
+
+
+class Logged(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a coding agent's session log tells in place of the request."""
+
+    subagent: bool = False
+    compacted: bool = False
+    # The rest is about the call that this one continues, if the log has it.
+    earlier: Usage | None = None
+    idle_seconds: Count = 0
+    # The lifetime that the session's latest write was granted.
+    ttl_seconds: Count | None = None
+    changed: tuple[Literal["model", "effort", "tools", "system prompt", "version"], ...] = ()
+    # A user's message has closed a turn in which the model reasoned.
+    after_reasoning: bool = False
+
+
 class Caching(Struct, frozen=True, omit_defaults=True, gc=False):
     """Everything besides the prompt that decides what a request can reuse. Text is hashed."""
 
@@ -78,15 +102,7 @@ class Caching(Struct, frozen=True, omit_defaults=True, gc=False):
     long_write_tokens: Count | None = None
     # Tokens that the server says its context edits or its compaction took out of the prompt.
     cleared_tokens: Count | None = None
-
-
-class Usage(Struct, frozen=True, array_like=True, gc=False):
-    """Token counts as reported. None is "not reported", which is not zero."""
-
-    prompt_tokens: Count | None = None  # Includes reads and writes.
-    cache_read_tokens: Count | None = None
-    cache_write_tokens: Count | None = None
-    output_tokens: Count | None = None  # Includes reasoning.
+    logged: Logged | None = None
 
 
 class Unseen(StrEnum):

@@ -7,7 +7,7 @@ from cachewhy_collector.diagnosis.advice.by_hand import by_hand
 from cachewhy_collector.diagnosis.advice.recommender import Confidence, Recommendation, is_suspicion
 from cachewhy_collector.diagnosis.advice.snippets import snippet
 from cachewhy_collector.diagnosis.advice.tally import Example
-from cachewhy_collector.diagnosis.causes import wording
+from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES, NOT_GRANTED
 from cachewhy_collector.diagnosis.causes.wording import Clue
@@ -137,6 +137,7 @@ def advise(
     title, risk = _TITLES_AND_RISKS[fix]
     title = _WITHOUT_A_FIX.get(cause, title) if fix is Fix.NONE else title
     title, risk = _PARTICULAR.get((fix, example.blame.name), (title, risk))
+    title = logged.TITLES.get(example.blame.source, title)
     return Advice(
         verdict=_verdict(fix, source, example),
         title=title,

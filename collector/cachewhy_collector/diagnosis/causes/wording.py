@@ -37,7 +37,7 @@ SEVERAL_KEYS = (
     "This service's calls come under several hash keys, so the call before this one may not have "
     "been recognised. Give all its hosts one CACHEWHY_TOKEN or one CACHEWHY_HASH_KEY."
 )
-_CLUES = {
+CLUES = {
     Clue.NO_KEY: "This model mostly misses without a prompt_cache_key.",
     Clue.MERGED: "A gateway may have merged the new system message into the head.",
     Clue.REASONING: "The model may drop earlier reasoning at each new user turn.",
@@ -111,7 +111,7 @@ def unexplained(old: Entry, new: Entry, changed: bool, clue: Clue | None) -> str
     }
     ruled_out = listed([name for name, done in compared.items() if done])
     sentence = f"The cache did not serve the prefix, with {ruled_out} ruled out."
-    return f"{sentence} {_CLUES[clue]}" if clue else sentence
+    return f"{sentence} {CLUES[clue]}" if clue else sentence
 
 
 def unreported(call: Call) -> tuple[str, str]:
