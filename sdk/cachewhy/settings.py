@@ -37,6 +37,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     hash_key: str
     capture: Capture
     tracer_provider: "TracerProvider | None"
+    # The file that takes every span in their place, under `cachewhy run`.
+    spool: str = ""
 
     @classmethod
     def read(cls, tracer_provider: "TracerProvider | None" = None, **given: str | None) -> Self:
@@ -64,6 +66,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             hash_key=_hash_key(setting("hash_key")),
             capture=_capture(setting("capture") or Capture.NAMES),
             tracer_provider=tracer_provider,
+            spool=setting("spool"),
         )
 
     @property

@@ -92,7 +92,8 @@ class Worker:
             self._queue.append(observation)
             self._queued_bytes += observation.size_bytes
             full = len(self._queue) >= BATCH_CALLS or self._queued_bytes >= READ_BYTES
-            if full and not self._woken:
+            # A file costs little to write, and a signal may end the run at any time.
+            if (full or self._settings.spool) and not self._woken:
                 self._woken = True
                 self._wakes.put(None)
 

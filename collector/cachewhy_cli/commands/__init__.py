@@ -14,6 +14,7 @@ from cachewhy_cli.commands import (
     demo,
     import_,
     proxy,
+    run,
     serve,
     test_alert,
 )
@@ -52,6 +53,7 @@ def _before_any_command(
             del os.environ[name]
 
 
+app.command(context_settings=run.CONTEXT)(run.run)
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(proxy.proxy)

@@ -1,30 +1,24 @@
 """`cachewhy import`."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cachewhy import hash_key
 from cachewhy.settings import DEFAULT_ENDPOINT, Settings
-from cachewhy_cli.commands.options import fail
+from cachewhy_cli.commands.options import Files, Token, fail
 from cachewhy_collector.diffs import printable
 
 _MOST_SKIPPED = 20
 
 
 def import_(
-    files: Annotated[
-        list[Path],
-        typer.Argument(help="JSON Lines, HAR or OTLP/JSON: files, folders, or - for stdin."),
-    ],
+    files: Files,
     endpoint: Annotated[
         str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector.")
     ] = DEFAULT_ENDPOINT,
-    token: Annotated[
-        str, typer.Option(envvar="CACHEWHY_TOKEN", help="Its token for sending spans.")
-    ] = "",
+    token: Token = "",
     service: Annotated[
         str | None, typer.Option(help="In place of the service that the records name.")
     ] = None,

@@ -7,6 +7,13 @@ import typer
 
 from cachewhy_collector.diagnosis.rules import Rules
 
+Files = Annotated[
+    list[Path],
+    typer.Argument(help="Recordings, exports or session logs: files, folders, or - for stdin."),
+]
+Token = Annotated[
+    str, typer.Option(envvar="CACHEWHY_TOKEN", help="The collector's token for sending spans.")
+]
 Port = Annotated[
     int, typer.Option(envvar="CACHEWHY_PORT", min=0, max=65535, help="0 picks a free one.")
 ]

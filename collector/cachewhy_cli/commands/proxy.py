@@ -11,10 +11,6 @@ from cachewhy.settings import DEFAULT_ENDPOINT, Settings
 from cachewhy.worker import Worker
 from cachewhy_cli.commands.options import fail
 
-# Longer than clients keep an idle connection, so that it is never closed under a new request.
-_KEEP_ALIVE_SECONDS = 620
-_SHUTDOWN_SECONDS = 5
-
 
 def proxy(
     upstream: Annotated[
@@ -54,6 +50,7 @@ def proxy(
     from cachewhy_collector.proxy.app import Proxy
     from cachewhy_collector.proxy.code import FolderIndex
     from cachewhy_collector.proxy.rules import upstream_url
+    from cachewhy_collector.proxy.server import config
     from cachewhy_dashboard import server
 
     try:
@@ -63,21 +60,11 @@ def proxy(
     except (ValueError, server.CannotListen) as error:
         fail(str(error))
     index = FolderIndex(code or ())
-    config = uvicorn.Config(
-        Proxy(url, Worker(settings, hash_key.load(settings), index), allow_host or ()),
-        log_level="warning",
-        access_log=False,
-        server_header=False,
-        date_header=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-    )
+    app = Proxy(url, Worker(settings, hash_key.load(settings), index), allow_host or ())
     typer.echo(f"Proxy: {server.address(listener)}\nUpstream: {url}")
     typer.echo(f"Collector: {settings.endpoint}")
     if code:
         typer.echo(f"Source files and templates read: {index.files}")
     elif capture is Capture.NAMES:
         typer.echo("Headings stay unnamed. To name them, add --code with the application's folder.")
-    uvicorn.Server(config).run([listener])
+    uvicorn.Server(config(app)).run([listener])

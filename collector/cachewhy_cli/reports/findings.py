@@ -65,6 +65,7 @@ def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
     yield Fields(
         [
             ("Lost", _loss(finding)),
+            ("Code", ", ".join(finding.locations)),
             ("Latest", place(call)),
             ("Evidence", "" if example.evidence == advice.verdict else example.evidence),
             ("Provider says", call.provider_diagnosis or ""),

@@ -1,8 +1,8 @@
 """Writes a report to a terminal. Strings go in as `Text`, in which rich sees no markup."""
 
 import io
-import sys
 from collections.abc import Iterable
+from typing import IO
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -21,10 +21,10 @@ _LEAST_COLUMN_WIDTH = 16
 _LABEL_WIDTH = 10
 
 
-def write(blocks: Iterable[Block]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Not every terminal can spell every prompt.
-    console = Console()
+def write(blocks: Iterable[Block], to: IO[str]) -> None:
+    if isinstance(to, io.TextIOWrapper):
+        to.reconfigure(errors="replace")  # Not every terminal can spell every prompt.
+    console = Console(file=to)
     width = min(console.width, _READABLE_WIDTH)
     options, previous = console.options.update_width(width), None
     for block in blocks:

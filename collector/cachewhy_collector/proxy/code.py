@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from cachewhy.source_index.python import read_module
 from cachewhy.source_index.templates import Templates
 from cachewhy_collector.proxy.strings import SUFFIXES, read_source
 
-_MOST_PATTERNS = 200_000
+_MOST_FILES, _MOST_PATTERNS = 20_000, 200_000
 _NOT_THE_APPLICATION = {
     "__tests__", "build", "dist", "node_modules", "site-packages", "target", "test", "tests",
     "vendor", "venv",
@@ -38,15 +39,27 @@ class FolderIndex(CodeIndex):
 
     def __init__(self, folders: Iterable[Path]) -> None:
         super().__init__()
-        self._catalog = catalog = _Folders(folders)
+        self._catalog = catalog = _Folders(folders, time.time())
         self.files = catalog.files
 
 
+class LateIndex(CodeIndex):
+    """Reads the folder on the worker's thread, without the files written since `started`."""
+
+    def __init__(self, folder: Path, started: float) -> None:
+        super().__init__()
+        self._folder, self._started = folder, started
+
+    def refresh(self) -> None:
+        if not isinstance(self._catalog, _Folders):
+            self._catalog = _Folders([self._folder], self._started)
+
+
 class _Folders(Catalog):
-    def __init__(self, folders: Iterable[Path]) -> None:
+    def __init__(self, folders: Iterable[Path], started: float) -> None:
         super().__init__()
         self.files = patterns = 0
-        for document in _documents(folders):
+        for document in _documents(folders, started):
             self._add(document)
             self.files += 1
             patterns += len(document.patterns)
@@ -57,10 +70,11 @@ class _Folders(Catalog):
         """The modules of this process are the proxy's own, and write no prompt."""
 
 
-def _documents(folders: Iterable[Path]) -> Iterator[Document]:
+def _documents(folders: Iterable[Path], started: float) -> Iterator[Document]:
     roots = [folder.resolve() for folder in folders]
-    templates = Templates(started=time.time())
-    for source in _code([source for root in roots for source in _sources(root)]):
+    templates = Templates(started=started)
+    sources = (source for root in roots for source in _sources(root, started))
+    for source in _code(list(islice(sources, _MOST_FILES))):
         templates.mentions.note(*source)
         read = read_module if source.file.endswith(".py") else read_source
         with suppress(SyntaxError, ValueError, RecursionError):
@@ -96,13 +110,14 @@ def _names(file: str) -> tuple[str, ...]:
     return Path(file).with_suffix("").parts[-2:]
 
 
-def _sources(root: Path) -> Iterator[_Source]:
+def _sources(root: Path, started: float) -> Iterator[_Source]:
     for folder, inner, names in os.walk(root):
         inner[:] = sorted(n for n in inner if n[0] != "." and n not in _NOT_THE_APPLICATION)
         for path in (Path(folder, name) for name in sorted(names)):
             with suppress(OSError, ValueError):
                 is_source = path.suffix == ".py" or path.suffix in SUFFIXES
                 is_plain = is_source and path.is_file() and not path.is_symlink()
-                if is_plain and path.stat().st_size <= LARGEST_FILE_BYTES:
+                is_small = is_plain and path.stat().st_size <= LARGEST_FILE_BYTES
+                if is_small and not started < path.stat().st_mtime <= time.time():
                     file = path.relative_to(root).as_posix()
                     yield _Source(root, file, path.read_text("utf-8-sig"))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import filterfalse, groupby
+from itertools import filterfalse, groupby, starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import cast
@@ -14,10 +14,13 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from cachewhy import formats
+from cachewhy.export.spool import Spooled
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.formats.wire import Json
+from cachewhy.model import span as codec
 from cachewhy.model.call import Call, Prompt, Unseen
+from cachewhy.model.outline import Outlines
 from cachewhy_collector.ingest import results, same_call
 from cachewhy_collector.ingest.emitters.reader import SpanReader
 from cachewhy_collector.ingest.names import Shown
@@ -183,6 +186,8 @@ class _Reader:
             yield item.error
         elif "resourceSpans" in fields or "batches" in fields:
             yield from self._of_spans(_decoded(item))
+        elif "cachewhy_span" in fields:
+            yield self._screened(*self._of_spooled(msgspec.convert(_decoded(item), Spooled)))
         elif "startedDateTime" in fields:
             if har.is_llm_call(entry := _decoded(item)):
                 yield self._of_record(har.record(entry))
@@ -206,11 +211,24 @@ class _Reader:
 
         batch = otlp.calls(otlp.from_file(export), self._span_reader)
         self._span_ids.update(batch.span_ids)
-        for call, outlines in batch.calls:
-            self._outlines.add(self._shown.within(outlines))
-            is_hidden = self._shown is Shown.NOTHING
-            yield replace(call, stack=self._hasher.hidden(call.stack)) if is_hidden else call
+        yield from starmap(self._screened, batch.calls)
         yield from batch.rejected
+
+    def _of_spooled(self, span: Spooled) -> tuple[Call, Outlines]:
+        self._span_ids[span.span_id] = bytes.fromhex(span.span_id)
+        return codec.read(
+            span.cachewhy_span,
+            id=span.span_id,
+            trace_id=span.trace_id,
+            started=span.start_ns / 1e9,
+            duration_seconds=(span.end_ns - span.start_ns) / 1e9,
+        )
+
+    def _screened(self, call: Call, outlines: Outlines) -> Call:
+        """Keeps what may be shown of a span."""
+        self._outlines.add(self._shown.within(outlines))
+        is_hidden = self._shown is Shown.NOTHING
+        return replace(call, stack=self._hasher.hidden(call.stack)) if is_hidden else call
 
     def _of_langfuse(self, item: Item) -> Iterator[Call | str]:
         for row in langfuse.generations(item):

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from cachewhy.capture.observation import Observation
 from cachewhy.export.ledger import Ledger
-from cachewhy.export.outbox import Outbox
-from cachewhy.export.provider import ProviderSink
 from cachewhy.export.sink import Draft, Sink
+from cachewhy.export.spool import Spool
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.formats import is_call, is_reported, openai_result
 from cachewhy.guard import guard
@@ -39,12 +38,7 @@ class Pipeline:
         self._results: Memo[str, bool] = Memo(_REMEMBERED_RESPONSES)
         self._lost = self._skipped = 0
         self._sender = token_hex(8)
-        resource = span.resource(settings.service, settings.environment, settings.release)
-        self.sink: Sink
-        if settings.tracer_provider is None:
-            self.sink = Outbox(settings, resource, notices)
-        else:
-            self.sink = ProviderSink(settings.tracer_provider, resource)
+        self.sink = _sink(settings, notices)
 
     @property
     def settled(self) -> int:
@@ -117,3 +111,16 @@ class Pipeline:
         if is_result != sent:
             self._results.put(id, is_result)
         return is_result and sent
+
+
+def _sink(settings: Settings, notices: Notices) -> Sink:
+    resource = span.resource(settings.service, settings.environment, settings.release)
+    if settings.spool:
+        return Spool(settings.spool, resource)
+    # A program under `cachewhy run` need not have OpenTelemetry.
+    from cachewhy.export.outbox import Outbox
+    from cachewhy.export.provider import ProviderSink
+
+    if settings.tracer_provider is None:
+        return Outbox(settings, resource, notices)
+    return ProviderSink(settings.tracer_provider, resource)

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from msgspec import Struct
-from opentelemetry.trace import SpanContext
 
 from cachewhy.model import span
 from cachewhy.model.call import Call
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import SpanContext
 
 # About what a span's ids, times, names and counts take on the wire.
 _PLAIN_BYTES = 700
@@ -29,7 +31,7 @@ class Draft(Struct, gc=False):
     start_ns: int
     end_ns: int
     failed: bool
-    parent: SpanContext | None
+    parent: "SpanContext | None"
     # Used only without a parent.
     trace_id: int
     span_id: int
@@ -40,7 +42,7 @@ class Draft(Struct, gc=False):
         call: Call,
         attributes: Mapping[str, Any],
         start_ns: int,
-        parent: SpanContext | None = None,
+        parent: "SpanContext | None" = None,
     ) -> Self:
         end_ns = start_ns + round((call.duration_seconds or 0) * 1e9)
         ids = _random.getrandbits(128), _random.getrandbits(64)
