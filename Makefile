@@ -4,6 +4,7 @@ READY := .venv/.ready
 STACKS := .tools/stacks
 NODE := .tools/node/.ready
 NODE_PACKAGES := openai@7.83.0 ai@6.0.347 @ai-sdk/anthropic@3.0.146 @ai-sdk/openai@3.0.141 \
+	@anthropic-ai/claude-code@2.1.358 \
 	@opentelemetry/exporter-trace-otlp-http@0.223.3 @opentelemetry/sdk-trace-base@2.12.2
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -17,10 +18,11 @@ demo: $(SERVER)
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# The client libraries and frameworks, in an environment of their own.
+# The client libraries and frameworks, in environments of their own.
 test-stacks: $(NODE) | $(BIN)/uv
 	UV_PROJECT_ENVIRONMENT=$(STACKS) $(BIN)/uv sync --frozen --quiet --compile-bytecode \
 		--no-dev --extra server --group stacks
+	UV_PROJECT_ENVIRONMENT=.tools/older $(BIN)/uv sync --frozen --quiet --no-dev --group older
 	$(STACKS)/bin/pytest tests/stacks
 
 # Needs the Citus extension in the PostgreSQL that is installed.

@@ -379,3 +379,16 @@ def test_nothing_is_claimed_while_a_possible_origin_is_unread(process, monkeypat
 def test_a_line_that_would_make_a_regex_backtrack_does_not_hang(process):
     process.load('x = f"Current time: {a} {b} {c} {d} {e} {f} zone {g}."')
     assert process.locate("Current time: " + "a " * 500_000 + ".") == [""]
+
+
+def test_an_item_is_located_where_it_was_written_and_not_where_it_got_its_bullet(process):
+    source = """
+        def build(now):
+            notes = [f"The current time is {now}."]
+            text = "<additional_information>"
+            for note in notes:
+                text += f"\\n- {note}"
+    """
+    process.load(source, "site-packages/agno/messages.py")
+    _, item = process.locate("<additional_information>", "- The current time is 12:00.")
+    assert item == "agno/messages.py:2 in build (library agno)"

@@ -7,6 +7,7 @@ from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.fingerprint.sections import Passage, Splitter
 from cachewhy.fingerprint.skeletons import Skeleton, Skeletons
 from cachewhy.fingerprint.titles import Title, key_of
+from cachewhy.formats.anthropic import BILLING_HEADER
 from cachewhy.formats.wire import Block, Piece
 from cachewhy.memo import Memo
 from cachewhy.model.call import WRITTEN_KINDS, Kind
@@ -126,6 +127,8 @@ class Outliner:
         return self._hasher.long(b"titled " + values.mask(path)[0]), name
 
     def _name(self, line: str, title: str) -> str | None:
+        if title == BILLING_HEADER and self._capture is not Capture.HASHES:
+            return title  # A protocol's word, and not the application's or a user's.
         in_code = self._code.name(line, title) if self._code else None
         return in_code or (title if self._capture is Capture.TEXT else None)
 

@@ -20,7 +20,8 @@ PATH = re.compile(
 )
 _DIRECT = re.compile(r"https?://api\.anthropic\.com[:/]", re.IGNORECASE)
 _ROLES = {"assistant": Kind.ASSISTANT, "system": Kind.SYSTEM}
-_BILLING_LINE = "x-anthropic-billing-header:"
+BILLING_HEADER = "x-anthropic-billing-header"
+_BILLING_LINE = f"{BILLING_HEADER}:"
 
 
 def read_request(exchange: Exchange) -> Request:

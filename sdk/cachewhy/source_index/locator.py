@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from cachewhy.fingerprint.titles import AFTER_TITLE
+from cachewhy.fingerprint.titles import AFTER_TITLE, BULLET
 from cachewhy.source_index.catalog import Catalog, Matches
 from cachewhy.source_index.context import around
 from cachewhy.source_index.pattern import PHRASE, Pattern
@@ -17,9 +17,17 @@ class Locator:
         self._catalog = catalog
 
     def locate(self, lines: Sequence[str]) -> list[list[Pattern]]:
-        matches = [self._catalog.matching(line) for line in lines]
+        matches = [self._matching(line) for line in lines]
         found = self._whole(lines, _supported([match.whole for match in matches]))
         return _with_pieces(found, matches) if any(match.inside for match in matches) else found
+
+    def _matching(self, line: str) -> Matches:
+        """A list's bullets are often added far from where its items were written."""
+        found = self._catalog.matching(line)
+        if not found.whole and (bullet := BULLET.match(line)):
+            item = self._catalog.matching(line[bullet.end() :].lstrip())
+            return Matches(item.whole, found.inside) if item.whole else found
+        return found
 
     def _whole(self, lines: Sequence[str], found: list[list[Pattern]]) -> list[list[Pattern]]:
         if lines and not found[0]:

@@ -1,7 +1,7 @@
 """Compares two outlined texts, and groups the lines that differ by the source they belong to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from msgspec import Struct
@@ -79,11 +79,14 @@ class Edit(Struct, kw_only=True, gc=False):
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        """Where the first changed line was written or, failing that, its heading."""
-        for line in (*self.changed, *self.section.lines[:1]):
-            if line.locations:
-                return line.locations
-        return ()
+        """Where the first changed line was written or, for data, the nearest line ahead of it."""
+        return next((line.locations for line in self._outwards() if line.locations), ())
+
+    def _outwards(self) -> Iterator[Line]:
+        yield from (changed := self.changed)
+        side = self.after if self.added or not self.removed else self.before
+        yield from reversed(side[: side.index(changed[0])] if changed else ())
+        yield from self.section.lines[:1]
 
 
 class _Lasting:
