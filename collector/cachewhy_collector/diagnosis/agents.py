@@ -10,8 +10,8 @@ from xxhash import xxh32_intdigest
 
 from cachewhy.model.outline import Line, Location
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.matching.index import Index, Key
+from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
+from cachewhy_collector.diagnosis.matching.index import Index
 from cachewhy_collector.diagnosis.matching.overlap import ALIKE
 
 # A shorter line may be a heading or a label, which many prompts have.

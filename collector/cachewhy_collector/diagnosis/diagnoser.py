@@ -10,9 +10,9 @@ from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.causes import logged, loss, no_loss, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
 from cachewhy_collector.diagnosis.matching import keys, matcher
-from cachewhy_collector.diagnosis.matching.index import Index, Key, MemoryIndex
+from cachewhy_collector.diagnosis.matching.index import Index, MemoryIndex
 from cachewhy_collector.diagnosis.matching.postings import HORIZON, SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from itertools import accumulate, chain, compress, count
 from operator import ne
@@ -22,6 +22,9 @@ _OTHER_KINDS = "".join(kind for kind in Kind if kind not in REPLY_KINDS)
 # Plain letters, since Python 3.11 is slow to look up an enum's members.
 _USER, _MEDIA, _RESULT = map(str, (Kind.USER, Kind.MEDIA, Kind.TOOL_RESULT))
 _UNKNOWN_CACHE, _NO_PROMPT = Rule(), Prompt()
+
+# What calls find each other under.
+Key = tuple[Hashable, ...]
 
 
 class OutlineSource(Protocol):
@@ -63,7 +66,7 @@ class Entry:
         self.time = None if call.unseen and Unseen.TIME in call.unseen else call.started
         # Its place among the calls, in microseconds.
         self.at = round((call.started or 0) * 1e6)
-        self.line_keys: list[tuple[str, int]] | None = None
+        self.line_keys: tuple[list[Key], list[Key]] | None = None
         self.read = usage.cache_read_tokens or 0
         self.total = usage.prompt_tokens or round(self.size * USUAL_DENSITY)
 

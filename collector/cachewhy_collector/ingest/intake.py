@@ -12,8 +12,9 @@ from cachewhy_collector.ingest import limits, otlp, results
 from cachewhy_collector.ingest.backlog import Backlog
 from cachewhy_collector.ingest.others import Others
 from cachewhy_collector.ingest.refusal import Refusal
-from cachewhy_collector.store import calls, duplicates
+from cachewhy_collector.store import calls, duplicates, early_results
 from cachewhy_collector.store.database import Database, Unavailable
+from cachewhy_collector.store.days import day_of
 
 log = logging.getLogger("cachewhy")
 
@@ -30,7 +31,6 @@ class Intake:
     ) -> None:
         self._database, self._clock = database, clock
         self._backlog, self._others = Backlog(), Others(database, store_headings)
-        self._results = results.Latest()
 
     async def take(
         self, chunks: AsyncIterator[bytes], content_type: str, encoding: str = ""
@@ -47,18 +47,22 @@ class Intake:
             raise Refusal(503, "The database is unavailable.") from error
 
     def _store(self, batch: otlp.Batch) -> ExportTraceServiceResponse:
-        now, kept, refused = self._clock(), [], list[tuple[Call, str]]()
+        now, kept, retrieved, refused = self._clock(), [], [], list[tuple[Call, str]]()
         for call, outlines in batch.calls:
             if reason := limits.breach(call, outlines, now):
                 refused.append((call, reason))
-            elif not results.is_result(call):
+            elif results.is_result(call):
+                retrieved.append(call)
+            else:
                 kept.append((call, outlines))
-        if kept:
+        if kept or retrieved:
             with self._database.write() as connection:
                 refused += calls.save(connection, kept, now)
+                early_results.save(connection, retrieved, day_of(now))
+        if kept:
             self._others.count_once([call for call, _ in kept])
-        if due := self._results.due([call for call, _ in batch.calls]):
-            self._complete(due, now)
+        if halves := retrieved + [call for call, _ in kept if results.is_open(call)]:
+            self._complete(halves, now)
         answer = ExportTraceServiceResponse()
         rejected = batch.rejected + [f"a span of trace {c.trace_id}: {why}" for c, why in refused]
         if rejected:
@@ -67,8 +71,10 @@ class Intake:
             answer.partial_success.error_message = "; ".join(rejected[:5])
         return answer
 
-    def _complete(self, due: list[Call], now: float) -> None:
+    def _complete(self, halves: list[Call], now: float) -> None:
+        """After their commit, so that of two collectors the later one sees call and result."""
         with self._database.write() as connection:
+            due = early_results.of(connection, halves)
             stored = duplicates.with_response(connection, {result.response_id for result in due})
             for call in results.completed(stored, due).values():
                 calls.amend(connection, call, now)

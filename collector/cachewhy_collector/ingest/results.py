@@ -1,14 +1,12 @@
 """Gives a background call the counts that came later, perhaps to another process."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from cachewhy.formats import openai_responses, openai_result
 from cachewhy.model.call import Call, Unseen
-
-_MOST_WAITING = 10_000
 
 
 def is_result(call: Call) -> bool:
@@ -52,21 +50,6 @@ def _with_counts(call: Call, result: Call) -> Call:
             long_write_tokens=result.caching.long_write_tokens,
         ),
     )
-
-
-class Latest:
-    """The latest results, since one can overtake its call on the way from another process."""
-
-    def __init__(self) -> None:
-        self._results: deque[Call] = deque(maxlen=_MOST_WAITING)
-
-    def due(self, arrived: Sequence[Call]) -> list[Call]:
-        """The results that have arrived, and the earlier ones whose calls now have."""
-        new = list(filter(is_result, arrived))
-        opened = {call.response_id for call in arrived if is_open(call)}
-        earlier = [r for r in self._results.copy() if r.response_id in opened] if opened else []
-        self._results.extend(new)
-        return new + earlier
 
 
 def _may_be_background(call: Call) -> bool:

@@ -10,9 +10,8 @@ from sqlalchemy import Connection
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.agents import Sketch, sketch
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
-from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.entry import Entry, Key
 from cachewhy_collector.diagnosis.matching import keys, matcher
-from cachewhy_collector.diagnosis.matching.index import Key
 from cachewhy_collector.diagnosis.matching.postings import SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict

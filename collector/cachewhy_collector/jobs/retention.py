@@ -27,6 +27,7 @@ from cachewhy_collector.store.tables import (
     MODEL,
     PENDING,
     PIECE,
+    RESULT,
     TAG,
     TRAFFIC,
     VERDICT,
@@ -61,6 +62,7 @@ class Retention:
             return
         with self._database.read() as connection:
             names = services.names(connection)
+        self._purge(RESULT, None, RESULT.c.arrived < day_of(now) - _KEY_DAYS)
         for service in names:
             waiting = self._first_waiting_day(service)
             self._expire_keys(service, day_of(now), waiting)
@@ -87,6 +89,7 @@ class Retention:
         old = c.day < min(today - _KEY_DAYS, waiting - 1), c.last_arrival <= today - _KEY_DAYS
         for day in self._days(service, c.state != State.EXPIRED, *old):
             self._drop_keys(service, day)
+        self._expire_pieces(service, today - _KEY_DAYS, ~c.forgotten, brief=True)
 
     def _drop_keys(self, service: str, day: int) -> None:
         with self._database.write() as connection:
@@ -107,11 +110,17 @@ class Retention:
             self._purge(ASIDE, service, _during(ASIDE.c.minute, day))
             self._set(State.EXPIRED, c.service == service, c.day == day)
         self._purge(MODEL, service, MODEL.c.used < cutoff)
-        kept = select(func.min(c.first_arrival)).where(c.state != State.EXPIRED)
+        self._expire_pieces(service, cutoff, c.state != State.EXPIRED, brief=False)
+
+    def _expire_pieces(
+        self, service: str, cutoff: int, needed: ColumnElement[bool], *, brief: bool
+    ) -> None:
+        """Spares those that came with the calls of a day that is `needed`."""
+        kept = select(func.min(DAY.c.first_arrival)).where(DAY.c.service == service, needed)
         with self._database.read() as connection:
-            oldest = connection.scalar(kept.where(c.service == service)) or cutoff
+            oldest = connection.scalar(kept) or cutoff
         # A call's outlines may have come up to ten minutes before it, on the day before.
-        self._purge(PIECE, service, PIECE.c.used < min(oldest, cutoff) - 1)
+        self._purge(PIECE, service, PIECE.c.brief == brief, PIECE.c.used < min(oldest, cutoff) - 1)
 
     def _expire_rollups(self, service: str, cutoff: int) -> None:
         c = DAY.c
@@ -141,8 +150,9 @@ class Retention:
         with self._database.write() as connection:
             connection.execute(update(DAY).where(*conditions).values(state=state))
 
-    def _purge(self, table: Table, service: str, *conditions: ColumnElement[bool]) -> None:
-        old, spread = (table.c.service == service, *conditions), table.info["distributed_by"]
+    def _purge(self, table: Table, service: str | None, *conditions: ColumnElement[bool]) -> None:
+        old = conditions if service is None else (table.c.service == service, *conditions)
+        spread = table.info["distributed_by"]
         # Citus can find a batch across shards only by the column that spreads them.
         key = list(table.primary_key) if spread == "service" else [table.c[spread]]
         some = select(*key).where(*old).limit(_BATCH_ROWS).correlate(None)

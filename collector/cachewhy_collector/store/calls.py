@@ -15,12 +15,13 @@ from cachewhy.model.call import Caching, Call, Usage
 from cachewhy.model.outline import Outlines
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import admission, days, gaps, pending, pieces, prompts
-from cachewhy_collector.store.bulk import chunks, insert_new, upsert
+from cachewhy_collector.store.bulk import insert_new, upsert
 from cachewhy_collector.store.ids import digest, first_id, start_of
+from cachewhy_collector.store.listed import among
 from cachewhy_collector.store.outlines import add_outlines
-from cachewhy_collector.store.pieces import Pieces
+from cachewhy_collector.store.pieces import Arrived
 from cachewhy_collector.store.prompts import Runs
-from cachewhy_collector.store.tables import CALL, PIECE, VERDICT
+from cachewhy_collector.store.tables import CALL, VERDICT
 
 
 class Diagnosed(Struct):
@@ -76,36 +77,27 @@ def save(
 
 def amend(connection: Connection, call: Call, now: float) -> None:
     """Replaces a stored call, and marks it to be diagnosed again."""
-    shared: Pieces = {}
+    shared = Arrived()
     own = CALL.c.service == call.service, CALL.c.id == call.id
     connection.execute(update(CALL).where(*own).values(body=_row(call, Outlines(), shared)["body"]))
-    _note(connection, {call.service: shared}, days.day_of(now))
+    pieces.save(connection, {call.service: shared}, days.day_of(now))
     pending.mark_changed(connection, [call])
 
 
 def _insert(connection: Connection, arrived: Sequence[tuple[Call, Outlines]], today: int) -> None:
-    shared = defaultdict[str, Pieces](dict)
+    shared = defaultdict[str, Arrived](Arrived)
     rows = [_row(call, outlines, shared[call.service]) for call, outlines in arrived]
     insert_new(connection, CALL, rows)
-    _note(connection, shared, today)
+    pieces.save(connection, shared, today)
     pending.mark_arrived(connection, [call for call, _ in arrived])
 
 
-def _note(connection: Connection, shared: dict[str, Pieces], today: int) -> None:
-    used = [
-        {"service": service, "hash": key, "body": body, "used": today}
-        for service, own in shared.items()
-        for key, body in own.items()
-    ]
-    upsert(connection, PIECE, used)
-
-
-def _row(call: Call, outlines: Outlines, shared: Pieces) -> dict[str, Any]:
+def _row(call: Call, outlines: Outlines, shared: Arrived) -> dict[str, Any]:
     """Adds the call's pieces to `shared`."""
-    add_outlines(outlines, shared)
+    add_outlines(outlines, call.prompt, shared)
     body = _Body(
-        pieces.share(replace(call, **_BLANKS), shared),
-        prompts.split(call.prompt, shared),
+        pieces.share(replace(call, **_BLANKS), shared.lasting),
+        prompts.split(call.prompt, shared.lasting),
         bytes.fromhex(call.trace_id) if call.trace_id else None,
         *_own_values(call),
     )
@@ -132,18 +124,21 @@ def during(service: str, first_second: int, last_second: int) -> Select[Any]:
     return query(service, CALL.c.id >= start, CALL.c.id < stop)
 
 
-_BY_ID = query(bindparam("own"), CALL.c.id.in_(bindparam("ids", expanding=True)))
+_BY_ID = query(bindparam("own"), among(CALL.c.id, "ids"))
+_JUDGED = select(VERDICT.c.call_id).where(
+    VERDICT.c.service == bindparam("own"), among(VERDICT.c.call_id, "ids")
+)
 
 
 def by_id(connection: Connection, service: str, ids: Sequence[str]) -> list[Diagnosed]:
-    found = (connection.execute(_BY_ID, {"own": service, "ids": some}) for some in chunks(ids))
-    return [each for rows in found for each in _decoded(connection, service, rows.all())]
+    if not ids:
+        return []
+    rows = connection.execute(_BY_ID, {"own": service, "ids": ids}).all()
+    return _decoded(connection, service, rows)
 
 
 def with_verdicts(connection: Connection, service: str, ids: Sequence[str]) -> set[str]:
-    own = select(VERDICT.c.call_id).where(VERDICT.c.service == service)
-    found = (connection.scalars(own.where(VERDICT.c.call_id.in_(some))) for some in chunks(ids))
-    return set().union(*found)
+    return set(connection.scalars(_JUDGED, {"own": service, "ids": ids}) if ids else ())
 
 
 def ids_during(connection: Connection, service: str, minute: int) -> Sequence[str]:

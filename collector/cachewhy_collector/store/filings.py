@@ -10,12 +10,11 @@ from cachewhy_collector.diagnosis.advice.tally import Tally
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store.bulk import chunks, upsert
 from cachewhy_collector.store.ids import first_id
+from cachewhy_collector.store.listed import among
 from cachewhy_collector.store.tables import FILING, VERDICT
 
 _c = FILING.c
-_BY_ID = select(_c.call_id, _c.body).where(
-    _c.service == bindparam("own"), _c.call_id.in_(bindparam("ids", expanding=True))
-)
+_BY_ID = select(_c.call_id, _c.body).where(_c.service == bindparam("own"), among(_c.call_id, "ids"))
 
 
 class Part(Struct, array_like=True, gc=False):
@@ -42,8 +41,8 @@ _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.Decoder(Filing).decod
 
 
 def load(connection: Connection, service: str, ids: Sequence[str]) -> dict[str, Filing]:
-    found = (connection.execute(_BY_ID, {"own": service, "ids": some}) for some in chunks(ids))
-    return {id: _decode(body) for rows in found for id, body in rows.all()}
+    rows = connection.execute(_BY_ID, {"own": service, "ids": ids}).all()
+    return {id: _decode(body) for id, body in rows}
 
 
 def parts(

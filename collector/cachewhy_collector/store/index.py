@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 from xxhash import xxh32_intdigest
 
 from cachewhy.memo import Memo
-from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.entry import Entry, Key
 from cachewhy_collector.diagnosis.matching import keys
-from cachewhy_collector.diagnosis.matching.index import Index, Key, digest
+from cachewhy_collector.diagnosis.matching.index import Index, digest
 from cachewhy_collector.diagnosis.matching.matcher import CALLS_FOR_A_KEY
 from cachewhy_collector.diagnosis.matching.postings import SECOND, Posting
 from cachewhy_collector.diagnosis.rules import Rules
@@ -22,7 +22,7 @@ from cachewhy_collector.store.slots import Lookup, Slots
 
 # By service, id and version, so that none is ever out of date.
 Entries = Memo[tuple[str, str, int], Entry]
-REMEMBERED_BYTES = 20_000_000
+REMEMBERED_BYTES = 10_000_000
 
 
 class StoredIndex(Index):
@@ -69,7 +69,7 @@ class StoredIndex(Index):
     def _recent(self, entry: Entry, key: int, count: int) -> Iterator[Entry]:
         place = Posting(entry.at, entry.call.id)
         if not self.slots.knows(key):  # The search is a long one, so read all that it may take.
-            every = [digest(entry, k) for k in keys.wanted(entry, self._outlines) if k[-1]]
+            every = [digest(entry, k) for k in keys.possible(entry, self._outlines)]
             if key in every:
                 self.slots.fetch([Lookup(each, place, CALLS_FOR_A_KEY) for each in every])
         self._load(found := self.slots.ask(Lookup(key, place, count)))

@@ -1,6 +1,6 @@
 """The rows under a service's keys: who is found there, and who has looked there."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from cachewhy_collector.diagnosis.matching.postings import SECOND, SLOT
-from cachewhy_collector.store.bulk import chunks, upsert
+from cachewhy_collector.store.bulk import upsert_values
 from cachewhy_collector.store.days import DAY_SECONDS
+from cachewhy_collector.store.listed import among
 from cachewhy_collector.store.tables import KEY
 
 _DAY_SLOTS = DAY_SECONDS * SECOND // SLOT
@@ -17,8 +18,8 @@ _ALWAYS = 2**63 - 1
 _c = KEY.c
 _ROWS = select(_c.hash, _c.slot, _c.body).where(
     _c.service == bindparam("own"),
-    _c.day.in_(bindparam("days", expanding=True)),
-    _c.hash.in_(bindparam("keys", expanding=True)),
+    among(_c.day, "days"),
+    among(_c.hash, "keys"),
     _c.role == bindparam("wanted"),
     _c.slot.between(bindparam("first"), bindparam("last")),
     _c.since <= bindparam("latest"),
@@ -50,32 +51,23 @@ class Keys:
         *,
         since: int = _ALWAYS,
         newest: int | None = None,
-    ) -> Iterator[Any]:
+    ) -> Sequence[Any]:
         """The key, slot and body of rows in these slots, or of only the `newest` for each key."""
-        days = list(range(first // _DAY_SLOTS, last // _DAY_SLOTS + 1))
+        if not keys:
+            return ()
+        days = range(first // _DAY_SLOTS, last // _DAY_SLOTS + 1)
         values = {"own": self._service, "days": days, "wanted": role.value, "latest": since}
-        values |= {"first": first, "last": last}
-        statement = _newest(newest) if newest else _ROWS
-        for some in chunks(sorted(keys)):
-            yield from self._connection.execute(statement, values | {"keys": some}).all()
+        values |= {"first": first, "last": last, "keys": sorted(keys)}
+        return self._connection.execute(_newest(newest) if newest else _ROWS, values).all()
 
-    def write(self, role: Role, turn: int, rows: list[tuple[int, int, int, bytes]]) -> None:
+    def write(self, role: Role, turn: int, rows: Iterable[tuple[int, int, int, bytes]]) -> None:
         """Each has a key, a slot, the earliest time that it depends on, and a body."""
         service, number = self._service, role.value
-        named = [
-            {
-                "service": service,
-                "day": slot // _DAY_SLOTS,
-                "hash": key,
-                "role": number,
-                "slot": slot,
-                "turn": turn,
-                "since": since,
-                "body": body,
-            }
+        values = [
+            (service, slot // _DAY_SLOTS, key, number, slot, turn, since, body)
             for key, slot, since, body in rows
         ]
-        upsert(self._connection, KEY, named)
+        upsert_values(self._connection, KEY, values)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Stores outlines as pieces, and reads them back for the diagnosis."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, count, pairwise
 
@@ -9,12 +10,14 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from cachewhy.memo import Memo
+from cachewhy.model.call import HEAD_KINDS, Prompt
 from cachewhy.model.outline import Line, Outline, Outlines, Section
-from cachewhy_collector.store.pieces import Pieces, load, share
+from cachewhy_collector.store.pieces import Arrived, Pieces, load, share
 
 _RUN_LINES = 12
+_SHOWN = re.compile(f"[{HEAD_KINDS}]+")
 # As stored. Decoded, they take about ten times as much.
-_REMEMBERED_BYTES = 3_000_000
+_REMEMBERED_BYTES = 1_500_000
 
 
 class _Stored(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -30,17 +33,23 @@ _decode_section = msgspec.msgpack.Decoder(_Stored).decode
 _decode_lines = msgspec.msgpack.Decoder(tuple[Line, ...]).decode
 
 
-def add_outlines(outlines: Outlines, pieces: Pieces) -> None:
+def add_outlines(outlines: Outlines, prompt: Prompt, pieces: Arrived) -> None:
+    """Pages show the sections of tools and instructions, but a message only as a whole."""
+    if not (outlines.segments or outlines.sections):
+        return
+    shown = {prompt.hashes[i] for run in _SHOWN.finditer(prompt.kinds) for i in range(*run.span())}
     for segment, sections in outlines.segments.items():
-        pieces[segment] = _encode(sections)
+        (pieces.lasting if segment in shown else pieces.brief)[segment] = _encode(sections)
+        shown.update(sections if segment in shown else ())
     for key, section in outlines.sections.items():
+        own = pieces.lasting if key in shown else pieces.brief
         if len(lines := section.lines) <= 2 * _RUN_LINES:
-            pieces[key] = _encode(_Stored(section))
+            own[key] = _encode(_Stored(section))
         else:
             # Cut by their content, so that a new line leaves the other runs as they were.
             cuts = [n for n, line in enumerate(lines) if n == 0 or line.hash % _RUN_LINES == 0]
-            runs = tuple(share(lines[a:b], pieces) for a, b in pairwise([*cuts, len(lines)]))
-            pieces[key] = _encode(_Stored(replace(section, lines=()), runs))
+            runs = tuple(share(lines[a:b], own) for a, b in pairwise([*cuts, len(lines)]))
+            own[key] = _encode(_Stored(replace(section, lines=()), runs))
 
 
 class Memory:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, select
 
 from cachewhy.model.call import Call
-from cachewhy_collector.store.bulk import chunks, insert_new
+from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.ids import key_of, second_of
+from cachewhy_collector.store.listed import among
 from cachewhy_collector.store.tables import AWAITED, PENDING, PIECE, SERVICE
 
 SHARDS = 32
@@ -19,14 +20,14 @@ _OWN = _c.service == bindparam("own")
 _OLDEST = (
     select(_c.call_id, _c.reason, _c.mark)
     .where(_OWN, _c.reason >= bindparam("first"), _c.reason <= bindparam("last"))
-    .where(_c.shard.in_(bindparam("shards", expanding=True)))
+    .where(among(_c.shard, "shards"))
     .order_by(_c.reason, _c.call_id)
     .limit(bindparam("most"))
 )
 _CLEAR = delete(PENDING).where(
     _OWN,
     _c.reason == bindparam("why"),
-    _c.call_id.in_(bindparam("ids", expanding=True)),
+    among(_c.call_id, "ids"),
     _c.mark == bindparam("seen"),
 )
 _SERVICES = select(_c.service).distinct()
@@ -106,8 +107,7 @@ def clear(connection: Connection, service: str, done: Iterable[Mark]) -> None:
     for id, reason, mark in done:
         groups[reason, mark].append(id)
     for (reason, mark), ids in groups.items():
-        for some in chunks(ids):
-            connection.execute(_CLEAR, {"own": service, "why": reason, "seen": mark, "ids": some})
+        connection.execute(_CLEAR, {"own": service, "why": reason, "seen": mark, "ids": ids})
 
 
 def _shard(call: Call) -> int:

@@ -1,14 +1,23 @@
 """One page's view of the stored postings, with its own changes and the calls that these outdate."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from operator import itemgetter
 
 import msgspec
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.matching import postings
-from cachewhy_collector.diagnosis.matching.postings import HORIZON, LAG, SLOT, Answer, Posting
+from cachewhy_collector.diagnosis.matching.postings import (
+    HORIZON,
+    LAG,
+    SLOT,
+    Answer,
+    Posting,
+    is_full,
+)
 from cachewhy_collector.store.keys import Keys, Role
 
 _HORIZON_SLOTS = HORIZON // SLOT
@@ -21,6 +30,8 @@ _NEAR_SLOTS = 8
 _Place = tuple[int, int]
 # A call's id, and the times between which a change outdates it.
 _Want = tuple[str, int, int]
+# True adds the posting, and False withdraws it.
+_Edit = tuple[Posting, bool]
 
 
 class Lookup(Struct, gc=False):
@@ -37,12 +48,13 @@ class _Stretch(Struct, gc=False):
     last: int
     # For each key, the slot from which it is known up to `last`.
     known: dict[int, int] = {}
-    # For each key, its postings in turn: True to add one, and False to withdraw it.
-    edits: dict[int, list[tuple[Posting, bool]]] = {}
-    waiting: dict[int, int] = {}
+    edits: list[tuple[Collection[int], _Edit]] = []
+    # For each key, the edits that have not taken effect.
+    waiting: dict[int, list[_Edit]] = {}
     lookups: list[tuple[Lookup, Answer]] = []
 
 
+_SINCE = itemgetter(1)
 _encode = msgspec.msgpack.encode
 _decode_postings = msgspec.msgpack.Decoder(list[Posting]).decode
 _decode_wants = msgspec.msgpack.Decoder(list[_Want]).decode
@@ -66,13 +78,12 @@ class Slots:
         """For calls that started between these times."""
         self._begin(first // SLOT - LAG, last // SLOT + LAG)
 
-    def edit(self, keys: Iterable[int], posting: Posting, *, add: bool) -> None:
+    def edit(self, keys: Collection[int], posting: Posting, *, add: bool) -> None:
         """Takes effect when the key is next read."""
-        edits, waiting, edit = self._now.edits, self._now.waiting, (posting, add)
+        waiting, edit = self._now.waiting, (posting, add)
+        self._now.edits.append((keys, edit))
         for key in keys:
-            own = edits.setdefault(key, [])
-            waiting.setdefault(key, len(own))
-            own.append(edit)
+            waiting.setdefault(key, []).append(edit)
 
     def knows(self, key: int) -> bool:
         return key in self._now.known
@@ -90,13 +101,13 @@ class Slots:
                 continue
             count = max(lookup.count for lookup in lookups)
             last = max(now.known[key] for key in short) - 1
-            rows = list(self.keys.read(Role.POSTINGS, short, first, last, newest=count))
+            rows = self.keys.read(Role.POSTINGS, short, first, last, newest=count)
             self._take(rows)
-            found, oldest = Counter(key for key, _, _ in rows), dict[int, int]()
+            slots = defaultdict[int, list[int]](list)
             for key, slot, _ in rows:
-                oldest[key] = min(slot, oldest.get(key, slot))
-            for key in short:
-                now.known[key] = min(now.known[key], oldest[key] if found[key] == count else first)
+                slots[key].append(slot)
+            cut = {key: min(now.known[key], *own) for key, own in slots.items() if own[count - 1 :]}
+            now.known |= dict.fromkeys(short, first) | cut
 
     def peek(self, lookup: Lookup) -> Answer:
         """From what has been read so far."""
@@ -119,12 +130,9 @@ class Slots:
         fresh = Slots(keys)
         for old in self._stretches:
             fresh._begin(old.first, old.last)
-            now = fresh._now
-            now.edits, now.waiting, now.lookups = (
-                old.edits,
-                dict.fromkeys(old.edits, 0),
-                old.lookups,
-            )
+            fresh._now.lookups = old.lookups
+            for own, (posting, add) in old.edits:
+                fresh.edit(own, posting, add=add)
             fresh.end()
             fresh.fetch([lookup for lookup, _ in old.lookups])
             for lookup, _ in old.lookups:
@@ -141,8 +149,8 @@ class Slots:
         self.keys.write(Role.POSTINGS, 0, [(*at, 0, _encode(now)) for at, now in changed.items()])
         left_out = [(*place, 0, _encode(own)) for place, own in self._left_out.items()]
         self.keys.write(Role.LEFT_OUT, turn, left_out)
-        outdated = set(self._wanting(changed)).difference(diagnosed).union(self._given_room())
-        return outdated | self._save_wants(turn)
+        outdated = {*self._wanting(changed), *self._sampling(changed)}.difference(diagnosed)
+        return outdated | set(self._given_room()) | self._save_wants(turn)
 
     def _answer(self, lookup: Lookup) -> Answer:
         now, key = self._now, lookup.key
@@ -177,7 +185,7 @@ class Slots:
 
     def _apply(self, key: int) -> None:
         known = self._postings[key]
-        for posting, add in self._now.edits[key][self._now.waiting.pop(key) :]:
+        for posting, add in self._now.waiting.pop(key):
             place = key, posting.at // SLOT
             self._edited.add(place)
             self._stored.setdefault(place, [])
@@ -185,38 +193,44 @@ class Slots:
                 if left_out := postings.add(known, key, posting):
                     self._left_out[place] += left_out
             elif (at := bisect_left(known, posting)) < len(known) and known[at].id == posting.id:
-                if postings.is_full(postings.slot(known, place[1]), key):
+                if is_full(postings.slot(known, place[1]), key):
                     self._withdrawn[place].append(known[at])
                 del known[at]
 
     def _wanting(self, changed: dict[_Place, list[Posting]]) -> Iterator[str]:
         """The calls that looked where something has changed."""
-        times, filled = defaultdict[int, list[int]](list), set[_Place]()
-        near, sampled = defaultdict[int, set[int]](set), defaultdict(list)
-        for (key, slot), now in changed.items():
-            was = self._stored[key, slot]
-            own = [posting.at for posting in (set(was).symmetric_difference(now) if was else now)]
-            times[key] += own
-            near[slot // _NEAR_SLOTS * _NEAR_SLOTS].add(key)
-            if flipped := postings.is_full(was, key) != postings.is_full(now, key):
-                filled.add((key, slot))
-            if postings.is_full(was, key):
-                sampled[slot, (slot + 1) * SLOT if flipped else max(own)].append(key)
-        for (slot, latest), keys in sampled.items():
-            for _, _, body in self.keys.read(Role.SAMPLERS, keys, slot, slot, since=latest):
-                yield from (id for id, since, _ in _decode_wants(body) if since <= latest)
-        for own in times.values():
-            own.sort()
+        slots, near = defaultdict[int, list[int]](list), defaultdict[int, set[int]](set)
+        for key, slot in changed:
+            slots[key].append(slot)
+            near[slot - slot % _NEAR_SLOTS].add(key)
+
+        @cache
+        def changes(key: int) -> tuple[list[int], set[int]]:
+            """Their times, and the slots that have become full or ceased to be."""
+            pairs = [(slot, self._stored[key, slot], changed[key, slot]) for slot in slots[key]]
+            times = sorted([p.at for _, was, now in pairs for p in set(was) ^ set(now)])
+            return times, {n for n, was, now in pairs if is_full(was, key) != is_full(now, key)}
+
         for first, some in near.items():
             stop = first + _NEAR_SLOTS
             rows = self.keys.read(Role.WANTS, some, first, stop + _HORIZON_SLOTS, since=stop * SLOT)
             for key, slot, body in rows:
-                own, every = times[key], (key, slot - LAG) in filled
-                if not every and own[0] >= (slot + 1) * SLOT:
-                    continue
-                for id, since, until in _decode_wants(body):
-                    if every or bisect_left(own, since) < bisect_left(own, until + 1):
-                        yield id
+                own, flipped = changes(key)
+                if (every := slot - LAG in flipped) or own[0] < (slot + 1) * SLOT:
+                    for id, since, until in _decode_wants(body):
+                        if every or bisect_left(own, since) < bisect_left(own, until + 1):
+                            yield id
+
+    def _sampling(self, changed: dict[_Place, list[Posting]]) -> Iterator[str]:
+        """The calls that read a sample which has changed."""
+        sampled = defaultdict(list)
+        for (key, slot), now in changed.items():
+            if (was := self._stored[key, slot]) and is_full(was, key):
+                latest = max([posting.at for posting in set(was) ^ set(now)])
+                sampled[slot, latest if is_full(now, key) else (slot + 1) * SLOT].append(key)
+        for (slot, latest), keys in sampled.items():
+            for _, _, body in self.keys.read(Role.SAMPLERS, keys, slot, slot, since=latest):
+                yield from (id for id, since, _ in _decode_wants(body) if since <= latest)
 
     def _given_room(self) -> Iterator[str]:
         """The calls that were left out of a slot, and would not be now."""
@@ -234,18 +248,18 @@ class Slots:
         """Returns the calls whose answers have changed since they asked."""
         outdated = set()
         wants, samplers = (defaultdict[_Place, set[_Want]](set) for _ in range(2))
-        for lookup, seen in (each for stretch in self._stretches for each in stretch.lookups):
+        for lookup, seen in [each for stretch in self._stretches for each in stretch.lookups]:
             id, now = lookup.place.id, self.peek(lookup)
             if now.postings != seen.postings:
                 outdated.add(id)
             places = samplers if now.sampled else wants
             places[lookup.key, now.until // SLOT].add((id, now.since, now.until))
-        for role, places in ((Role.WANTS, wants), (Role.SAMPLERS, samplers)):
-            rows = []
-            for (key, slot), own in places.items():
-                since = min([want[1] for want in own])
-                # They also depend on the lagged slot's not being full.
-                since = min(since, (slot - LAG) * SLOT) if role is Role.WANTS else since
-                rows.append((key, slot, since, _encode(own)))
-            self.keys.write(role, turn, rows)
+        # These also depend on the lagged slot's not being full.
+        rows = [
+            (key, slot, min((slot - LAG) * SLOT, *map(_SINCE, own)), _encode(own))
+            for (key, slot), own in wants.items()
+        ]
+        self.keys.write(Role.WANTS, turn, rows)
+        rows = [(*place, min(map(_SINCE, own)), _encode(own)) for place, own in samplers.items()]
+        self.keys.write(Role.SAMPLERS, turn, rows)
         return outdated

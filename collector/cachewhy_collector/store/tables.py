@@ -80,13 +80,15 @@ class PieceRow(SQLModel, table=True):
     """What calls share, kept once: a run of segments or lines, an outline, a section, or fields."""
 
     __tablename__ = "piece"
-    __table_args__ = (Index("piece_by_use", "service", "used"), _spread("hash"))
+    __table_args__ = (Index("piece_by_use", "service", "brief", "used"), _spread("hash"))
 
     service: str = _key()
     hash: int = _key(sa_type=BigInteger)
     body: bytes
     # The day on which it last arrived.
     used: int
+    # It has only ever outlined messages, and goes with the keys.
+    brief: bool
 
 
 class PendingRow(SQLModel, table=True):
@@ -138,6 +140,19 @@ class FilingRow(SQLModel, table=True):
     service: str = _key()
     call_id: str = _key()
     findings: str
+    body: bytes
+
+
+class ResultRow(SQLModel, table=True):
+    """The counts of a background response, kept as long as keys in case they overtook its call."""
+
+    __tablename__ = "result"
+    __table_args__ = (_spread("response"),)
+
+    response: int = _key(sa_type=BigInteger)
+    id: str = _key()
+    service: str
+    arrived: int
     body: bytes
 
 
@@ -318,6 +333,7 @@ PIECE = table(PieceRow)
 PENDING = table(PendingRow)
 KEY = table(KeyRow)
 FILING = table(FilingRow)
+RESULT = table(ResultRow)
 SEAT = table(SeatRow)
 AWAITED = table(AwaitedRow)
 VERDICT = table(VerdictRow)

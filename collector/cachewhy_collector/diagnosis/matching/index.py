@@ -2,20 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from math import inf
 from operator import attrgetter
 
 from msgspec.msgpack import encode
 from xxhash import xxh3_64_intdigest
 
-from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.entry import Entry, Key
 from cachewhy_collector.diagnosis.matching import postings
 from cachewhy_collector.diagnosis.matching.postings import HORIZON, SECOND, SKEW, Posting
 
 _CANDIDATES = 16
 _OWN_BITS = 41
-
-Key = tuple[Hashable, ...]
+# One pass holds so many calls of a service, at a few KB each.
+MOST_HELD = 1_000_000
 
 
 class Index(ABC):
@@ -52,7 +53,7 @@ class Index(ABC):
 
 
 class MemoryIndex(Index):
-    """Takes calls in order, and holds all of them up to the horizon."""
+    """Takes calls in order, and holds them up to the horizon, as far as there is room."""
 
     def __init__(self) -> None:
         self._postings: dict[int, list[Posting]] = {}
@@ -60,6 +61,8 @@ class MemoryIndex(Index):
         self._entries: dict[int, Entry] = {}
         self._added: deque[tuple[Posting, list[int]]] = deque()
         self._serial = 0
+        # The start of the last call that there was no more room for.
+        self._forgotten_at = -inf
         # The calls that have been read, and whose turn has not come.
         self._expected = defaultdict[int, dict[Entry, None]](dict)
 
@@ -91,6 +94,12 @@ class MemoryIndex(Index):
         self._added.append((posting, kept))
         while self._added[0][0].at < entry.at - HORIZON:
             self._drop(*self._added.popleft())
+        if len(self._added) > MOST_HELD:
+            self._forgotten_at = self._added[0][0].at
+            self._drop(*self._added.popleft())
+
+    def has_forgotten(self, entry: Entry, seconds: float) -> bool:
+        return self._forgotten_at >= entry.at - seconds * SECOND
 
     def _recent(self, entry: Entry, key: int, count: int) -> Iterable[Entry]:
         if not (known := self._postings.get(key)):

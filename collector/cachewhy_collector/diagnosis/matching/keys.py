@@ -1,12 +1,10 @@
 """The keys that bring up candidates. They decide which calls are compared, never which is best."""
 
 from collections.abc import Iterable, Iterator
-from heapq import nsmallest
-from itertools import islice
+from itertools import chain, islice
 
 from cachewhy.model.call import SYSTEM_KINDS, Kind
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.matching.index import Key
+from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
 from cachewhy_collector.diagnosis.matching.overlap import pieces
 from cachewhy_collector.diagnosis.matching.relation import DISTINCTIVE_BYTES
 from cachewhy_collector.diagnosis.verdict import Relation
@@ -22,7 +20,7 @@ def offered(entry: Entry, outlines: OutlineSource) -> Iterator[Key]:
     yield from identities(entry)
     if not entry.call.previous_response_id:
         yield from _openings(entry)
-        yield from () if follows and entry.has_reply else _lines(entry, outlines)
+        yield from () if follows and entry.has_reply else chain(*_lines(entry, outlines))
 
 
 def identities(entry: Entry) -> Iterator[Key]:
@@ -51,7 +49,12 @@ def likely(entry: Entry, outlines: OutlineSource) -> list[Key]:
     """What a search usually takes, for an index that fetches ahead."""
     if entry.has_reply or entry.call.previous_response_id:
         return [_histories(entry, entry.end)[0], *islice(of_parent(entry), 2)]
-    return [key for key in wanted(entry, outlines) if key[-1] is not None]
+    return possible(entry, outlines)
+
+
+def possible(entry: Entry, outlines: OutlineSource) -> list[Key]:
+    every = chain(wanted(entry, outlines), of_head(entry, outlines))
+    return [key for key in every if key[-1] is not None]
 
 
 def wanted(entry: Entry, outlines: OutlineSource) -> Iterator[Key]:
@@ -61,7 +64,12 @@ def wanted(entry: Entry, outlines: OutlineSource) -> Iterator[Key]:
     yield from _segments(entry, range(entry.head, entry.end)[::-1][:_SEGMENT_KEYS])
     yield "conversation", entry.call.conversation
     yield from _openings(entry)
-    yield from _lines(entry, outlines)
+    yield from _lines(entry, outlines)[0]
+
+
+def of_head(entry: Entry, outlines: OutlineSource) -> list[Key]:
+    """They bring up calls whose tools or instructions are only like its own."""
+    return _lines(entry, outlines)[1]
 
 
 def _histories(entry: Entry, end: int) -> list[Key]:
@@ -83,17 +91,21 @@ def _openings(entry: Entry) -> Iterator[Key]:
     yield from (("head", entry.head_key, entry.cache), ("head", entry.head_key))
 
 
-def _lines(entry: Entry, outlines: OutlineSource) -> list[tuple[str, int]]:
+def _lines(entry: Entry, outlines: OutlineSource) -> tuple[list[Key], list[Key]]:
+    """Of its user's text, and of its head."""
     if entry.line_keys is None:
-        entry.line_keys = list(_line_keys(entry, outlines))
+        user, system = (_line_keys(entry, kinds, outlines) for kinds in (Kind.USER, SYSTEM_KINDS))
+        entry.line_keys = user, [*system, ("tools", entry.hashes[0] if entry.tools else 0)]
     return entry.line_keys
 
 
-def _line_keys(entry: Entry, outlines: OutlineSource) -> Iterator[tuple[str, int]]:
-    """Texts that share many lines are likely to share those with the lowest hashes."""
-    for kinds in (SYSTEM_KINDS, Kind.USER):
-        lines = pieces(entry.sections(entry.positions(kinds)[:_FEW], outlines))
-        lowest = nsmallest(_FEW, [x.hash for x in lines if x.size >= DISTINCTIVE_BYTES])
-        ends = [line.masked_hash for line in lines[:1] + lines[-2:]]
-        yield from (("line", hash) for hash in lowest + ends)
-    yield "tools", entry.hashes[0] if entry.tools else 0
+def _line_keys(entry: Entry, kinds: str, outlines: OutlineSource) -> list[Key]:
+    """Texts that share many lines are likely to share their ends, or those with the lowest hashes.
+
+    A closing "Thanks!" would only bring up strangers.
+    """
+    lines = pieces(entry.sections(entry.positions(kinds)[:_FEW], outlines))
+    telling = [line for line in lines if line.size >= DISTINCTIVE_BYTES]
+    lowest = sorted([line.hash for line in telling])[:_FEW]
+    ends = [line.masked_hash for line in lines[:1] + (telling or lines)[-2:]]
+    return [("line", hash) for hash in lowest + ends]

@@ -1,8 +1,10 @@
 """Finds the earlier call that shares the most content."""
 
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from collections.abc import Iterable, Iterator
+
+from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
 from cachewhy_collector.diagnosis.matching import keys
-from cachewhy_collector.diagnosis.matching.index import Index, Key
+from cachewhy_collector.diagnosis.matching.index import Index
 from cachewhy_collector.diagnosis.matching.overlap import Overlap
 from cachewhy_collector.diagnosis.matching.relation import DISTINCTIVE_BYTES, continues
 
@@ -24,7 +26,7 @@ def ranked(entry: Entry, index: Index, outlines: OutlineSource, *, complete: boo
     found: dict[Entry, Overlap] = {}
     # An early call of a conversation leads to its latest ones, however much was rewritten.
     related, leads = {call.conversation}, list[Key]()
-    wanted = keys.wanted(entry, outlines) if not call.previous_response_id else iter(())
+    wanted = _wanted(entry, outlines, found.values()) if not call.previous_response_id else iter(())
     while len(found) < _MOST_CALLS and (key := leads.pop() if leads else next(wanted, None)):
         if not (latest := [old for old in _candidates(entry, index, key) if old not in found]):
             continue
@@ -54,6 +56,13 @@ def follow_parent(entry: Entry, index: Index) -> bool:
     return False
 
 
+def _wanted(entry: Entry, outlines: OutlineSource, found: Iterable[Overlap]) -> Iterator[Key]:
+    """Calls with a head that is only alike are of no use beside several with the very same."""
+    yield from keys.wanted(entry, outlines)
+    if sum(_has_same_head(overlap) and _is_warm(overlap) for overlap in found) < CALLS_FOR_A_KEY:
+        yield from keys.of_head(entry, outlines)
+
+
 def _candidates(entry: Entry, index: Index, key: Key) -> list[Entry]:
     """The latest few, and the latest that has answered if none of those has."""
     latest = list(index.recent(entry, key, CALLS_FOR_A_KEY))
@@ -67,10 +76,14 @@ def _is_enough(overlap: Overlap) -> bool:
     old, new = overlap.old, overlap.new
     if not overlap.is_parent:
         short = not new.has_reply and new.history_size < _SHORT_BYTES
-        return short and old.head_key == new.head_key and old.cache == new.cache
+        return short and _has_same_head(overlap)
     asked = new.last_reply if new.has_reply else new.end
     ends = old.hashes[old.end - 1] in (new.hashes[asked - 1], new.hashes[-1])
     return ends and overlap.between(old.head) >= new.bytes_between(new.head, asked)
+
+
+def _has_same_head(overlap: Overlap) -> bool:
+    return overlap.old.head_key == overlap.new.head_key and overlap.old.cache == overlap.new.cache
 
 
 def _is_warm(overlap: Overlap) -> bool:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import cached_property
 from itertools import chain, compress
-from operator import attrgetter
+from operator import mul
 
 from cachewhy.fingerprint.values import Value
 from cachewhy.model.outline import Line, Section
@@ -15,7 +16,6 @@ ALIKE = 0.7
 _ENDS = 8
 # Two instructions of this length that are nearly equal in size are one, with a word changed.
 _PARAGRAPH_BYTES, _CHANGED_SHARE = 512, 0.03
-_HASH, _MASKED, _SIZE, _STRETCHES = map(attrgetter, ("hash", "masked_hash", "size", "stretches"))
 
 
 class Overlap:
@@ -28,33 +28,42 @@ class Overlap:
         self.opening = old.size if prefix == len(old.kinds) else old.bytes_between(0, prefix)
         # For each of the old call's later segments, how much of it the new call has.
         self.held: list[int] = []
-        # What they share behind their first difference: sizes, by the hash of a segment or line.
-        self.behind: dict[int, int] = {}
+        # The lines that they share behind their first difference.
+        self._lines: list[Line] = []
         self.shared = self.opening
         if prefix < len(old.kinds):
             self._match(outlines)
 
     def _match(self, outlines: OutlineSource) -> None:
         old, new, prefix = self.old, self.new, self.prefix
-        hashes, sizes = old.hashes[prefix:], old.sizes[prefix:]
-        ours, whole = set(hashes), list(map(set(new.hashes[prefix:]).__contains__, hashes))
-        self.held = list(map(int.__mul__, sizes, whole))
-        self.behind = dict(compress(zip(hashes, sizes, strict=True), whole))
-        come = [j for j in _near_the_ends(new, prefix) if new.hashes[j] not in ours]
-        theirs = new.sections(come, outlines)
-        for i in _near_the_ends(old, prefix) if theirs else ():
-            if not whole[i - prefix] and (own := old.sections([i], outlines)):
+        hashes, theirs = old.hashes[prefix:], set(new.hashes[prefix:])
+        self.held = list(map(mul, old.sizes[prefix:], map(theirs.__contains__, hashes)))
+        fresh = theirs.difference(hashes)
+        come = [j for j in _near_the_ends(new, prefix) if new.hashes[j] in fresh]
+        gone = [i for i in _near_the_ends(old, prefix) if old.hashes[i] not in theirs]
+        sections = new.sections(come, outlines)
+        for i in gone if sections else ():
+            if own := old.sections([i], outlines):
                 # A head's sections are mostly unchanged, and need no look inside.
-                same = set(map(_HASH, own)).intersection(map(_HASH, theirs if i < old.head else ()))
-                was, now = pieces(own, same), pieces(theirs, same)
-                kept = shared_lines(was, now, paragraphs=i < old.head)
+                same = {s.hash for s in own} & {s.hash for s in sections} if i < old.head else ()
+                was, now = pieces(own, same), pieces(sections, same)
+                if not (kept := shared_lines(was, now, paragraphs=i < old.head)):
+                    continue
                 self.held[i - prefix] = old.sizes[i] * size_of(kept) // max(size_of(was), 1)
-                if i == prefix == come[0]:
-                    opening = common_prefix(list(map(_HASH, was)), list(map(_HASH, now)))
+                if i == prefix == come[0] and was[0].hash == now[0].hash:
+                    opening = common_prefix([x.hash for x in was], [x.hash for x in now])
                     self.opening += min(size_of(was[:opening]), self.held[0])
                     kept = kept[opening:]
-                self.behind.update(zip(map(_HASH, kept), map(_SIZE, kept), strict=True))
+                self._lines += kept
         self.shared = min(self.shared + sum(self.held), new.size)
+
+    @cached_property
+    def behind(self) -> dict[int, int]:
+        """What they share behind their first difference: sizes, by a segment's or line's hash."""
+        hashes, sizes = self.old.hashes[self.prefix :], self.old.sizes[self.prefix :]
+        whole = map(set(self.new.hashes[self.prefix :]).__contains__, hashes)
+        segments = dict(compress(zip(hashes, sizes, strict=True), whole))
+        return segments | {line.hash: line.size for line in self._lines}
 
     def between(self, start: int, end: int | None = None) -> int:
         """How much of these segments of the old call the new one has."""
@@ -90,24 +99,16 @@ def shared_lines(
 
     Rows of one form, as in a table or a log, are nothing but their values, and must be equal.
     """
-    own = list(map(_HASH, lines))
-    equal, masks = set(map(_HASH, other)), set(map(_MASKED, other))
-    restamped = compress(own, map(masks.__contains__, map(_MASKED, lines)))
-    if not paragraphs and equal.issuperset(restamped):  # As for most unrelated texts.
-        return list(compress(lines, map(equal.__contains__, own)))
-    ours, theirs = dict(zip(own, lines, strict=True)), {line.hash: line for line in other}
-    kept = ours.keys() & theirs.keys()
-    left, spare = ([*map(side.__getitem__, side.keys() - kept)] for side in (ours, theirs))
-    if forms := set(map(_MASKED, left)).intersection(map(_MASKED, spare)):
-        alike = [line for line in left if line.masked_hash in forms]
-        rows, found = (
-            Counter(map(_form, alike)),
-            {_form(x) for x in spare if x.masked_hash in forms},
-        )
-        kept.update(x.hash for x in alike if rows[_form(x)] == 1 and _form(x) in found)
-    for size in [x.size for x in spare if x.size >= _PARAGRAPH_BYTES] if paragraphs else ():
-        kept.update(x.hash for x in left if abs(x.size - size) <= _CHANGED_SHARE * size)
-    return list(compress(lines, map(kept.__contains__, own)))
+    kept, masks = {x.hash for x in other}, {x.masked_hash for x in other}
+    alike = {x.hash: x for x in lines if x.masked_hash in masks and x.hash not in kept}
+    long = [x for x in other if x.size >= _PARAGRAPH_BYTES] if paragraphs else ()
+    if alike or long:
+        own, rows = {x.hash for x in lines}, Counter(map(_form, alike.values()))
+        found = {_form(x) for x in other if x.hash not in own} if alike else ()
+        kept.update([h for h, x in alike.items() if rows[_form(x)] == 1 and _form(x) in found])
+        for size in [x.size for x in long if x.hash not in own]:
+            kept.update([x.hash for x in lines if abs(x.size - size) <= _CHANGED_SHARE * size])
+    return [x for x in lines if x.hash in kept]
 
 
 def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
@@ -115,7 +116,7 @@ def shared_bytes(lines: Sequence[Line], other: Sequence[Line]) -> int:
 
 
 def size_of(lines: Sequence[Line]) -> int:
-    return sum(map(_SIZE, lines))
+    return sum([line.size for line in lines])
 
 
 def pieces(sections: list[Section], whole: Container[int] = ()) -> list[Line]:
@@ -123,7 +124,7 @@ def pieces(sections: list[Section], whole: Container[int] = ()) -> list[Line]:
     found: list[Line] = []
     for each in sections:
         found += [Line(each.hash, each.size, 0, 0)] if each.hash in whole else each.lines
-    if not any(map(_STRETCHES, found)):
+    if not [line for line in found if line.stretches]:
         return found
     cut = ([Line(hash, size, hash, 0) for hash, size in x.stretches] or [x] for x in found)
     return list(chain.from_iterable(cut))

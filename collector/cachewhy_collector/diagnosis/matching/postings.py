@@ -84,6 +84,8 @@ def add(postings: list[Posting], key: int, new: Posting) -> list[Posting]:
 
 
 def slot(postings: list[Posting], number: int) -> list[Posting]:
+    if postings and postings[0].at // SLOT == number == postings[-1].at // SLOT:
+        return postings[:]
     return postings[slice(*_bounds(postings, number))]
 
 

@@ -34,9 +34,18 @@ def upgrade() -> None:
     )
     create("filing", {"service": TEXT, "call_id": TEXT}, False, findings=TEXT, body=sa.LargeBinary)
     create("seat", {"number": sa.Integer}, False, beat=sa.BigInteger)
-    op.add_column(
-        "day", sa.Column("forgotten", sa.Boolean, nullable=False, server_default=sa.false())
+    create(
+        "result",
+        {"response": sa.BigInteger, "id": TEXT},
+        False,
+        service=TEXT,
+        arrived=sa.Integer,
+        body=sa.LargeBinary,
     )
+    for table, flag in (("day", "forgotten"), ("piece", "brief")):
+        op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.drop_index("piece_by_use", "piece")
+    op.create_index("piece_by_use", "piece", ["service", "brief", "used"])
     mark_calls(op.get_bind())
     op.drop_table("dirty")
 
