@@ -13,7 +13,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import peers, report
 
-PARTS = ("sdk", "texts", "lag", "collector", "pages", "analyze", "proxy", "features", "shapes")
+PARTS = (
+    "lookups", "live", "disk", "pages", "collector", "sdk", "texts", "lag", "analyze", "proxy",
+    "features", "shapes",
+)  # fmt: skip
 
 
 def machine() -> str:

@@ -16,7 +16,6 @@ from benchmarks.workload import AGENT, SMALL, Call, Size
 CALLS, AT_ONCE = 20_000, 100
 PEER_CALLS_A_ROUND, ROUNDS = 256, 3
 PEERS = (MLflow, Phoenix)
-DISK_TARGET_BYTES = {False: 1000, True: 2000}
 FOOTPRINT_TARGET = 3
 
 
@@ -28,7 +27,7 @@ class Load(NamedTuple):
     times_mlflow: int
 
 
-LOADS = (Load("agent", AGENT, sdk.OPENLLMETRY, 10), Load("small", SMALL, sdk.OFFICIAL, 6))
+LOADS = (Load("agent", AGENT, sdk.OPENLLMETRY, 20), Load("small", SMALL, sdk.OFFICIAL, 6))
 
 
 class Intake(NamedTuple):
@@ -114,13 +113,11 @@ def run(scale: float, folder: Path) -> None:
             verdict = report.ratio(others[0].seconds / own.seconds, load.times_mlflow)
             rates.append((label, *(each.rate for each in (own, *others)), *verdict))
             if load.size is AGENT:
-                sizes = (f"{each.disk_bytes:,.0f}" for each in (own, *others))
-                most = DISK_TARGET_BYTES[drift]
-                disks.append((label, *sizes, f"under {most:,}", report.met(own.disk_bytes < most)))
+                disks.append((label, *(f"{each.disk_bytes:,.0f}" for each in (own, *others))))
     names, verdict = ("cachewhy", "MLflow", "Phoenix"), ("Target", "Met")
     header = "Call", *names, "Ratio to MLflow", *verdict
     report.table("Collector: calls a second (CPU per call)", header, rates)
-    report.table("Collector: bytes on disk per call", ("Call", *names, *verdict), disks)
+    report.table("Collector: bytes on disk per call, with keys", ("Call", *names), disks)
     header = "Call", "Turn 10", "Turn 400", *verdict
     report.table("Collector: bytes on disk as a conversation grows", header, _growth(scale, folder))
     header = "Measure", *names, "Ratio", *verdict

@@ -1,105 +1,134 @@
-"""A fleet's traffic through one collector, in simulated time: its cost, and whether it is right.
+"""Ten minutes of a large fleet through one collector: what it costs, and whether it is right."""
 
-python -m benchmarks.lookups --rate 1200 --seconds 60
-"""
-
-import argparse
 import gc
 import pickle
-import resource
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection
 
 from benchmarks import fleet, report
+from benchmarks.servers import Cachewhy
+from benchmarks.sink import Export
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import calls
+from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import start_of
 from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_collector.store.tables import CALL
-from tests.support.collector import Collector
+from tests.support.collector import export_request
 
 SERVICE = "fleet"
-# Once only late spans are left, the collector sees them this many seconds' worth at a time.
-LATE_STEP_SECONDS = 600
+RATE, SECONDS = 1200, 600
+MEMORY_TARGET_MIB, RESTART_TARGET_SECONDS = 350, 2
+# The calls that are timed after a restart.
+FIRST_CALLS = 100
+AGES = (3600, "an hour back"), (300, "five minutes back"), (0, "just before")
 
 
-def write(folder: Path, rate: float, seconds: float) -> None:
-    """In a process of its own, so that its memory is not counted."""
+def write(folder: Path, rate: float, seconds: float) -> int:
     truth = {}
     with (folder / "exports").open("wb") as file:
         for batch in fleet.batches(fleet.traffic(rate, seconds, service=SERVICE)):
-            pickle.dump((batch[-1].time - fleet.START, fleet.export(batch).plain), file)
+            pickle.dump((batch[-1].time - fleet.START, len(batch), fleet.export(batch)), file)
             truth |= {arrival.call.id: (arrival.cause, arrival.parent) for arrival in batch}
     (folder / "truth").write_bytes(pickle.dumps(truth))
+    return len(truth)
 
 
-def play(collector: Collector, exports: Path, seconds: float) -> None:
-    """A page for each second, and a restart halfway."""
-    due, restart = float("-inf"), seconds / 2
-    with exports.open("rb") as file:
+def read(folder: Path) -> Iterator[tuple[float, int, Export]]:
+    """Each export with its second and its number of calls."""
+    with (folder / "exports").open("rb") as file:
         while file.peek(1):
-            now, body = pickle.load(file)
-            collector.post(body).raise_for_status()
-            if now > restart:
-                collector.restart()
-                restart = float("inf")
-            if now >= due:
-                collector.worker.step()
-                due = min(now + LATE_STEP_SECONDS, 0) if now < 0 else now + 1
-                due += LATE_STEP_SECONDS * (now > seconds + 120)
-    collector.settle()
+            yield pickle.load(file)
 
 
-def in_one_pass(collector: Collector) -> Iterator[tuple[Call, Verdict, Verdict | None]]:
+def stints(folder: Path, rate: float, total: int) -> Iterator[tuple]:
+    """The collector is restarted after a tenth of the calls, and when only stragglers are left."""
+    server, tape, sent = Cachewhy(folder), read(folder), 0
+    ends = {
+        "The first tenth": lambda _: sent >= total / 10,
+        "The rest": lambda second: second >= SECONDS + 60,
+        "The longest calls, and late spans": lambda _: False,
+    }
+    for name, is_over in ends.items():
+        with server.running():
+            before, cpu = sent, server.cpu_seconds()
+            first_verdicts, taken = _first_verdicts(server, tape)
+            sent += taken
+            for second, count, export in tape:
+                # Simulated time goes on only while the diagnosis is under two seconds behind.
+                while server.waiting() > 2 * rate:
+                    time.sleep(0.1)
+                server.send([export])
+                sent += count
+                if is_over(second):
+                    break
+            server.wait_for(sent)
+            cpu, peak = server.cpu_seconds() - cpu, server.peak_mib()
+            server.require(sent)
+        met = peak < MEMORY_TARGET_MIB and first_verdicts < RESTART_TARGET_SECONDS
+        times = map(report.duration, (cpu / (sent - before), first_verdicts))
+        yield name, f"{sent - before:,}", *times, f"{peak:.0f} MiB", report.met(met)
+
+
+def _first_verdicts(server: Cachewhy, tape: Iterator[tuple]) -> tuple[float, int]:
+    """How long the next calls wait for their verdicts, and how many it took from the tape."""
+    spans = []
+    while len(spans) < FIRST_CALLS and (upcoming := next(tape, None)):
+        spans += upcoming[-1].spans
+    first, rest = (
+        Export(export_request(some).SerializeToString(), gzipped=False)
+        for some in (spans[:FIRST_CALLS], spans[FIRST_CALLS:])
+    )
+    began = time.perf_counter()
+    server.send([first])
+    while server.new_calls():
+        time.sleep(0.02)
+    seconds = time.perf_counter() - began
+    server.send([rest])
+    return seconds, len(spans)
+
+
+def in_one_pass(connection: Connection) -> Iterator[tuple[Call, Verdict, Verdict | None]]:
     """Each call with the verdict that `analyze` would give it, and the collector's."""
-    with collector.database.read() as connection:
-        sequencer, stored, last = Sequencer(StoredOutlines(connection, SERVICE), Rules()), {}, ""
-        first = calls.query(SERVICE).order_by(CALL.c.id).limit(500)
-        while some := calls.load(connection, SERVICE, first.where(CALL.c.id > last)):
-            for each in some:
-                stored[last := each.call.id] = each.verdict
-                yield from ((c, v, stored.pop(c.id)) for c, v in sequencer.take(each.call))
-        yield from ((c, v, stored.pop(c.id)) for c, v in sequencer.finish())
+    sequencer, stored, last = Sequencer(StoredOutlines(connection, SERVICE), Rules()), {}, ""
+    first = calls.query(SERVICE).order_by(CALL.c.id).limit(500)
+    while some := calls.load(connection, SERVICE, first.where(CALL.c.id > last)):
+        for each in some:
+            stored[last := each.call.id] = each.verdict
+            yield from ((c, v, stored.pop(c.id)) for c, v in sequencer.take(each.call))
+    yield from ((c, v, stored.pop(c.id)) for c, v in sequencer.finish())
 
 
-def run(rate: float, seconds: float, folder: Path) -> None:
-    with ProcessPoolExecutor(1) as pool:
-        pool.submit(write, folder, rate, seconds).result()
-    collector, began = Collector(folder / "calls.db"), time.process_time()
-    play(collector, folder / "exports", seconds)
-    cpu, memory = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def checks(folder: Path) -> list[tuple]:
+    gc.disable()  # It holds millions of objects, and makes no cycles.
     truth, seen, right = pickle.loads((folder / "truth").read_bytes()), Counter(), Counter()
-    print(f"{len(truth):,} calls, {report.duration(cpu / len(truth))} of CPU each.")
-    print(f"At most {memory / 1024:.0f} MiB.", flush=True)
-    for call, expected, verdict in in_one_pass(collector):
-        cause, parent = truth[call.id]
-        checks = {"Verdict equals one pass's": verdict == expected}
-        checks["Cause is the true one"] = verdict.cause is cause
-        if parent:
-            gap = call.started - start_of(parent)
-            ages = (3600, "an hour back"), (300, "five minutes back"), (0, "just before")
-            age = next((name for least, name in ages if gap >= least), "later by its clock")
-            checks[f"Parent found, {age}"] = verdict.earlier_call == parent
-        seen.update(checks.keys())
-        right.update(name for name, holds in checks.items() if holds)
-    collector.database.close()
-    print(f"{(folder / 'calls.db').stat().st_size // len(truth):,} bytes a call, with the keys.")
-    rows = [(name, f"{right[name]:,}", f"{count:,}") for name, count in sorted(seen.items())]
-    report.table("A fleet's verdicts", ("Check", "Right", "Of"), rows)
+    with closing(Database(Cachewhy(folder).database)) as database, database.read() as connection:
+        for call, expected, verdict in in_one_pass(connection):
+            cause, parent = truth[call.id]
+            found = {"The verdict is that of `analyze`": verdict == expected}
+            found["The cause is the true one"] = verdict.cause is cause
+            if parent:
+                gap = call.started - start_of(parent)
+                age = next((name for least, name in AGES if gap >= least), "later by its clock")
+                found[f"Parent found, {age}"] = verdict.earlier_call == parent
+            seen.update(found.keys())
+            right.update(name for name, holds in found.items() if holds)
+    return [(name, f"{right[name]:,}", f"{count:,}") for name, count in sorted(seen.items())]
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=float, default=1200)
-    parser.add_argument("--seconds", type=float, default=60)
-    options = parser.parse_args()
-    gc.set_threshold(50_000)  # As `cachewhy serve` does.
-    with TemporaryDirectory() as scratch:
-        run(options.rate, options.seconds, Path(scratch))
+def run(scale: float, folder: Path) -> None:
+    rate = RATE * scale
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # To give their memory back.
+        total = pool.submit(write, folder, rate, SECONDS).result()
+        header = "Part", "Calls", "CPU per call", "First verdicts", "Most memory", "Met"
+        report.table(f"A fleet of {rate:,.0f} calls a second", header, stints(folder, rate, total))
+        report.table("Its verdicts", ("Check", "Right", "Of"), pool.submit(checks, folder).result())

@@ -1,4 +1,4 @@
-"""How long every page and JSON route takes with a million stored calls, while more arrive."""
+"""How long every page and JSON route takes with ten million stored calls, while more arrive."""
 
 import shutil
 import sys
@@ -15,17 +15,16 @@ from urllib.parse import urlencode
 
 from xxhash import xxh32_hexdigest
 
-from benchmarks import peers, report, week
+from benchmarks import fleet, hours, peers, report
 from benchmarks.servers import Cachewhy
+from benchmarks.sink import Export
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.app import create_app
 
-CALLS = 1_000_000
-# Six hours of the week.
-TAPE_CALLS = CALLS // 28
+CALLS = 10_000_000
 LIVE_CALLS_A_SECOND = 100
-ROUNDS = 30
+LIVE_SECONDS, ROUNDS = 240, 30
 TARGET_SECONDS = 0.2
 # The pages look back from now, so a kept week slides out of their view.
 KEEP_SECONDS = 3 * 3600
@@ -40,14 +39,9 @@ def filled(scale: float, folder: Path) -> Path:
     kept = peers.TOOLS / f"week-{calls}-{version}.db"
     if not kept.exists() or time.time() - kept.stat().st_mtime > KEEP_SECONDS:
         print(f"Filling {kept}", file=sys.stderr)
-        tape = week.Tape(round(TAPE_CALLS * scale))
-        with Cachewhy(folder / "filling").running() as server:
-            server.send(tape.exports(calls, time.time() - week.SECONDS, week.SECONDS))
-            server.wait_for(calls)
-            server.require(calls)
-            for old in peers.TOOLS.glob(f"week-{calls}-*.db"):
-                old.unlink()
-            server.copy_to(kept)
+        for old in peers.TOOLS.glob(f"week-{calls}-*.db"):
+            old.unlink()
+        hours.fill(calls, time.time(), folder / "filling").replace(kept)
     return kept
 
 
@@ -73,7 +67,7 @@ def addresses(routes: list[str], server: Cachewhy) -> dict[str, list[str]]:
     calls = [server.get("/api/search", q=each["id"])["calls"][-1] for each in conversations]
     trace = server.get(f"/api/calls/{calls[0]['id']}")["facts"]["Trace id"]
     searches = [{"q": id} for id in (calls[0]["id"], trace, conversations[0]["id"], "nowhere")]
-    filters = [{}, {"range": "all"}, {"service": week.SERVICES[0].name}]
+    filters = [{}, {"range": "all"}, {"service": hours.SERVICES[0]}]
     ids = {"/findings/{id}": findings, "/calls/{id}": calls}
     queries = {"/conversation": conversations, "/search": searches}
 
@@ -85,13 +79,15 @@ def addresses(routes: list[str], server: Cachewhy) -> dict[str, list[str]]:
     return {route: ways(route) for route in routes}
 
 
-def keep_sending(server: Cachewhy, tape: week.Tape, stop: Event) -> float:
-    """Returns the calls a second that the collector took."""
-    began, seconds = time.time(), 0
-    while not stop.wait(max(0, began + seconds + 1 - time.time())):
-        server.send(tape.exports(LIVE_CALLS_A_SECOND, began + seconds, 1))
-        seconds += 1
-    return LIVE_CALLS_A_SECOND * seconds / (time.time() - began)
+def keep_sending(server: Cachewhy, exports: list[Export], stop: Event) -> float:
+    """One a second. Returns the calls a second that the collector took."""
+    began, calls = time.time(), 0
+    for second, export in enumerate(exports):
+        if stop.wait(max(0, began + second - time.time())):
+            return calls / (time.time() - began)
+        server.send([export])
+        calls += len(export.spans)
+    raise RuntimeError("The pages took longer than the traffic lasted.")
 
 
 def timings(server: Cachewhy, asked: dict[str, list[str]], rounds: int) -> dict[str, list[float]]:
@@ -114,26 +110,27 @@ def row(route: str, seconds: list[float]) -> tuple:
 def run(scale: float, folder: Path) -> None:
     server, stop = Cachewhy(folder), Event()
     shutil.copyfile(filled(scale, folder), server.database)
-    tape = week.Tape(round(TAPE_CALLS * scale) // 4)
+    arrivals = hours.traffic(LIVE_CALLS_A_SECOND, time.time(), LIVE_SECONDS, seed=1)
+    first, *live = fleet.exports(arrivals, LIVE_CALLS_A_SECOND, seconds=LIVE_SECONDS)
     with server.running(), ThreadPoolExecutor(1) as pool:
         stored = server.get("/api/overview")["totals"]["calls"]
         findings = len(server.get("/api/findings")["findings"])
         asked = addresses(routes(folder), server)
         began = time.time()
-        server.send(tape.exports(LIVE_CALLS_A_SECOND, began - 1, 1))
+        server.send([first])
         server.wait_for(stored + LIVE_CALLS_A_SECOND)
         catching_up = report.duration(time.time() - began)
-        sending = pool.submit(keep_sending, server, tape, stop)
+        sending = pool.submit(keep_sending, server, live, stop)
         try:
             seconds = timings(server, asked, max(10, round(ROUNDS * scale)))
         finally:
             stop.set()
-        rate, memory_mib = sending.result(), server.memory_mib()
+        rate, memory_mib = sending.result(), server.peak_mib()
     header = "Route", "Median", "95th percentile", "Target", "Met"
     report.table("Pages and JSON routes", header, (row(*item) for item in seconds.items()))
     report.note(
-        f"The last seven days held {stored:,} calls of {len(week.SERVICES)} services, with "
+        f"The last seven days held {stored:,} calls of {len(hours.SERVICES)} services, with "
         f"{findings} findings. After the collector's start, the first new calls were diagnosed in "
         f"{catching_up}. Then {rate:.0f} calls a second arrived while the pages were timed, "
-        f"and the collector ended at {memory_mib:.0f} MiB."
+        f"and the collector took at most {memory_mib:.0f} MiB."
     )

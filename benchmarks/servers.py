@@ -1,6 +1,7 @@
 """Starts each collector as one process on SQLite, on loopback only, with its telemetry off."""
 
 import os
+import re
 import sqlite3
 import subprocess
 import time
@@ -16,6 +17,7 @@ from benchmarks import peers
 from benchmarks.commands import Command, cachewhy
 from benchmarks.sink import Export
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.pending import Reason
 from tests.support.collector import wait_until_diagnosed
 from tests.support.ports import free_port
 
@@ -86,9 +88,16 @@ class Server:
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
     def _query(self, query: str) -> int:
+        return self._column(query)[0]
+
+    def _column(self, query: str) -> list:
         with closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True, timeout=60)) as db:
-            return db.execute(query).fetchone()[0]
+            return [value for (value,) in db.execute(query)]
 
     def _processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -129,6 +138,13 @@ class Cachewhy(Server):
         """Until all are diagnosed. `require` checks their number, outside the timing."""
         with closing(Database(self._location)) as database:
             wait_until_diagnosed(database, PATIENCE_SECONDS)
+
+    def waiting(self) -> int:
+        return self._query("SELECT count(*) FROM pending")
+
+    def new_calls(self) -> set[str]:
+        """The ids of those that have had no verdict yet."""
+        return set(self._column(f"SELECT call_id FROM pending WHERE reason = {Reason.ARRIVED:d}"))
 
     def require(self, calls: int) -> None:
         if (diagnosed := self.get("/api/overview", range="all")["totals"]["calls"]) != calls:

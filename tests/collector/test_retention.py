@@ -6,12 +6,25 @@ import pytest
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
+from cachewhy.formats import openai_result
+from cachewhy.model.call import Prompt
+from cachewhy.model.outline import Outlines
 from cachewhy_cli.commands import app
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs import retention
 from cachewhy_collector.jobs.retention import Retention
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.app import create_app
-from tests.collector.spans import DAY, STARTED, drifting, good_span, rejections, stored, tables_with
+from tests.collector.spans import (
+    DAY,
+    STARTED,
+    drifting,
+    good_span,
+    rejections,
+    section,
+    stored,
+    tables_with,
+)
 from tests.support.collector import results
 
 
@@ -52,6 +65,31 @@ def test_keys_go_after_three_days_and_a_call_that_needed_them_is_unknown(collect
     assert rollups(send(collector, 3, early[-1:])) == before
     sweep(collector, 6)
     assert send(collector, 6, [late]).calls()[-1].verdict.cause == "unknown"
+
+
+def test_the_outlines_of_messages_go_with_the_keys_and_those_of_instructions_stay(collector):
+    def span(kinds, hashes):
+        outlines = Outlines()
+        for hash in hashes:
+            outlines.add(hash, (section(-hash),))
+        return good_span(outlines, prompt=Prompt(hashes, kinds, [100] * len(kinds)))
+
+    def outlined():
+        with collector.database.read() as connection:
+            return set(filter(StoredOutlines(connection, "shop").get, range(1, 5)))
+
+    for kinds, hashes in (("SUAU", [1, 2, 3, 4]), ("SU", [2, 1])):
+        send(collector, 0, [span(kinds, hashes)])
+    before = collector.calls()
+    sweep(collector, 3)
+    assert outlined() == {1, 2, 3, 4}
+    sweep(collector, 4)
+    assert (outlined(), collector.calls()) == ({1, 2}, before)
+
+
+def test_a_result_whose_call_never_comes_goes_with_the_keys(collector):
+    send(collector, 0, [good_span(format=openai_result.NAME, response_id="resp_1")])
+    assert (sweep(collector, 2), sweep(collector, 3)) == ({"result": 1}, {})
 
 
 def test_old_calls_are_kept_as_long_as_new_ones(collector):

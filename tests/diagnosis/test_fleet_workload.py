@@ -3,22 +3,36 @@
 from benchmarks import fleet
 from cachewhy.model.outline import Outlines
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
+from cachewhy_collector.diagnosis.matching import index
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Relation
 from tests.support.collector import Collector
 
 
-def test_the_diagnosis_finds_the_true_causes_and_parents():
-    arrivals, outlines = list(fleet.traffic(rate=3, seconds=600, hosts=1)), Outlines()
+def diagnosed(arrivals):
+    outlines = Outlines()
     for arrival in arrivals:
         outlines.segments |= arrival.outlines.segments
         outlines.sections |= arrival.outlines.sections
     diagnoser = Diagnoser(outlines, Rules())
     for arrival in sorted(arrivals, key=lambda arrival: arrival.call.id):
-        verdict = diagnoser.diagnose(arrival.call)
+        yield arrival, diagnoser.diagnose(arrival.call)
+
+
+def test_the_diagnosis_finds_the_true_causes_and_parents():
+    arrivals = list(fleet.traffic(rate=3, seconds=600, hosts=1))
+    for arrival, verdict in diagnosed(arrivals):
         parent = verdict.earlier_call if verdict.relation is Relation.PARENT else None
         assert (verdict.cause, parent) == (arrival.cause, arrival.parent)
     assert {a.cause for a in arrivals} == {Cause.HIT, Cause.DRIFT, Cause.EXPIRED}
+
+
+def test_a_call_whose_parent_there_was_no_room_for_is_unknown(monkeypatch):
+    monkeypatch.setattr(index, "MOST_HELD", 40)
+    judged = diagnosed(list(fleet.traffic(rate=3, seconds=100, hosts=1)))
+    found = {(v.earlier_call == a.parent, v.cause) for a, v in judged if a.parent}
+    assert {cause for has_parent, cause in found if not has_parent} == {Cause.UNKNOWN}
+    assert (True, Cause.HIT) in found
 
 
 def test_its_exports_hold_its_calls(tmp_path):

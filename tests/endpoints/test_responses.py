@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from contextlib import closing
+from contextlib import ExitStack
 from itertools import permutations
 
 import openai
@@ -125,10 +125,11 @@ def test_another_service_may_poll_hours_later_and_be_heard_first(order, new_loca
     polls = [polled | {"time": start + 3600 * hours} for hours in (3, 4)]
     spans = spans_of([made]) + spans_of(polls, service="webhooks")
     collector = Collector(new_location())
-    with closing(collector.database):
+    with ExitStack() as stack:
+        stack.callback(lambda: collector.database.close())
         for number in (*order, 0):
             collector.send([spans[number]])
-            collector.settle()
+            collector.settle().restart()
         [stored] = collector.calls()
         assert (stored.verdict.cause, stored.call.usage) == ("cold", Usage(2000, 0, None, 7))
         assert collector.calls("webhooks") == []

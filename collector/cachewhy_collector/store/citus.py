@@ -9,6 +9,8 @@ from sqlmodel import SQLModel
 
 from cachewhy_collector.alerts import tables as _  # noqa: F401 (Declares the alerts' tables.)
 
+# Every shard gets the whole list of keys that a query looks for, so each one adds work.
+_SHARDS = 8
 _INSTALLED = text("SELECT count(*) FROM pg_extension WHERE extname = 'citus'")
 # Citus may list a table that is still only the coordinator's, as replicated by streaming.
 _DONE = text(
@@ -40,6 +42,7 @@ def is_installed(connection: Connection) -> bool:
 def distribute(connection: Connection) -> None:
     """Moves the tables that are still on the coordinator."""
     done = set(connection.scalars(_DONE))
+    connection.exec_driver_sql(f"SET LOCAL citus.shard_count = {_SHARDS}")
     if "barrier" not in done:
         connection.exec_driver_sql("CREATE TABLE IF NOT EXISTS barrier ()")
         connection.execute(select(func.create_reference_table("barrier")))
