@@ -118,7 +118,7 @@ def fail_on(monkeypatch, owner, name, victim):
     monkeypatch.setattr(owner, name, faulty)
 
 
-@pytest.mark.parametrize("step", [(Diagnoser, "judge"), (prices, "cost_of_lost_token")])
+@pytest.mark.parametrize("step", [(Diagnoser, "judge"), (prices, "rates")])
 def test_a_call_that_we_fail_on_is_set_aside_until_we_no_longer_do(
     step, collector, monkeypatch, caplog
 ):
