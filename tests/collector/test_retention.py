@@ -52,7 +52,7 @@ def rollups(collector):
 def test_calls_go_first_and_then_everything(collector):
     before = rollups(send(collector, 0, drifting()))
     assert sweep(collector, 30)["call"] == 6
-    assert sweep(collector, 32).keys() == {"service", "day", "traffic", "loss", "review"}
+    assert sweep(collector, 32).keys() == {"service", "day", "traffic", "loss", "review", "agent"}
     assert (sweep(collector, 400)["day"], rollups(collector)) == (1, before)
     assert sweep(collector, 401) == {}
 
@@ -106,7 +106,7 @@ def test_calls_that_still_await_their_diagnosis_stay(collector):
 def test_a_piece_that_is_still_in_use_stays(collector):
     send(collector, 0, drifting(20))
     kept = send(collector, 20, drifting(20, STARTED + 20 * DAY)).calls()[20:]
-    pieces = tables_with(collector, "shop")["piece"]
+    pieces = sweep(collector, 25)["piece"]
     assert (sweep(collector, 40)["piece"], collector.calls()) == (pieces, kept)
 
 

@@ -56,8 +56,8 @@ class Keys:
         if not keys:
             return ()
         days = range(first // _DAY_SLOTS, last // _DAY_SLOTS + 1)
-        values = {"own": self._service, "days": days, "wanted": role.value, "latest": since}
-        values |= {"first": first, "last": last, "keys": sorted(keys)}
+        values: dict[str, Any] = {"own": self._service, "wanted": role.value, "latest": since}
+        values |= {"days": days, "first": first, "last": last, "keys": sorted(keys)}
         return self._connection.execute(_newest(newest) if newest else _ROWS, values).all()
 
     def write(self, role: Role, turn: int, rows: Iterable[tuple[int, int, int, bytes]]) -> None:
