@@ -5,7 +5,7 @@ import time
 from threading import Thread
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, select, tuple_, update
 from sqlmodel import SQLModel
 
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
@@ -151,13 +151,15 @@ class Retention:
             connection.execute(update(DAY).where(*conditions).values(state=state))
 
     def _purge(self, table: Table, service: str | None, *conditions: ColumnElement[bool]) -> None:
-        old = conditions if service is None else (table.c.service == service, *conditions)
+        own, old = [] if service is None else [table.c.service == service], and_(*conditions)
         spread = table.info["distributed_by"]
         # Citus can find a batch across shards only by the column that spreads them.
         key = list(table.primary_key) if spread == "service" else [table.c[spread]]
-        some = select(*key).where(*old).limit(_BATCH_ROWS).correlate(None)
-        # The conditions are checked again, since ingest may have taken a row back into use.
-        batch = delete(table).where(*old, tuple_(*key).in_(some))
+        some = select(*key).where(*own, old).limit(_BATCH_ROWS).correlate(None)
+        # Checked again, since ingest may have taken a row back into use. Not through an index,
+        # in which SQLite would walk all old rows for each batch.
+        still_old = old.is_(True) if table.indexes else old
+        batch = delete(table).where(*own, still_old, tuple_(*key).in_(some))
         while True:
             began = time.monotonic()
             with self._database.write() as connection:
