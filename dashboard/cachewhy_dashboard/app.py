@@ -16,6 +16,7 @@ from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.access import login
 from cachewhy_dashboard.access.gate import Gate
 from cachewhy_dashboard.access.policy import Policy
+from cachewhy_dashboard.access.sessions import Sessions
 from cachewhy_dashboard.web import site
 
 # Another way in for spans, which is open for as long as the application runs.
@@ -50,8 +51,9 @@ def create_app(
     app.state.alerter = alerter
     app.include_router(over_http.router(intake))
     app.include_router(metrics.router(database))
-    app.include_router(login.router(policy))
-    app.add_middleware(Gate, policy=policy)
+    sessions = Sessions(policy, database)
+    app.include_router(login.router(policy, sessions))
+    app.add_middleware(Gate, policy=policy, sessions=sessions)
     health.install(app, database)
     site.install(app, database, rules)
     return app

@@ -1,6 +1,6 @@
 """Numbers as people read them. Nothing that is not zero is rounded to zero."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from markupsafe import Markup
 
@@ -37,4 +37,5 @@ def counted(count: int, noun: str) -> str:
 def time(moment: datetime, style: str = "minute") -> Markup:
     """In UTC, until the page's script puts it in the viewer's zone."""
     element = Markup('<time datetime="{}" data-style="{}">{}</time>')
-    return element.format(moment.isoformat(), style, f"{moment:%b %d, %H:%M} UTC")
+    year = "" if moment.year == datetime.now(UTC).year else f" {moment.year},"
+    return element.format(moment.isoformat(), style, f"{moment:%b %d,{year} %H:%M} UTC")

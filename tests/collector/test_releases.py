@@ -3,6 +3,7 @@
 import gzip
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -64,6 +65,21 @@ def test_its_database_is_upgraded_and_shown(release, released, open_collector, n
     assert client.get("/api/alerts?range=all").json()["alerts"]
 
 
+def test_its_conversations_are_summed(released, open_collector, new_location):
+    collector = open_collector(as_released(released, new_location()))
+    client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
+    path = "/api/conversations?range=all&service=shop"
+    assert client.get(path).json()["incomplete"]
+
+    verdicts = [stored.verdict for stored in collector.settle().calls()]
+    lost = Counter()
+    for verdict in verdicts:
+        lost[verdict.conversation] += verdict.lost_tokens
+    view = client.get(path).json()
+    assert (view["incomplete"], view["count"]) == (False, len(lost))
+    assert {c["id"]: c["totals"]["lost_tokens"] for c in view["conversations"]} == dict(lost)
+
+
 def test_what_was_not_measured_is_neither_new_nor_excused(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
@@ -88,7 +104,7 @@ def test_a_call_that_was_set_aside_stays_so(released, open_collector, new_locati
 def test_its_latest_calls_get_keys_and_keep_their_verdicts(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     before, last = results(collector.database), collector.calls()[-1].call
-    assert results(collector.settle().database) == before
+    assert results(collector.settle().database) | {"conversation": before["conversation"]} == before
 
     with collector.database.write() as connection:
         again = replace(last, id=first_id(int(last.started) + 5), started=int(last.started) + 5)

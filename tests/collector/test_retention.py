@@ -57,6 +57,19 @@ def test_calls_go_first_and_then_everything(collector):
     assert sweep(collector, 401) == {}
 
 
+def test_a_conversation_keeps_the_sums_of_the_calls_that_are_left(collector):
+    for day in (0, 10):
+        send(collector, day, [good_span(started=STARTED + day * DAY, conversation="talk")])
+    client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
+    counts = []
+    for day in (30, 32, 42):
+        sweep(collector, day)
+        collector.settle()
+        listed = client.get("/api/conversations?range=all").json()["conversations"]
+        counts.append([each["totals"]["calls"] for each in listed])
+    assert counts == [[2], [1], []]
+
+
 def test_keys_go_after_three_days_and_a_call_that_needed_them_is_unknown(collector):
     *early, late = drifting()
     before = rollups(send(collector, 0, early))

@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 import cachewhy
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store.database import Database
-from cachewhy_dashboard.access.gate import COOKIE
-from cachewhy_dashboard.access.policy import SESSION_SECONDS, Policy, Role, Unprotected
+from cachewhy_dashboard.access.policy import Policy, Role, Unprotected
+from cachewhy_dashboard.access.sessions import COOKIE, SESSION_SECONDS, Sessions
 from cachewhy_dashboard.app import create_app
 from tests.support.browser import chromium, tab
 from tests.support.collector import collector_process
@@ -78,7 +78,7 @@ def test_a_session_can_view_but_not_send_spans_and_ends(client_for):
     assert ("HttpOnly" in cookie, "SameSite=lax" in cookie, ADMIN in cookie) == (True, True, False)
     assert client.get("/api/findings").status_code == 200
     assert client.post("/v1/traces").status_code == 401
-    expired = POLICY.session(time.time() - SESSION_SECONDS - 1)
+    expired = Sessions(POLICY, client.app.state.database).begin(time.time() - SESSION_SECONDS - 1)
     extended = f"9999999999.{expired.partition('.')[2]}"
     for session in (expired, extended, "", "²."):
         headers = {"cookie": f"{COOKIE}={session}".encode()}

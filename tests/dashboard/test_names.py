@@ -66,7 +66,7 @@ def test_a_search_shows_its_query_as_text(page):
 def test_releases_and_alerts_stay_text_in_the_chart(page):
     page.goto("/")
     expect(page.locator(".annotation-text")).to_have_text(RELEASE)
-    expect(hover_text(page, 0.97)).to_contain_text(f"Alert: {SERVICE[:50]}")
+    expect(hover_text(page, 0.97)).to_contain_text(f"Alert: {SERVICE[:44]}")
 
 
 def test_a_link_reaches_the_timeline_whose_labels_stay_text(page):

@@ -7,6 +7,7 @@ from base64 import b64decode
 from dataclasses import replace
 from datetime import UTC, datetime
 from html import unescape
+from uuid import UUID
 
 import pytest
 from fastapi.testclient import TestClient
@@ -28,7 +29,7 @@ from tests.support.traffic.recorder import counts
 from tests.support.traffic.targets import ANTHROPIC, ENGINE, OPENAI
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC).timestamp()
-LISTS = ["/", "/findings", "/plan", "/sources", "/conversations", "/alerts"]
+LISTS = ["/", "/findings", "/plan", "/sources", "/compare", "/conversations", "/alerts"]
 
 
 class Site:
@@ -131,7 +132,7 @@ def test_postgresql_serves_every_page(postgres):
     site = Site(postgres.new_database()).take(drifting())
     for path in (*LISTS, site.finding(), site.calls()[1]):
         assert "shop" in site.text(path)
-    assert sum(site.json("/sources")["rows"][3]["calls"]) == 4
+    assert sum(site.json("/sources")["agents"][0]["rows"][3]["calls"]) == 4
     assert site.timeline()["rows"][3]["cells"] == "ncccc"
     assert len(site.json("/search", q=site.calls()[0][7:])["calls"]) == 5
     site.collector.database.close()
@@ -187,7 +188,7 @@ def test_a_link_to_an_old_finding_shows_all_time(shop):
 
 @pytest.mark.parametrize("path", LISTS[:-1])
 def test_an_empty_store_teaches_how_to_send_a_call(site, path):
-    assert "cachewhy.instrument(" in site.text(path)
+    assert re.search(r"pip install .*cachewhy\.instrument\(", site.text(path))
     assert site.json(path)["frame"]["last_call"] is None
 
 
@@ -204,7 +205,7 @@ def test_a_loss_whose_outline_has_not_arrived_is_said_to_be_unattributed(site):
 
 
 def test_an_empty_range_says_when_the_last_call_was(shop):
-    assert "The last call was at Jun 01, 14:0" in shop.text("/", range="1h")
+    assert re.search("The last call was at Jun 01,( 2026,)? 14:0", shop.text("/", range="1h"))
 
 
 @pytest.mark.parametrize(
@@ -314,12 +315,13 @@ def test_a_long_conversation_comes_in_pages(shop, monkeypatch):
     monkeypatch.setattr("cachewhy_dashboard.views.conversation._PAGE_CALLS", 3)
     assert [column["number"] for column in shop.timeline(page=2)["columns"]] == [4, 5]
     for path in (shop.finding(), shop.calls()[-1]):
-        [link] = re.findall(r'href="(/conversation\?[^"]+)"', shop.client.get(path).text)
+        [link] = set(re.findall(r'href="(/conversation\?[^"]+)"', shop.client.get(path).text))
         assert "Page 2 of 2" in shop.client.get(unescape(link)).text
 
 
 def test_a_services_sources_come_in_prefix_order_with_their_churn(shop):
-    rows = [(row["name"], sum(row["calls"])) for row in shop.json("/sources")["rows"]]
+    [agent] = shop.json("/sources")["agents"]
+    rows = [(row["name"], sum(row["calls"])) for row in agent["rows"]]
     assert rows == [
         ("tools", 0),
         ("Role", 0),
@@ -350,7 +352,14 @@ def test_the_providers_diagnosis_stands_beside_ours(site):
 
 def test_a_call_is_found_by_each_of_its_ids(shop):
     stored = shop.collector.calls()[2]
-    for id in (stored.call.trace_id.upper(), f" {stored.call.response_id} ", stored.call.id):
+    trace = stored.call.trace_id
+    spellings = (
+        trace.upper(),
+        f"0x{trace}",
+        f'"{UUID(trace)}"',
+        f"traceparent: 00-{trace}-{1:016}-01",
+    )
+    for id in (*spellings, f" '{stored.call.response_id}' ", stored.call.id):
         assert stored.call.id in [call["id"] for call in shop.json("/search", q=id)["calls"]]
     assert len(shop.json("/search", q=stored.verdict.conversation)["calls"]) == 5
     assert "No call has this id" in shop.text("/search", q="%")
@@ -508,3 +517,11 @@ def test_a_section_that_is_inserted_is_not_paired_with_the_edited_one_behind_it(
         for pair in pairs
         if pair["difference"] not in ("same", "tail")
     } == {(None, "Notice", "added"), ("Tasks", "Tasks", "edited")}
+
+
+def test_no_section_is_said_to_stand_behind_one_that_was_added_after_it(site):
+    scene, chat = stage()
+    play(scene, chat, 2)
+    chat.show("Notice", scene.writer.lines(40), at=3)
+    evidence = site.take(play(scene, chat, 1)).json(site.calls()[-1])["call"]["evidence"]
+    assert evidence == "“Notice” gained content, and “Tasks” changed too."

@@ -53,6 +53,7 @@ def test_the_overview_leads_to_a_finding_its_conversation_and_a_call(page):
     expect(page.locator(".hovertext")).to_contain_text("Changed: Task list")
 
     page.mouse.click(*where)
+    page.get_by_role("link", name=f"Open call {drifted + 1}").click()
     expect(page.locator("h1")).to_contain_text("“Task list”")
     expect(page.locator(".comparison .changed", has_text="Task list")).to_be_visible()
     expect(page.locator(".comparison .stop")).to_be_visible()
@@ -123,7 +124,7 @@ def test_a_finding_can_be_ignored_from_its_page(page):
 def test_an_empty_dashboard_shows_the_first_calls_by_itself(browser, tmp_path):
     with collector_process(tmp_path / "new.db") as url, tab(browser, url) as page:
         page.goto("/?range=all")
-        expect(page.locator(".snippet")).to_contain_text(f'instrument(endpoint="{url}")')
+        expect(page.locator(".snippet").last).to_contain_text(f'instrument(endpoint="{url}")')
         Collector(tmp_path / "new.db").send(spans_of(CATALOGUE["clock_in_system"](0).records))
         expect(page.locator("h1")).to_contain_text("Cache misses cost", timeout=20_000)
         expect(page.locator("[data-drawn]")).to_be_visible(timeout=20_000)

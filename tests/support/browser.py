@@ -6,6 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.programs import require_program
 
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 _OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -18,7 +19,12 @@ _OFFLINE = [
 def chromium():
     program = require_program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        # Users have the back/forward cache, which Playwright turns off.
+        yield playwright.chromium.launch(
+            executable_path=program,
+            args=_OFFLINE,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
 
 
 @contextmanager

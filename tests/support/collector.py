@@ -27,8 +27,17 @@ from cachewhy_collector.ingest.intake import Intake
 from cachewhy_collector.jobs.worker import Worker
 from cachewhy_collector.recordings import recording
 from cachewhy_collector.store import calls, queries
+from cachewhy_collector.store.conversations import Whole
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.tables import ASIDE, CALL, LOSS, PENDING, TRAFFIC, VERDICT
+from cachewhy_collector.store.tables import (
+    ASIDE,
+    CALL,
+    CONVERSATION,
+    LOSS,
+    PENDING,
+    TRAFFIC,
+    VERDICT,
+)
 
 _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
@@ -127,8 +136,12 @@ def results(database):
     with database.read() as connection:
         found = {
             table.name: connection.execute(select(table).order_by(*table.primary_key)).all()
-            for table in (VERDICT, TRAFFIC, LOSS, ASIDE)
+            for table in (VERDICT, TRAFFIC, LOSS, ASIDE, CONVERSATION)
         }
+    found["conversation"] = [
+        row._asdict() | {"body": row.body and msgspec.msgpack.decode(row.body, type=Whole)}
+        for row in found["conversation"]
+    ]
     for name in ("traffic", "loss"):
         found[f"coarse {name}"] = [_rounded(row) for row in found[name] if row.grain > 1]
         found[name] = [row for row in found[name] if row.grain == 1]

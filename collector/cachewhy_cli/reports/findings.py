@@ -71,7 +71,8 @@ def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
             ("Provider says", call.provider_diagnosis or ""),
         ]
     )
-    if diff := diffs.lines(example.blame.removed_text, example.blame.added_text):
+    blame = example.blame
+    if diff := diffs.lines(blame.removed_text, blame.added_text, blame.unquoted_lines):
         yield Code("diff", diff)
     fix = ", class ".join(filter(None, [finding.fix, finding.fix_class]))
     fixable = finding.fix is not Fix.NONE

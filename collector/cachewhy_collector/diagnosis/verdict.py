@@ -96,8 +96,15 @@ class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     size: int = 0
     locations: tuple[Location, ...] = ()
     fix_class: FixClass | None = None
+    # Excerpts of the first lines that changed, if their text was captured.
     removed_text: tuple[str, ...] = ()
     added_text: tuple[str, ...] = ()
+    # How many lines came or went, of the kind whose text can be captured.
+    lines: int = 0
+
+    @property
+    def unquoted_lines(self) -> int:
+        return max(self.lines - len(self.removed_text) - len(self.added_text), 0)
 
     @property
     def label(self) -> str:

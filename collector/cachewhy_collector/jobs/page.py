@@ -16,12 +16,12 @@ from cachewhy_collector.diagnosis.matching.postings import SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.jobs import diagnosis_errors
-from cachewhy_collector.store import agents, calls, days, filings, pending
+from cachewhy_collector.store import agents, calls, conversations, days, filings, pending
 from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.days import day_of
 from cachewhy_collector.store.filings import Filing
-from cachewhy_collector.store.ids import minute_of, second_of
+from cachewhy_collector.store.ids import conversation_digest, minute_of, second_of
 from cachewhy_collector.store.index import Entries, StoredIndex, likely_outlined
 from cachewhy_collector.store.keys import Keys
 from cachewhy_collector.store.outlines import StoredOutlines
@@ -45,6 +45,7 @@ class Page:
         self._index = StoredIndex(connection, outlines, rules, remembered)
         self._diagnoser = Diagnoser(outlines, rules, self._index)
         self._rollup = Rollup(self._service, rules)
+        self._conversations = conversations.Changes(self._service)
         self._ids: list[str] = []
         self._removed: list[str] = []
         self._were: dict[str, Filing] = {}
@@ -82,6 +83,7 @@ class Page:
         filings.save(connection, service, self._filed)
         filings.remove(connection, service, self._removed)
         self._rollup.save(connection)
+        self._conversations.save(connection)
         agents.note(connection, service, self._agents)
         pending.clear(connection, service, self.done)
         pending.mark_outdated(connection, service, outdated)
@@ -97,7 +99,8 @@ class Page:
         self._ids += ids
         self._were |= filings.load(connection, service, ids)
         stored = {each.call.id: each for each in calls.by_id(connection, service, ids)}
-        judged = calls.with_verdicts(connection, service, [id for id in ids if id not in stored])
+        judged = calls.conversations_of(connection, service, [id for id in ids if id not in stored])
+        self._conversations.stale.update(judged.values())
         entries = {}
         for id, each in stored.items():
             with suppress(Exception):  # It will be set aside when its turn comes.
@@ -149,6 +152,13 @@ class Page:
         self._filed[call.id] = filing = self._index.filed.get(call.id) or Filing()
         filing.part = self._rollup.part(call, verdict)
         self._count(call.id, filing.part, summed=stored.verdict is not None)
+        self._conversations.count(
+            call.id,
+            conversation_digest(verdict.conversation),
+            filing.part,
+            conversation_digest(stored.verdict.conversation) if stored.verdict else None,
+            was.part if (was := self._were.get(call.id)) else None,
+        )
 
     def _count(self, id: str, part: filings.Part | None, *, summed: bool) -> None:
         """`summed` tells that it may be in the sums already."""

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, sel
 from sqlmodel import SQLModel
 
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
-from cachewhy_collector.store import services
+from cachewhy_collector.store import conversations, services
 from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, State, day_of
 from cachewhy_collector.store.ids import first_id, second_of
@@ -19,6 +19,7 @@ from cachewhy_collector.store.tables import (
     ASIDE,
     AWAITED,
     CALL,
+    CONVERSATION,
     DAY,
     DROPPED,
     FILING,
@@ -108,6 +109,7 @@ class Retention:
             self._purge(CALL, service, _started_on(CALL.c.id, day))
             self._purge(VERDICT, service, _started_on(VERDICT.c.call_id, day))
             self._purge(ASIDE, service, _during(ASIDE.c.minute, day))
+            self._expire_conversations(service, day)
             self._set(State.EXPIRED, c.service == service, c.day == day)
         self._purge(MODEL, service, MODEL.c.used < cutoff)
         self._expire_pieces(service, cutoff, c.state != State.EXPIRED, brief=False)
@@ -121,6 +123,17 @@ class Retention:
             oldest = connection.scalar(kept) or cutoff
         # A call's outlines may have come up to ten minutes before it, on the day before.
         self._purge(PIECE, service, PIECE.c.brief == brief, PIECE.c.used < min(oldest, cutoff) - 1)
+
+    def _expire_conversations(self, service: str, day: int) -> None:
+        c, first, last = CONVERSATION.c, day * DAY_SECONDS, (day + 1) * DAY_SECONDS - 1
+        self._purge(
+            CONVERSATION, service, c.last_second.between(first, last), c.first_second >= first
+        )
+        with self._database.read() as connection:
+            longer = conversations.during(connection, service, first, last)
+        with self._database.write() as connection:
+            services.take_turn(connection, service)
+            conversations.mark_stale(connection, service, longer)
 
     def _expire_rollups(self, service: str, cutoff: int) -> None:
         c = DAY.c

@@ -10,6 +10,7 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.jobs import conversations
 from cachewhy_collector.jobs.lease import Lease
 from cachewhy_collector.jobs.page import Page
 from cachewhy_collector.jobs.reviewer import Reviewer
@@ -59,7 +60,7 @@ class Worker:
 
     def settle(self) -> None:
         """Diagnose until no call waits, and bring the plans up to date."""
-        while self.step():
+        while self.step() or conversations.renew_some(self._database, self._rules):
             pass
         self._reviewer.step(due_only=False)
 
@@ -99,6 +100,8 @@ class Worker:
                 began, wait = monotonic(), self._step(due_only=True)
                 if wait != 0:
                     self._reviewer.step(due_only=True)
+                    if self._database.claim("conversations"):
+                        conversations.renew_some(self._database, self._rules)
             except Unavailable as error:
                 log.warning("The diagnosis waits for the database: %s.", error)
                 pause = min(max(_UNAVAILABLE_SECONDS, 2 * pause), _LONGEST_PAUSE_SECONDS)

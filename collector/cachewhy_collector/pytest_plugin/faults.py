@@ -65,7 +65,7 @@ def _lines(first: Fault, *repeats: Fault) -> Iterator[str]:
 
 def _diff(old: Request, new: Request, change: Blame) -> list[str]:
     if change.removed_text or change.added_text:
-        return diffs.lines(change.removed_text, change.added_text)
+        return diffs.lines(change.removed_text, change.added_text, change.unquoted_lines)
     # The diagnosis quotes no line of a reply or a result, nor one that only changed places.
     segment = change.segment
     twin = segment if segment < old.entry.head else segment - old.entry.head + new.entry.head

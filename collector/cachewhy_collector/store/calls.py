@@ -125,7 +125,7 @@ def during(service: str, first_second: int, last_second: int) -> Select[Any]:
 
 
 _BY_ID = query(bindparam("own"), among(CALL.c.id, "ids"))
-_JUDGED = select(VERDICT.c.call_id).where(
+_JUDGED = select(VERDICT.c.call_id, VERDICT.c.conversation, VERDICT.c.body).where(
     VERDICT.c.service == bindparam("own"), among(VERDICT.c.call_id, "ids")
 )
 
@@ -137,8 +137,15 @@ def by_id(connection: Connection, service: str, ids: Sequence[str]) -> list[Diag
     return _decoded(connection, service, rows)
 
 
-def with_verdicts(connection: Connection, service: str, ids: Sequence[str]) -> set[str]:
-    return set(connection.scalars(_JUDGED, {"own": service, "ids": ids}) if ids else ())
+def conversations_of(connection: Connection, service: str, ids: Sequence[str]) -> dict[str, int]:
+    """Their digests, for those of the calls that have a verdict."""
+    rows = connection.execute(_JUDGED, {"own": service, "ids": ids}) if ids else ()
+    return {row.call_id: row.conversation for row in rows}
+
+
+def verdicts(connection: Connection, service: str, ids: Sequence[str]) -> dict[str, Verdict]:
+    rows = connection.execute(_JUDGED, {"own": service, "ids": ids}).all()
+    return {id: _decode_verdict(body) for id, _, body in rows}
 
 
 def ids_during(connection: Connection, service: str, minute: int) -> Sequence[str]:

@@ -34,5 +34,9 @@ def key_of(content: bytes) -> int:
 
 
 def digest(id: str | None) -> int | None:
-    """What stands for a trace, a response or a conversation in an index."""
-    return key_of(id.encode(errors="replace")) if id else None
+    """What stands for a trace or a response in an index."""
+    return conversation_digest(id) if id else None
+
+
+def conversation_digest(id: str) -> int:
+    return key_of(id.encode(errors="replace"))

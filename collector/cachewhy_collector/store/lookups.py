@@ -1,16 +1,16 @@
 """Finds a few calls among many, always through an index."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from operator import itemgetter
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.store import calls, services
 from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.ids import digest, minute_of
+from cachewhy_collector.store.ids import digest, first_id, minute_of
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import CALL, LOSS, PENDING, SERVICE, TRAFFIC, VERDICT
 
@@ -46,46 +46,48 @@ def call(connection: Connection, id: str) -> Diagnosed | None:
     return next(iter(by_ids(connection, connection.execute(keys).all())), None)
 
 
-def conversation_ids(connection: Connection, service: str, conversation: str) -> list[str]:
+def conversation_ids(connection: Connection, service: str, digest: int) -> list[str]:
     c = VERDICT.c
-    ids = select(c.call_id).where(c.service == service, c.conversation == digest(conversation))
+    ids = select(c.call_id).where(c.service == service, c.conversation == digest)
     # Sorted here: asked for this order, SQLite walks all of the service's verdicts.
     return sorted(connection.scalars(ids))
 
 
-def matching(connection: Connection, text: str, limit: int) -> list[Diagnosed]:
-    """Calls whose own id, or the id of whose trace, response or conversation, is `text`."""
+def matching(connection: Connection, texts: Collection[str]) -> list[tuple[str, str]]:
+    """The service and id of each call that has one of these ids, in the order they started.
+
+    It may be the call's own id, or that of its trace, response or conversation.
+    """
     names, own = services.names(connection), select(CALL.c.service, CALL.c.id)
+    digests = [digest(text) for text in texts]
     searches = (
-        own.where(CALL.c.service.in_(names), CALL.c.id == text),
-        own.where(CALL.c.trace == digest(text.lower())),
-        own.where(CALL.c.response == digest(text)),
-        select(VERDICT.c.service, VERDICT.c.call_id).where(
-            VERDICT.c.service.in_(names), VERDICT.c.conversation == digest(text)
+        own.where(CALL.c.service.in_(names), CALL.c.id.in_(texts)),
+        own.where(CALL.c.trace.in_(digests)),
+        own.where(CALL.c.response.in_(digests)),
+        *(
+            select(VERDICT.c.service, VERDICT.c.call_id).where(
+                VERDICT.c.service.in_(names), VERDICT.c.conversation == each
+            )
+            for each in digests
         ),
     )
-    keys = {(s, id) for search in searches for s, id in connection.execute(search.limit(limit))}
-    return by_ids(connection, keys)[:limit]
+    keys = {(service, id) for search in searches for service, id in connection.execute(search)}
+    return sorted(keys, key=itemgetter(1, 0))
 
 
-def latest(connection: Connection, service: str, scope: Scope, limit: int) -> list[Diagnosed]:
-    """Those of a service's last calls that are in the scope, in the order they started."""
+def latest(connection: Connection, scope: Scope, limit: int) -> list[Diagnosed]:
+    """The last calls of the scope's agent, in the order they started."""
     # The rollups know when the filters last matched, which may be long before the range ends.
-    minutes = select(TRAFFIC.c.minute).where(
-        *replace(scope, service=service).conditions(TRAFFIC, 1)
-    )
+    minutes = select(TRAFFIC.c.minute).where(*scope.conditions(TRAFFIC, 1))
     if (last := connection.scalar(minutes.order_by(TRAFFIC.c.minute.desc()).limit(1))) is None:
         return []
-    within = calls.during(service, scope.first_minute * 60, last * 60 + 59)
-    newest = within.order_by(CALL.c.id.desc()).limit(limit)
-    return [
-        stored
-        for stored in reversed(calls.load(connection, service, newest))
-        if scope.environment in (None, stored.call.environment)
-        and scope.model in (None, stored.call.served_model)
-        and scope.release in (None, stored.call.release)
-        and scope.agent in (None, stored.verdict and stored.verdict.agent)
-    ]
+    c = VERDICT.c
+    own = select(c.service, c.call_id).filter_by(
+        service=scope.service, agent=int(scope.agent or "0", 16)
+    )
+    within = c.call_id.between(first_id(scope.first_minute * 60), first_id(last * 60 + 60))
+    newest = own.where(within).order_by(c.call_id.desc()).limit(limit)
+    return by_ids(connection, connection.execute(newest).all())
 
 
 def examples(connection: Connection, scope: Scope, finding: str, limit: int) -> list[Example]:

@@ -5,10 +5,12 @@ Calls and pieces are what arrived. Verdicts and rollups are derived, and can be 
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Table
+from sqlalchemy import BigInteger, Double, Index, Table, text
 from sqlmodel import Field, SQLModel
 
 _CLUSTERED = {"sqlite_with_rowid": False}
+# Spelled out, since a partial index serves only queries that repeat its condition.
+IS_STALE = text("stale > 0")
 
 
 def _spread(column: str) -> dict[str, Any]:
@@ -180,6 +182,31 @@ class VerdictRow(SQLModel, table=True):
     body: bytes
 
 
+class ConversationRow(SQLModel, table=True):
+    """`body` has its sums, and the other columns repeat what lists go by."""
+
+    __tablename__ = "conversation"
+    __table_args__ = (
+        Index(
+            "conversation_by_time", "last_second", "first_second", "cost", "lost_tokens", "origins"
+        ),
+        Index("conversation_by_loss", "cost", "lost_tokens", "last_second"),
+        Index("conversation_stale", "stale", sqlite_where=IS_STALE, postgresql_where=IS_STALE),
+        _CLUSTERED | _spread("digest"),
+    )
+
+    digest: int = _key(sa_type=BigInteger)
+    service: str = _key()
+    first_second: int = _big()
+    last_second: int = _big()
+    cost: float = _real()
+    lost_tokens: int = _big()
+    origins: str
+    # How often it was marked to be summed anew, since it last was.
+    stale: int = _big()
+    body: bytes
+
+
 class AgentRow(SQLModel, table=True):
     __tablename__ = "agent"
 
@@ -321,6 +348,13 @@ class HashKeyRow(SQLModel, table=True):
     secret: bytes
 
 
+class LogoutRow(SQLModel, table=True):
+    __tablename__ = "logout"
+
+    session: str = _key()
+    expires: int = _big()
+
+
 def table(row: type[SQLModel]) -> Table:
     return SQLModel.metadata.tables[str(row.__tablename__)]
 
@@ -337,6 +371,7 @@ RESULT = table(ResultRow)
 SEAT = table(SeatRow)
 AWAITED = table(AwaitedRow)
 VERDICT = table(VerdictRow)
+CONVERSATION = table(ConversationRow)
 AGENT = table(AgentRow)
 TAG = table(TagRow)
 TRAFFIC = table(TrafficRow)
@@ -346,6 +381,7 @@ DROPPED = table(DroppedRow)
 CHOICE = table(ChoiceRow)
 REVIEW = table(ReviewRow)
 HASH_KEY = table(HashKeyRow)
+LOGOUT = table(LogoutRow)
 
 # Citus writes to a table that is not sharded one transaction at a time.
 for _table in SQLModel.metadata.tables.values():

@@ -1,32 +1,37 @@
 """Stands in front of every route, so that a new one is closed until it is listed here."""
 
+import re
 import time
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cachewhy_collector.ingest.refusal import Refusal
+from cachewhy_collector.store.database import Unavailable
 from cachewhy_dashboard.access.policy import ALLOWED_HOSTS, BEHIND_PROXY, Policy, Role
 from cachewhy_dashboard.access.senders import Senders
+from cachewhy_dashboard.access.sessions import COOKIE, Sessions
 
-COOKIE = "cachewhy_session"
 LOGIN, STATIC, INGEST = "/login", "/static/", "/v1/"
 HEALTH = ("/healthz", "/readyz")
+_ORIGIN = re.compile(r"^\w+://[^/]*")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+    def __init__(self, app: ASGIApp, policy: Policy, sessions: Sessions) -> None:
         self._app = app
+        self._sessions = sessions
         self._policy = policy
         self._senders = Senders(policy)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Request(scope)) if scope["type"] == "http" else None
+        refusal = await self._refusal(Request(scope)) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         policy, path = self._policy, request.scope["path"]
         if path in HEALTH:
             return None
@@ -38,11 +43,19 @@ class Gate:
             return refusal
         if not policy.tokens or path == LOGIN or path.startswith(STATIC):
             return None
-        if role is None and policy.is_session(request.cookies.get(COOKIE, ""), time.time()):
-            role = Role.ADMIN
         if role is None:
-            return _log_in(request)
+            return await self._of_browser(request)
         return None if role is Role.ADMIN else _refuse(403, Role.ADMIN.needed)
+
+    async def _of_browser(self, request: Request) -> Response | None:
+        cookie = request.cookies.get(COOKIE, "")
+        try:
+            if not await run_in_threadpool(self._sessions.is_open, cookie, time.time()):
+                return _log_in(request)
+        except Unavailable:
+            return _refuse(503, "The database is unavailable.")
+        request.state.session = cookie
+        return None
 
     def _of_sender(self, request: Request) -> Response | None:
         host = request.client.host if request.client else "an unknown address"
@@ -72,11 +85,11 @@ def _is_cross_site(request: Request) -> bool:
 
 
 def _log_in(request: Request) -> Response:
-    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-        url = urlsplit(str(request.url))
-        wanted = f"{url.path}?{url.query}".removesuffix("?")
-        return RedirectResponse(f"{LOGIN}?{urlencode({'next': wanted})}", 303)
-    return _refuse(401, Role.ADMIN.needed)
+    if "text/html" not in request.headers.get("accept", ""):
+        return _refuse(401, Role.ADMIN.needed)
+    # A form is not sent again, so the login leads back to the page that has it.
+    page = str(request.url) if request.method == "GET" else request.headers.get("referer", "")
+    return RedirectResponse(f"{LOGIN}?{urlencode({'next': _ORIGIN.sub('', page)})}", 303)
 
 
 def _refuse(status: int, advice: str) -> Response:

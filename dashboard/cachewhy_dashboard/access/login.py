@@ -7,8 +7,9 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from cachewhy_dashboard.access.gate import COOKIE, LOGIN
-from cachewhy_dashboard.access.policy import SESSION_SECONDS, Policy, Role
+from cachewhy_dashboard.access.gate import LOGIN
+from cachewhy_dashboard.access.policy import Policy, Role
+from cachewhy_dashboard.access.sessions import COOKIE, SESSION_SECONDS, Sessions
 from cachewhy_dashboard.web.rendering import render
 
 _MAX_FORM_BYTES = 4096
@@ -16,7 +17,7 @@ _MAX_FORM_BYTES = 4096
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def router(policy: Policy) -> APIRouter:
+def router(policy: Policy, sessions: Sessions) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
 
     @routes.get(LOGIN)
@@ -29,12 +30,14 @@ def router(policy: Policy) -> APIRouter:
             return render(request, "login.html", 401, refused=True)
         response = _onward(request)
         secure = "https" in (request.url.scheme, request.headers.get("origin", "")[:5])
-        session = policy.session(time.time())
+        session = sessions.begin(time.time())
         response.set_cookie(COOKIE, session, SESSION_SECONDS, httponly=True, secure=secure)
         return response
 
     @routes.post("/logout")
-    def log_out() -> Response:
+    def log_out(request: Request) -> Response:
+        if session := getattr(request.state, "session", None):
+            sessions.end(session, time.time())
         response = RedirectResponse(LOGIN, 303)
         response.delete_cookie(COOKIE)
         return response

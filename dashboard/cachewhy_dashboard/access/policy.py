@@ -1,4 +1,4 @@
-"""The two tokens, the session that a login earns, and the names that this server answers to."""
+"""The two tokens, and the names that this server answers to."""
 
 import hmac
 import os
@@ -13,7 +13,6 @@ from msgspec import Struct
 INGEST_TOKEN, ADMIN_TOKEN = "CACHEWHY_INGEST_TOKEN", "CACHEWHY_ADMIN_TOKEN"
 ALLOWED_HOSTS = "CACHEWHY_ALLOWED_HOSTS"
 BEHIND_PROXY = f"Behind a proxy this server needs tokens: set {INGEST_TOKEN} and {ADMIN_TOKEN}."
-SESSION_SECONDS = 14 * 24 * 3600
 # Long enough that guessing is hopeless, so logins need no rate limit.
 _MIN_TOKEN_CHARACTERS = 16
 _ADDED_BY_PROXIES = ("forwarded", "x-forwarded-for", "x-real-ip")
@@ -66,7 +65,7 @@ class Policy(Struct, frozen=True):
         return cls(tokens, hosts)
 
     def role_of(self, token: str) -> Role | None:
-        return next((role for role, own in self.tokens.items() if _equal(token, own)), None)
+        return next((role for role, own in self.tokens.items() if is_equal(token, own)), None)
 
     def bearer(self, headers: Mapping[str, str]) -> Role | None:
         scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -74,15 +73,6 @@ class Policy(Struct, frozen=True):
 
     def refuses_proxy(self, headers: Mapping[str, str]) -> bool:
         return self.refuses_proxies and any(name in headers for name in _ADDED_BY_PROXIES)
-
-    def session(self, now: float) -> str:
-        """Signed with the admin token, so every collector takes it and a new token ends it."""
-        return self._signed(int(now) + SESSION_SECONDS)
-
-    def is_session(self, cookie: str, now: float) -> bool:
-        expiry = cookie.partition(".")[0][:12]
-        valid = expiry.isascii() and expiry.isdigit() and int(expiry) > now
-        return valid and _equal(cookie, self._signed(int(expiry)))
 
     def answers_to(self, host_header: str) -> bool:
         """A page elsewhere can point its own name at this server, but not an address."""
@@ -93,10 +83,6 @@ class Policy(Struct, frozen=True):
             return name in self.hosts or name == "localhost" or name.endswith(".localhost")
         return True
 
-    def _signed(self, expiry: int) -> str:
-        key, message = self.tokens[Role.ADMIN].encode(), f"session {expiry}".encode()
-        return f"{expiry}.{hmac.digest(key, message, 'sha256').hex()}"
-
 
 def _hostname(address: str) -> str:
     try:
@@ -105,5 +91,5 @@ def _hostname(address: str) -> str:
         return ""
 
 
-def _equal(given: str, secret: str) -> bool:
+def is_equal(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())

@@ -33,7 +33,9 @@ async function refresh() {
 async function fetchMain() {
   const warning = document.querySelector(".stale");
   try {
-    const response = await fetch(location.href);
+    const response = await fetch(location.href, { headers: { accept: "text/html" } });
+    // The session has ended, and this is the login page.
+    if (response.redirected) return location.assign(response.url);
     if (!response.ok) throw new Error(response.statusText);
     warning.hidden = true;
     return new DOMParser()
@@ -72,10 +74,13 @@ document.addEventListener("keydown", (event) => {
     openMenu().querySelector("summary").focus();
     openMenu().open = false;
   } else if (event.key === "/" && !event.target.matches("input")) {
-    event.preventDefault();
-    document.querySelector("input[type=search]").focus();
+    const search = document.querySelector("input[type=search]");
+    if (search) event.preventDefault();
+    search?.focus();
   }
 });
 
+// A page that Back brings out of the browser's memory is as it was left: zoomed, or logged in.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 document.addEventListener("theme", () => drawCharts(main()));
 enhance();

@@ -1,17 +1,11 @@
 // Times in the viewer's zone.
 
-const MINUTE = {
-  month: "short",
-  day: "numeric",
-  hour: "2-digit",
-  minute: "2-digit",
-  hourCycle: "h23",
-};
-const FORMATS = {
-  minute: new Intl.DateTimeFormat("en", MINUTE),
-  second: new Intl.DateTimeFormat("en", { ...MINUTE, second: "2-digit" }),
-  full: new Intl.DateTimeFormat("en", { dateStyle: "full", timeStyle: "long", hourCycle: "h23" }),
-};
+const style = (options) => new Intl.DateTimeFormat("en", { ...options, hourCycle: "h23" });
+const DAY = { month: "short", day: "numeric" };
+const CLOCK = { hour: "2-digit", minute: "2-digit" };
+const [THIS_YEAR, OTHER_YEAR] = [style(DAY), style({ ...DAY, year: "numeric" })];
+const CLOCKS = { minute: style(CLOCK), second: style({ ...CLOCK, second: "2-digit" }) };
+const FULL = style({ dateStyle: "full", timeStyle: "long" });
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 const UNITS = [
   ["day", 86400],
@@ -19,17 +13,43 @@ const UNITS = [
   ["minute", 60],
 ];
 
-export function format(time, style = "minute") {
-  if (style !== "ago") return FORMATS[style].format(new Date(time));
+export function day(time) {
+  const date = new Date(time);
+  return (date.getFullYear() === new Date().getFullYear() ? THIS_YEAR : OTHER_YEAR).format(date);
+}
+
+export const clock = (time, unit = "minute") => CLOCKS[unit].format(new Date(time));
+
+// As it stands in an address.
+export const utcMinute = (time) => `${new Date(time).toISOString().slice(0, 16)}Z`;
+
+export function format(time, unit = "minute") {
+  if (unit !== "ago") return `${day(time)}, ${clock(time, unit)}`;
   const seconds = (new Date(time) - Date.now()) / 1000;
-  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  return unit ? RELATIVE.format(Math.trunc(seconds / size), unit) : "just now";
+  const [name, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  return name ? RELATIVE.format(Math.trunc(seconds / size), name) : "just now";
 }
 
 export function localize(root) {
   for (const time of root.querySelectorAll("time")) {
     time.textContent = format(time.dateTime, time.dataset.style);
-    time.title = format(time.dateTime, "full");
+    time.title = FULL.format(new Date(time.dateTime));
   }
-  document.querySelector("[data-zone]").textContent = FORMATS.full.resolvedOptions().timeZone;
+  for (const form of root.querySelectorAll("form.dates")) localizeDates(form);
+  document.querySelector("[data-zone]").textContent = FULL.resolvedOptions().timeZone;
+}
+
+// Its fields come in UTC and are sent in UTC, so it also works without this script.
+function localizeDates(form) {
+  const { from, to } = form.elements;
+  for (const field of [from, to]) {
+    const time = new Date(`${field.defaultValue}Z`);
+    field.valueAsNumber = time - 60_000 * time.getTimezoneOffset();
+  }
+  form.addEventListener("input", () =>
+    to.setCustomValidity(to.value > from.value ? "" : "The range must end after it starts."),
+  );
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const field of [from, to]) formData.set(field.name, utcMinute(field.value));
+  });
 }

@@ -3,14 +3,16 @@
 from fastapi import HTTPException
 from msgspec import Struct
 
+from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.sums import Sums, by_cause
 from cachewhy_collector.diagnosis.verdict import Relation
-from cachewhy_collector.store import lookups
+from cachewhy_collector.store import agents, lookups
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views.comparison import Pair, comparison
-from cachewhy_dashboard.views.conversation import totals_of
+from cachewhy_dashboard.views.conversation import ids_around
 from cachewhy_dashboard.views.prompt import Reading
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
 from cachewhy_dashboard.views.summary import CallSummary, Change, finding_of
@@ -28,11 +30,16 @@ class CallDetail(Struct, kw_only=True):
     earlier: CallSummary | None
     relation: Relation | None
     idle_seconds: float | None
+    # Its place among the `calls` of its conversation, from 1, and the ids of its neighbours.
+    number: int | None
+    calls: int
+    previous_call: str | None
     next_call: str | None
     comparison: list[Pair]
     # The provider holds the history, so the request has only what is new.
     history_is_held: bool
     facts: dict[str, str]
+    tags: dict[str, str]
     simulated: bool
 
 
@@ -46,20 +53,25 @@ def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
     before = _entry(earlier, rules) if earlier and earlier.verdict else None
     outlines = StoredOutlines(connection, service)
     outlines.fetch({h for entry in (this, before) if entry for h in entry.hashes[: entry.head]})
-    ids = lookups.conversation_ids(connection, service, verdict.conversation) if verdict else []
+    ids = ids_around(connection, stored)
+    agent = agents.names(connection, [service]).get((service, verdict.agent)) if verdict else None
     return CallDetail(
         call=CallSummary.of(stored),
-        totals=totals_of([stored], rules),
+        totals=_totals(stored, rules),
         provider_diagnosis=stored.call.provider_diagnosis,
         finding=finding_of(stored, verdict.blame) if verdict else None,
         changes=[Change.of(c, finding_of(stored, c)) for c in verdict.changes] if verdict else [],
         earlier=CallSummary.of(earlier) if earlier else None,
         relation=verdict.relation if verdict else None,
         idle_seconds=verdict.idle_seconds if verdict else None,
+        number=ids.index(id) + 1 if ids else None,
+        calls=len(ids),
+        previous_call=max((other for other in ids if other < id), default=None),
         next_call=next((other for other in ids if other > id), None),
         comparison=comparison(before, this, Reading.of(this, verdict), outlines),
         history_is_held=this.history_is_held,
-        facts=_facts(this),
+        facts=_facts(this, agent),
+        tags=stored.call.tags,
         simulated=stored.call.environment == SIMULATED,
     )
 
@@ -71,9 +83,17 @@ def _entry(stored: Diagnosed, rules: Rules) -> Entry:
     return entry
 
 
-def _facts(entry: Entry) -> dict[str, str]:
+def _totals(stored: Diagnosed, rules: Rules) -> Totals:
+    call, verdict = stored.call, stored.verdict
+    if verdict is None:
+        return Totals.of(Sums(calls=1))
+    return Totals.of(Sums.of(by_cause(call, verdict, prices.rates(call, rules.of(call))).values()))
+
+
+def _facts(entry: Entry, agent: str | None) -> dict[str, str]:
     call = entry.call
     facts = {
+        "Agent": agent,
         "Model": call.served_model,
         "Host": call.host,
         "Format": call.format + (", streamed" if call.streamed else ""),

@@ -1,19 +1,21 @@
 """One conversation, call by call."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import HTTPException, Query
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from cachewhy_collector import prices
-from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.sums import Sums, by_cause
-from cachewhy_collector.store import lookups
+from cachewhy_collector.store import calls, conversations, lookups
 from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.ids import conversation_digest
 from cachewhy_collector.store.outlines import StoredOutlines
-from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
+from cachewhy_dashboard.views.paging import paged
+from cachewhy_dashboard.views.rows import Unfolded
+from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot, moment
 from cachewhy_dashboard.views.timeline import Timeline, timeline
 from cachewhy_dashboard.views.totals import Totals
 
@@ -21,16 +23,26 @@ _PAGE_CALLS = 500
 
 
 class Conversation(Struct, kw_only=True):
-    """`totals` and `timeline` cover one page of the conversation's `calls`."""
+    """`timeline` has one page of its calls. All else is of the whole conversation."""
 
     service: str
     id: str
     calls: int
+    # Those that lost tokens.
+    missed_calls: int
+    first_call: datetime
+    last_call: datetime
+    totals: Totals
+    estimated: bool
+    simulated: bool
+    # The timeline has only the calls that lost tokens.
+    misses: bool
     page: int
     pages: int
-    simulated: bool
-    totals: Totals
     timeline: Timeline
+    # The ids of the nearest calls that lost tokens, on the pages before and after.
+    miss_before: str | None
+    miss_after: str | None
 
 
 def conversation(
@@ -40,46 +52,58 @@ def conversation(
     id: str,
     page: Annotated[int | None, Query(ge=1)] = None,
     call: Annotated[str, Query(description="Without `page`, opens at this call's page.")] = "",
+    misses: Annotated[bool, Query(description="Only the calls that lost tokens.")] = False,
+    unfold: Unfolded = False,
 ) -> Conversation:
     """A conversation's drift timeline"""
-    ids = lookups.conversation_ids(connection, service, id)
-    page = page or (ids.index(call) // _PAGE_CALLS + 1 if call in ids else 1)
-    skipped = (page - 1) * _PAGE_CALLS
-    if not (calls := _load(connection, service, ids[skipped : skipped + _PAGE_CALLS])):
-        raise HTTPException(404, "This service has no such conversation, or it has no such page.")
+    digest = conversation_digest(id)
+    if not (ids := lookups.conversation_ids(connection, service, digest)):
+        raise HTTPException(404, "This service has no such conversation.")
+    whole = conversations.whole_of(connection, service, digest, rules)
+    verdicts = calls.verdicts(connection, service, ids) if whole.sums.missed_calls else {}
+    missed = sorted(id for id, verdict in verdicts.items() if verdict.lost_tokens)
+    listed = missed if misses and missed else ids
+    page = page or bisect_left(listed, call) // _PAGE_CALLS + 1
+    page, pages, some = paged(len(listed), _PAGE_CALLS, page)
+    shown = _load(connection, service, listed[some.start : some.stop])
     return Conversation(
         service=service,
         id=id,
         calls=len(ids),
+        missed_calls=len(missed),
+        first_call=moment(whole.first_second),
+        last_call=moment(whole.last_second),
+        totals=Totals.of(whole.sums),
+        estimated=whole.estimated_tokens > 0,
+        simulated=shown[0].call.environment == SIMULATED,
+        misses=listed is missed,
         page=page,
-        pages=-(-len(ids) // _PAGE_CALLS),
-        simulated=calls[0].call.environment == SIMULATED,
-        totals=totals_of(calls, rules),
-        timeline=timeline(calls, StoredOutlines(connection, service), skipped + 1),
+        pages=pages,
+        timeline=timeline(shown, ids, StoredOutlines(connection, service), unfold=unfold),
+        miss_before=max((id for id in missed if id < shown[0].call.id), default=None),
+        miss_after=min((id for id in missed if id > shown[-1].call.id), default=None),
     )
+
+
+def ids_around(connection: Connection, stored: Diagnosed) -> list[str]:
+    """Of all calls in this one's conversation. There are none until it is diagnosed."""
+    if stored.verdict is None:
+        return []
+    digest = conversation_digest(stored.verdict.conversation)
+    return lookups.conversation_ids(connection, stored.call.service, digest)
 
 
 def excerpt(connection: Connection, stored: Diagnosed, length: int) -> Timeline | None:
     """The timeline of the calls around this one, if it is not alone in its conversation."""
-    service, verdict = stored.call.service, stored.verdict
-    ids = lookups.conversation_ids(connection, service, verdict.conversation) if verdict else []
+    service, ids = stored.call.service, ids_around(connection, stored)
     if len(ids) < 2:
         return None
     skipped = max(min(ids.index(stored.call.id) - length // 2, len(ids) - length), 0)
-    calls = _load(connection, service, ids[skipped : skipped + length])
-    return timeline(calls, StoredOutlines(connection, service), skipped + 1)
+    shown = _load(connection, service, ids[skipped : skipped + length])
+    return timeline(shown, ids, StoredOutlines(connection, service))
 
 
-def totals_of(calls: Sequence[Diagnosed], rules: Rules) -> Totals:
-    return Totals.of(Sums.of(part for stored in calls for part in _sums(stored, rules)))
-
-
-def _sums(stored: Diagnosed, rules: Rules) -> Iterable[Sums]:
-    call, verdict = stored.call, stored.verdict
-    if verdict is None:
-        return [Sums(calls=1)]
-    return by_cause(call, verdict, prices.rates(call, rules.of(call))).values()
-
-
-def _load(connection: Connection, service: str, ids: list[str]) -> list[Diagnosed]:
-    return lookups.by_ids(connection, ((service, id) for id in ids))
+def _load(connection: Connection, service: str, ids: Sequence[str]) -> list[Diagnosed]:
+    if found := lookups.by_ids(connection, ((service, id) for id in ids)):
+        return found
+    raise HTTPException(404, "These calls have just expired.")

@@ -1,33 +1,34 @@
-"""The conversations that were active last."""
+"""Conversations by what they lost, or by when they were last active."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
 
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
-from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.store import lookups
-from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_dashboard.views.conversation import totals_of
+from cachewhy_collector.diagnosis.verdict import Cause, Verdict
+from cachewhy_collector.store import calls, lookups
+from cachewhy_collector.store import conversations as stored
+from cachewhy_collector.store.conversations import Order, Seen
+from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.prompt import Fate
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 from cachewhy_dashboard.views.totals import Totals
 
-_MOST_SERVICES = 8
-_MOST_CALLS = 1000
-_MOST_CONVERSATIONS = 24
+_PAGE_CONVERSATIONS = 25
 _STRIP_CALLS = 30
 
 
 class ConversationSummary(Struct, kw_only=True):
+    """Of the whole conversation, whatever the range and filters."""
+
     service: str
     id: str
+    # Those of its last call.
+    agent: str | None
     model: str
     last_call: datetime
     totals: Totals
+    estimated: bool
     # The source that lost the most.
     blamed: str | None
     # A letter for each of its last calls, as in the drift timeline.
@@ -35,55 +36,63 @@ class ConversationSummary(Struct, kw_only=True):
 
 
 class Conversations(Struct, kw_only=True):
-    """Figures count only each service's last `calls_per_service` calls in the range."""
+    """Those that were under way in the range, and have a call that passes the filters."""
 
     frame: Frame
-    calls_per_service: int
+    sort: Order
+    count: int
+    # There are more than `count`.
+    truncated: bool
+    # Those from before an upgrade are still being added.
+    incomplete: bool
+    page: int
+    pages: int
     conversations: list[ConversationSummary]
 
 
-def conversations(selection: Selected) -> Conversations:
-    """The latest conversations of the busiest services"""
-    traffic = Counter[str]()
-    for origin in selection.origins:
-        traffic[origin.service] += origin.calls
-    # Each service gets an equal part, or a busy one would hide the others.
-    services = [name for name, _ in traffic.most_common(_MOST_SERVICES)]
-    calls, listed = (most // max(len(services), 1) for most in (_MOST_CALLS, _MOST_CONVERSATIONS))
-    found = [each for name in services for each in islice(_latest(selection, name, calls), listed)]
+def conversations(
+    selection: Selected, sort: Order = Order.LOSS, page: PageNumber = 1
+) -> Conversations:
+    """Conversations, the dearest first"""
+    connection, (scope, _) = selection.connection, selection.stepped()
+    count = stored.count(connection, scope) if selection.origins else 0
+    page, pages, some = paged(count, _PAGE_CONVERSATIONS, page)
+    listed = stored.listed(connection, scope, sort, some, count) if count else []
     return Conversations(
         frame=selection.frame,
-        calls_per_service=calls,
-        conversations=sorted(found, key=lambda each: each.last_call, reverse=True),
+        sort=sort,
+        count=count,
+        truncated=count == stored.MOST_COUNTED,
+        incomplete=any(not seen.body for seen in stored.stale(connection, 1)),
+        page=page,
+        pages=pages,
+        conversations=[summary for seen in listed if (summary := _summary(selection, seen))],
     )
 
 
-def _latest(selection: Selection, service: str, limit: int) -> Iterator[ConversationSummary]:
-    calls = lookups.latest(selection.connection, service, selection.scope, limit)
-    groups = defaultdict(list)
-    for stored in reversed(calls):
-        if stored.verdict:
-            groups[stored.verdict.conversation].append(stored)
-    return (_summary(selection, id, group[::-1]) for id, group in groups.items())
-
-
-def _summary(selection: Selection, id: str, calls: list[Diagnosed]) -> ConversationSummary:
-    verdicts, last = [stored.verdict for stored in calls if stored.verdict], calls[-1].call
-    lost = Counter[str]()
-    for blame in (blame for verdict in verdicts for blame in verdict.blames()):
-        lost[blame.name] += blame.lost_tokens
+def _summary(selection: Selection, seen: Seen) -> ConversationSummary | None:
+    connection, service = selection.connection, seen.service
+    ids = lookups.conversation_ids(connection, service, seen.digest)[-_STRIP_CALLS:]
+    if not (found := calls.by_id(connection, service, ids[-1:])):
+        return None  # Its calls have just expired, or gone to another.
+    verdicts, last = calls.verdicts(connection, service, ids), found[0].call
+    whole = stored.whole_of(connection, service, seen.digest, selection.rules)
     return ConversationSummary(
-        service=last.service,
-        id=id,
+        service=service,
+        id=verdicts[last.id].conversation,
+        agent=selection.agent_among_several(service, verdicts[last.id].agent),
         model=last.served_model,
         last_call=moment(last.started),
-        totals=totals_of(calls, selection.rules),
-        blamed=max(+lost, key=lost.__getitem__, default=None),
-        strip="".join(_fate(v.cause, v.lost_tokens) for v in verdicts[-_STRIP_CALLS:]),
+        totals=Totals.of(whole.sums),
+        estimated=whole.estimated_tokens > 0,
+        blamed=max(sorted(whole.losses), key=whole.losses.__getitem__, default=None),
+        strip="".join(_fate(verdicts[id]) for id in ids),
     )
 
 
-def _fate(cause: Cause, lost_tokens: int) -> Fate:
-    if cause in (*UNCOUNTED, Cause.UNKNOWN):
+def _fate(verdict: Verdict) -> Fate:
+    if verdict.cause in (*UNCOUNTED, Cause.UNKNOWN):
         return Fate.UNKNOWN
-    return Fate.LOST if lost_tokens else Fate.READ if cause is Cause.HIT else Fate.NEW
+    return (
+        Fate.LOST if verdict.lost_tokens else Fate.READ if verdict.cause is Cause.HIT else Fate.NEW
+    )

@@ -12,12 +12,16 @@ from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
 
 # Scaling tokens to bytes can be this far off with a real tokenizer.
 _SCALING_ERROR = 0.15
+# The sizes of sections add up only nearly to that of their segment.
+_SEAM_BYTES = 32
 
 
 class Fate(StrEnum):
     """One letter each, so that a row of the drift timeline is a string."""
 
     CHANGED = "c"
+    # The read stopped inside it, and the rest was lost.
+    PARTLY = "p"
     LOST = "l"
     NEW = "n"
     READ = "r"
@@ -68,6 +72,8 @@ class Reading(Struct, frozen=True):
             reusable = _snapped(reusable, sent_before)
         if verdict.cause is Cause.DRIFT and verdict.changes and not entry.history_is_held:
             read = _read_ahead_of(verdict.changes[0].offset, entry, read)
+        elif verdict.lost_tokens and (stops := _markers(entry)):
+            read = _snapped(read, min(stops, key=lambda stop: abs(stop - read)))
         return cls(read, reusable if verdict.lost_tokens else read)
 
     def fate(self, offset: float) -> Fate:
@@ -76,6 +82,11 @@ class Reading(Struct, frozen=True):
         return (
             Fate.READ if offset < self.read else Fate.LOST if offset < self.reusable else self.rest
         )
+
+    def fate_between(self, start: int, end: int) -> Fate:
+        if self.read is not None and start < self.read < min(end, self.reusable) - _SEAM_BYTES:
+            return Fate.PARTLY if self.read > start + _SEAM_BYTES else Fate.LOST
+        return self.fate((start + end) / 2)
 
 
 def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
@@ -99,10 +110,13 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
 
 def _read_ahead_of(change: int, entry: Entry, estimate: float) -> float:
     """A read stops at the change or at a marker ahead of it, which is surer than scaling."""
-    markers = (entry.bytes_between(0, marker.end) for marker in entry.call.caching.markers)
-    stops = [end for end in markers if end <= change] or [change]
+    stops = [end for end in _markers(entry) if end <= change] or [change]
     nearest = min(stops, key=lambda stop: abs(stop - estimate))
     return nearest if 2 * estimate >= nearest else estimate
+
+
+def _markers(entry: Entry) -> list[int]:
+    return [entry.bytes_between(0, marker.end) for marker in entry.call.caching.markers]
 
 
 def _snapped(estimate: float, boundary: int) -> float:

@@ -1,16 +1,18 @@
 """The sources of a prompt's head, as rows that keep their identity from one call to the next."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
-from typing import Protocol, TypeVar
+from typing import Annotated, TypeVar
 
+from fastapi import Query
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.diff.edits import name_of, source_of
-from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame
+from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views.prompt import Part, parts
 
 MOST_ROWS = 24
@@ -24,19 +26,16 @@ class Span(Struct):
     end: int
 
 
-class _Ranked(Protocol):
-    @property
-    def weight(self) -> tuple[int, int]: ...
-
-
-R = TypeVar("R", bound=_Ranked)
+R = TypeVar("R")
+Unfolded = Annotated[bool, Query(description="A row for every source, however many there are.")]
 
 
 def heads(
-    entries: Sequence[Entry], outlines: OutlineSource, blamed: Collection[str]
+    entries: Sequence[Entry], outlines: StoredOutlines, blamed: Collection[str]
 ) -> dict[int, dict[str, Span]]:
     """Each distinct head's sources, under the names that the diagnosis blames them by."""
     distinct = {entry.head_key: entry for entry in entries}
+    outlines.fetch({h for entry in distinct.values() for h in entry.hashes[: entry.head]})
     system = {
         key: parts(entry, outlines, range(entry.tools, entry.head))
         for key, entry in distinct.items()
@@ -47,7 +46,10 @@ def heads(
         for key, count in seen.items()
         if 2 * count > len(distinct) or source_of(key) in blamed
     }
-    return {key: _spans(distinct[key], found, lasting) for key, found in system.items()}
+    return {
+        key: _tools(entry, outlines, blamed) | _spans(system[key], lasting)
+        for key, entry in distinct.items()
+    }
 
 
 def order(spans: dict[str, Span], changes: dict[str, Blame]) -> list[str]:
@@ -68,23 +70,29 @@ def merged_order(orders: Iterable[Iterable[str]]) -> list[str]:
     return merged
 
 
-def folded(rows: Sequence[R]) -> list[list[R]]:
-    """Groups of neighbours. When rows are too many, only the weightiest stand alone."""
-    if len(rows) <= MOST_ROWS:
+def folded(rows: Sequence[R], alone: Callable[[R], bool], *, unfold: bool) -> list[list[R]]:
+    """Groups of neighbours. When rows are too many, only some stand alone."""
+    if unfold or len(rows) <= MOST_ROWS:
         return [[row] for row in rows]
-    ranked = sorted(rows, key=lambda row: row.weight, reverse=True)
-    alone = {id(row) for row in ranked[: MOST_ROWS // 2] if any(row.weight)}
-    runs = groupby(rows, key=lambda row: id(row) if id(row) in alone else None)
-    return [list(run) for _, run in runs]
+    return [list(run) for _, run in groupby(rows, lambda row: alone(row) and id(row))]
 
 
 def _section_keys(found: list[Part]) -> set[int]:
     return {part.section.key for part in found if part.section}
 
 
-def _spans(entry: Entry, system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
-    tools = entry.bytes_between(0, entry.tools)
-    spans, anchor = {TOOLS: Span(TOOLS, 0, tools)} if tools else {}, source_of(0)
+def _tools(entry: Entry, outlines: StoredOutlines, blamed: Collection[str]) -> dict[str, Span]:
+    """All of them as one source, and each that is edited in some call as one more."""
+    spans = {TOOLS: Span(TOOLS, 0, entry.bytes_between(0, entry.tools))} if entry.tools else {}
+    for part in parts(entry, outlines, range(entry.tools)) if blamed else ():
+        if part.section and (source := source_of(part.section.key)) in blamed:
+            name = part.section.name or f"tool {part.segment + 1}"
+            spans[source] = Span(name, part.offset, part.offset + entry.sizes[part.segment])
+    return spans
+
+
+def _spans(system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
+    spans, anchor = dict[str, Span](), source_of(0)
     for number, part in enumerate(system, 1):
         section, name = part.section, f"system text {number}"
         if section and section.key in lasting:

@@ -164,6 +164,11 @@ class Selection:
         )
         return replace(self.scope, first_minute=first), steps
 
+    def agent_among_several(self, service: str, agent: str) -> str | None:
+        """Its name, unless it is the service's only agent."""
+        several = sum(own == service for own, _ in self.agent_names) > 1
+        return self.agent_names.get((service, agent), "unknown agent") if several else None
+
     @cached_property
     def agent_names(self) -> dict[tuple[str, str], str]:
         """By service and agent."""

@@ -5,9 +5,11 @@ from datetime import datetime
 from msgspec import Struct
 
 from cachewhy.model.call import Call
+from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.advice import tally
 from cachewhy_collector.diagnosis.budget import budget
 from cachewhy_collector.diagnosis.causes import wording
+from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
 from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_dashboard.views.selection import moment
@@ -82,6 +84,12 @@ class Change(Struct, kw_only=True):
     # Only with `capture="text"`, but for the names of tools.
     removed_text: tuple[str, ...]
     added_text: tuple[str, ...]
+    # The same lines, with what differs marked and what cannot be seen spelled out.
+    diff: list[diffs.Line]
+    # Changed lines beyond those. Where none is shown, their text was not captured.
+    unquoted_lines: int
+    # It is in a reply, a tool exchange or media, of which no text is shown at any level.
+    is_stored: bool
 
     @classmethod
     def of(cls, blame: Blame, finding: str | None) -> "Change":
@@ -93,6 +101,9 @@ class Change(Struct, kw_only=True):
             locations=[str(location) for location in blame.locations],
             removed_text=blame.removed_text,
             added_text=blame.added_text,
+            diff=diffs.marked(blame.removed_text, blame.added_text),
+            unquoted_lines=blame.unquoted_lines,
+            is_stored=blame.source in STORED_SOURCES,
         )
 
 

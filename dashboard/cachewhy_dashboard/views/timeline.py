@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -21,7 +22,7 @@ _IDLE_SECONDS = 300
 class Row(Struct, kw_only=True):
     """A source, neighbours that are shown as one, or another cause of a loss.
 
-    `cells` has a letter for each call: read, lost, new, changed, ? unknown, . absent.
+    `cells` has a letter for each call: read, partly read, lost, new, changed, ? unknown, . absent.
     """
 
     name: str
@@ -32,10 +33,6 @@ class Row(Struct, kw_only=True):
     locations: list[str] = []
     # How many sources the row stands for.
     sources: int = 1
-
-    @property
-    def weight(self) -> tuple[int, int]:
-        return self.lost_tokens, self.changes
 
 
 class History(Struct):
@@ -48,6 +45,7 @@ class History(Struct):
 
 
 class Column(Struct, kw_only=True):
+    # Its place in the conversation, from 1.
     number: int
     call: CallSummary
     history: History
@@ -62,17 +60,26 @@ class Timeline(Struct, kw_only=True):
 
 
 def timeline(
-    calls: Sequence[Diagnosed], outlines: StoredOutlines, first_number: int = 1
+    calls: Sequence[Diagnosed],
+    ids: Sequence[str],
+    outlines: StoredOutlines,
+    *,
+    unfold: bool = False,
 ) -> Timeline:
+    """Of some calls of a conversation, which has these `ids`."""
     entries = [Entry(stored.call) for stored in calls]
     readings = [Reading.of(e, stored.verdict) for e, stored in zip(entries, calls, strict=True)]
     systems = {tuple(entry.hashes[entry.tools : entry.head]) for entry in entries} - {()}
-    outlines.fetch({segment for system in systems for segment in system})
     columns = [
-        _column(number, *each)
-        for number, each in enumerate(zip(calls, entries, readings, strict=True), first_number)
+        _column(bisect_right(ids, stored.call.id), stored, entry, reading)
+        for stored, entry, reading in zip(calls, entries, readings, strict=True)
     ]
-    sources = rows.folded(_rows(calls, entries, readings, outlines))
+    found = _rows(calls, entries, readings, outlines)
+    changed = sorted(
+        (row for row in found if row.changes), key=attrgetter("lost_tokens", "changes")
+    )
+    alone = {id(row) for row in changed[-rows.MOST_ROWS // 2 :]}
+    sources = rows.folded(found, lambda row: id(row) in alone, unfold=unfold)
     return Timeline(
         rows=[*_obstacles(columns), *map(_joined, sources)],
         columns=columns,
@@ -109,7 +116,7 @@ def _rows(
     found = {source: Row(name="", cells="") for source in order}
     for index, stored in enumerate(calls):
         for source, span in spans[index].items():
-            cells[source][index] = readings[index].fate((span.start + span.end) / 2)
+            cells[source][index] = readings[index].fate_between(span.start, span.end)
             found[source].name = found[source].name or span.name
         for source, change in changes[index].items():
             cells[source][index] = Fate.CHANGED
@@ -130,7 +137,7 @@ def _joined(group: list[Row]) -> Row:
     if len(group) == 1:
         return group[0]
     columns = map(set, zip(*(row.cells for row in group), strict=True))
-    cells = "".join(next(fate for fate in Fate if fate in column) for column in columns)
+    cells = "".join(map(_joined_fate, columns))
     return Row(
         name=f"{len(group)} {'more' if Fate.CHANGED in cells else 'unchanged'} sources",
         cells=cells,
@@ -138,6 +145,12 @@ def _joined(group: list[Row]) -> Row:
         lost_tokens=sum(row.lost_tokens for row in group),
         sources=len(group),
     )
+
+
+def _joined_fate(fates: set[str]) -> Fate:
+    if {Fate.READ, Fate.LOST} <= fates:
+        fates.add(Fate.PARTLY)
+    return next(fate for fate in Fate if fate in fates)
 
 
 def _column(number: int, stored: Diagnosed, entry: Entry, reading: Reading) -> Column:

@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS
 from cachewhy_collector.diagnosis.causes.wording import duration, listed
+from cachewhy_collector.diffs import without_overrides
 from cachewhy_dashboard import figures
-from cachewhy_dashboard.access.gate import COOKIE
 from cachewhy_dashboard.views import words
 from cachewhy_dashboard.views.selection import PARAMETERS, moment
 from cachewhy_dashboard.web import assets
@@ -45,8 +45,8 @@ class Links:
     """In both methods, a parameter that is given as None is left out."""
 
     def __init__(self, request: Request) -> None:
-        self.path, self.query = request.url.path, request.query_params
-        self.logged_in = COOKIE in request.cookies
+        self.path, self.query = request.url.path, dict(request.query_params)
+        self.logged_in = getattr(request.state, "session", None) is not None
         self.origin = str(request.base_url).rstrip("/")
 
     def to(self, path: str, **parameters: object) -> str:
@@ -56,6 +56,11 @@ class Links:
     def here(self, **parameters: object) -> str:
         return _url(self.path, {**self.query, **parameters})
 
+    def pin(self, **parameters: str) -> str:
+        """Keeps what the page chose by itself, as if the address had said so."""
+        self.query |= parameters
+        return ""
+
     @property
     def as_json(self) -> str:
         return "/api" + _url("/overview" if self.path == "/" else self.path, self.query)
@@ -63,7 +68,7 @@ class Links:
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     page = _templates.get_template(template).render(links=Links(request), **values)
-    return HTMLResponse(page, status, HEADERS)
+    return HTMLResponse(without_overrides(page), status, HEADERS)
 
 
 def _url(path: str, parameters: Mapping[str, object]) -> str:

@@ -16,5 +16,6 @@ HEADERS = {
     "content-security-policy": "; ".join(_POLICY),
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
-    "cache-control": "no-cache",
+    # Or Back would show a page to someone who has logged out.
+    "cache-control": "no-store",
 }

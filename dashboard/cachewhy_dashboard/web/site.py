@@ -11,6 +11,7 @@ from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.views.alerts import alerts
 from cachewhy_dashboard.views.call import call
+from cachewhy_dashboard.views.compare import compare
 from cachewhy_dashboard.views.conversation import conversation
 from cachewhy_dashboard.views.conversations import conversations
 from cachewhy_dashboard.views.finding import finding
@@ -32,6 +33,7 @@ def install(app: FastAPI, database: Database, rules: Rules) -> None:
     pages.add("/findings/{id}", finding)
     pages.add("/plan", plan)
     pages.add("/sources", sources)
+    pages.add("/compare", compare)
     pages.add("/conversations", conversations)
     # Names and conversation ids may hold slashes, so they travel in the query.
     pages.add("/conversation", conversation)

@@ -19,10 +19,13 @@ MAX_SECTIONS = 256
 # Of a section in the head. A user's text is compared line by line, and has a bound of its own.
 MAX_LINES = 512
 _MAX_NAME_CHARACTERS = 60
-_MAX_TEXT_CHARACTERS = 2000
+# Of one line. A whole prompt may be one, and its change anywhere in it.
+_MAX_TEXT_CHARACTERS = 200_000
 _OPENING_CHARACTERS = 32
 _REMEMBERED_LINES, _REMEMBERED_TITLES = 8000, 1000
 _REMEMBERED_CHARACTERS = 2_000_000
+# A remembered line counts once more for each such stretch of its text.
+_LINE_CHARACTERS = 1000
 _NO_VALUES: dict[str, int] = {}
 _Rough = dict[str, list[Line]]
 
@@ -148,7 +151,7 @@ class Outliner:
         breathe()
         key = key_of(line)
         made = self._line(line, locations, self._name(line.strip(), key) if key else None)
-        return self._seen_lines.put(seen_as, made)
+        return self._seen_lines.put(seen_as, made, 1 + len(made.text or "") // _LINE_CHARACTERS)
 
     def _line(self, line: str, locations: tuple[Location, ...], name: str | None) -> Line:
         short, data, (masked, found) = self._hasher.short, line.encode(), values.mask(line)

@@ -69,11 +69,12 @@ def change(blame: Blame) -> str:
 
 
 def drift(changes: Sequence[Blame]) -> str:
-    first, hidden = change(changes[0]), [f"“{blame.label}”" for blame in changes[1:]]
-    if len(hidden) > 4:
-        hidden[3:] = [f"{len(hidden) - 3} more"]
-    behind = f", and behind it {listed(hidden)} changed too" if hidden else ""
-    return f"{first[0].upper()}{first[1:]}{behind}."
+    """It says nothing of their order: what was added has no place in the earlier prompt."""
+    first, others = change(changes[0]), [f"“{blame.label}”" for blame in changes[1:]]
+    if len(others) > 4:
+        others[3:] = [f"{len(others) - 3} more"]
+    more = f", and {listed(others)} changed too" if others else ""
+    return f"{first[0].upper()}{first[1:]}{more}."
 
 
 def expired(ttl: float, idle: float) -> str:

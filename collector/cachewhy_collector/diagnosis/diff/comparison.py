@@ -6,12 +6,13 @@ from operator import attrgetter
 
 from cachewhy.fingerprint.recut import recut
 from cachewhy.fingerprint.values import Value
-from cachewhy.model.outline import Line, Section
+from cachewhy.model.outline import FIELDS_KEY, Line, Section
 from cachewhy_collector.diagnosis.diff import edits
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
+from cachewhy_collector.diffs import excerpts
 
 _SHOWN_LINES = 12
 # Less than this, replaced whole, is more likely a state than a turn's own material.
@@ -74,6 +75,9 @@ class Comparison:
 
     def blame(self, edit: Edit) -> Blame:
         removed, added = edit.removed, edit.added
+        was, now = ([*filter(None, map(_TEXT, side[:_SHOWN_LINES]))] for side in (removed, added))
+        # Neither a block's fields nor the stand-ins for blank lines have any text.
+        written = edit.section.key != FIELDS_KEY and any(map(_SIZE, removed + added))
         return Blame(
             source=edit.source,
             name=edit.name,
@@ -88,8 +92,9 @@ class Comparison:
             size=size_of(edit.after),
             locations=edit.locations,
             fix_class=edit.section.fix_class,
-            removed_text=tuple(filter(None, map(_TEXT, removed[:_SHOWN_LINES]))),
-            added_text=tuple(filter(None, map(_TEXT, added[:_SHOWN_LINES]))),
+            removed_text=excerpts(was, now),
+            added_text=excerpts(now, was),
+            lines=len(removed + added) * written,
         )
 
     def _fix(self, edit: Edit) -> Fix:

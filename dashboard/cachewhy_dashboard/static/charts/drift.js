@@ -1,63 +1,93 @@
-// The drift timeline of one conversation.
+// The drift timeline of one conversation. Call `n` of the page stands from x = n to n + 1.
 
 import { format } from "../times.js";
 import { budget, Grid } from "./grid.js";
 import { axis, exact, hoverColumns, lines, marks, plain } from "./style.js";
 
-const PAINTS = { r: "read", c: "changed", l: "lost", n: "new", "?": "hollow" };
-const WIDEST_COLUMN = 110;
+// From the top of a cell down.
+const PAINTS = {
+  r: ["read"],
+  p: ["read", "lost"],
+  c: ["changed"],
+  l: ["lost"],
+  n: ["new"],
+  "?": ["hollow"],
+};
 const NARROWEST_CHANGE = 2.5;
 const GAP = 2;
 // Below this many pixels a column has no gap, and neighbours that are alike become one shape.
 const NARROW_COLUMN = 6;
+const TICK_PIXELS = 40;
 
-export function drift({ timeline: { rows, columns }, causes, link }, element) {
+// Of the calls in view, from `start` on and `width` pixels each.
+export function drift(view, element, start, width) {
+  const { rows, columns } = view.timeline;
   const grid = new Grid(element);
-  const first = columns[0].number;
-  const slots = Math.max(columns.length, grid.pixels / WIDEST_COLUMN);
-  const range = [first - 0.5, first - 0.5 + slots];
-  const column = grid.pixels / slots;
-  const gap = column < NARROW_COLUMN ? 0 : Math.min(GAP / column, 0.15);
+  const range = [start, start + grid.pixels / width];
+  const [first, stop] = [Math.max(Math.floor(start), 0), Math.ceil(range[1])];
+  const shown = [...columns.keys()].slice(first, stop);
+  const gap = width < NARROW_COLUMN ? 0 : Math.min(GAP / width, 0.15);
 
   rows.forEach(({ cells }, index) => {
-    const { top, height } = grid.rows[index];
-    for (const { 0: run, index: at } of cells.matchAll(gap ? /[^.]/g : /([^.])\1*/g)) {
-      const x = first + at + (run.length - 1) / 2;
-      const least = run[0] === "c" ? NARROWEST_CHANGE / column : 0;
-      grid.add(PAINTS[run[0]], x, Math.max(run.length - gap, least), top + GAP / 2, height - GAP);
+    const runs = cells.slice(first, stop).matchAll(gap ? /[^.]/g : /([^.])\1*/g);
+    for (const { 0: run, index: at } of runs) {
+      const least = run[0] === "c" ? NARROWEST_CHANGE / width : 0;
+      const across = Math.max(run.length - gap, least);
+      addCell(grid, grid.rows[index], PAINTS[run[0]], first + at + run.length / 2, across);
     }
   });
   const tokens = Math.max(1, ...columns.map(({ call }) => call.prompt_tokens));
   const segments = Math.max(1, ...columns.map(({ history }) => history.segments));
-  for (const { number, call, history } of columns) {
+  for (const n of shown) {
+    const { call, history } = columns[n];
     const counted = call.unjudged_tokens !== null;
     const parts = counted ? budget(call, call.cache_read_tokens) : { hollow: call.prompt_tokens };
-    grid.addTokens(number, 1 - gap, parts, tokens);
-    addHistory(grid, number, 1 - gap, history, segments, call.lost_tokens === null);
+    grid.addTokens(n + 0.5, 1 - gap, parts, tokens);
+    addHistory(grid, n + 0.5, 1 - gap, history, segments, call.lost_tokens === null);
   }
 
-  const numbers = columns.map(({ number }) => number);
-  const texts = columns.map((each, index) =>
-    describe(
-      each,
-      causes,
-      rows.filter((row) => row.cells[index] === "c"),
-    ),
-  );
-  const every = [1, 2, 5, 10, 25, 50, 100].find((n) => n * column >= 36) ?? 250;
-  const tickvals = numbers.filter((number) => number % every === 0);
+  const middles = (indexes) => indexes.map((n) => n + 0.5);
+  const texts = shown.map((n) => lines(...describe(view, n).map((text) => plain(text, 80))));
+  const every = [1, 2, 5, 10, 25, 50, 100].find((n) => n * width >= TICK_PIXELS) ?? 250;
+  const ticks = shown.filter((n) => (columns[0].number + n) % every === 0);
+  const events = shown.flatMap((n) => event(columns[n], n)).filter(({ x }) => x >= start);
   return {
-    data: [...grid.traces(), hoverColumns(numbers, 1, texts)],
+    data: [...grid.traces(), hoverColumns(middles(shown), 1, texts)],
     layout: {
       ...grid.layout(),
-      ...marks(columns.flatMap(event), range, grid.pixels),
-      xaxis: axis({ range, tickvals, showgrid: false, fixedrange: false, ticklabelstandoff: 4 }),
-    },
-    on: {
-      plotly_click: ({ points }) =>
-        location.assign(link.replace("ID", columns[points[0].pointIndex].call.id)),
+      ...marks(events, range, grid.pixels),
+      xaxis: axis({
+        range,
+        tickvals: middles(ticks),
+        ticktext: ticks.map((n) => exact(columns[n].number)),
+        tickangle: 0,
+        showgrid: false,
+        fixedrange: false,
+        ticklabelstandoff: 4,
+      }),
     },
   };
+}
+
+export function describe({ timeline: { rows, columns }, causes }, index) {
+  const { number, call, idle_seconds } = columns[index];
+  const all = new Set([call.cause, ...call.charges.map(({ cause }) => cause)]);
+  const named = [...all].map((cause) => causes[cause] ?? "Not diagnosed yet");
+  return [
+    `Call ${exact(number)}: ${named.join(", ")}`,
+    [format(call.started, "second"), idle_seconds && idle(idle_seconds)].filter(Boolean).join(", "),
+    call.unjudged_tokens !== null
+      ? `${exact(call.cache_read_tokens)} of ${exact(call.prompt_tokens)} tokens read`
+      : "Tokens read: not reported",
+    call.lost_tokens > 0 && `${call.estimated ? "≈" : ""}${exact(call.lost_tokens)} lost`,
+    call.excused_tokens > 0 && `${exact(call.excused_tokens)} excused`,
+    ...rows.filter(({ cells }) => cells[index] === "c").map(({ name }) => `Changed: ${name}`),
+  ].filter(Boolean);
+}
+
+function addCell(grid, { top, height }, paints, x, width) {
+  const each = (height - GAP) / paints.length;
+  paints.forEach((paint, n) => grid.add(paint, x, width, top + GAP / 2 + n * each, each));
 }
 
 function addHistory(grid, x, width, { segments, read, reusable, changed }, most, unknown) {
@@ -72,28 +102,13 @@ function addHistory(grid, x, width, { segments, read, reusable, changed }, most,
   for (const at of changed) add("changed", at, at + Math.max(1, NARROWEST_CHANGE / scale));
 }
 
-function event({ number, call, idle_seconds }) {
+function event({ call, idle_seconds }, x) {
   const text = call.cause === "compaction" ? "compaction" : idle_seconds && idle(idle_seconds);
-  return text ? { x: number - 0.5, text } : [];
+  return text ? { x, text } : [];
 }
 
 function idle(seconds) {
   return seconds < 7200
     ? `idle ${Math.round(seconds / 60)} min`
     : `idle ${Math.round(seconds / 3600)} h`;
-}
-
-function describe({ number, call, idle_seconds }, causes, changed) {
-  const known = call.unjudged_tokens !== null;
-  const all = new Set([call.cause, ...call.charges.map(({ cause }) => cause)]);
-  return lines(
-    `Call ${number}: ${[...all].map((cause) => causes[cause] ?? "Not diagnosed yet").join(", ")}`,
-    [format(call.started, "second"), idle_seconds && idle(idle_seconds)].filter(Boolean).join(", "),
-    known
-      ? `${exact(call.cache_read_tokens)} of ${exact(call.prompt_tokens)} tokens read`
-      : "Tokens read: not reported",
-    call.lost_tokens > 0 && `${call.estimated ? "≈" : ""}${exact(call.lost_tokens)} lost`,
-    call.excused_tokens > 0 && `${exact(call.excused_tokens)} excused`,
-    ...changed.map(({ name }) => `Changed: ${plain(name)}`),
-  );
 }

@@ -6,16 +6,16 @@ export class Grid {
   #cells = new Map();
 
   constructor(element) {
-    const list = element.previousElementSibling;
+    const list = element.closest(".grid").querySelector(".sources");
     const outer = list.getBoundingClientRect();
-    const bands = [...list.children].map((label) => {
+    const bands = [...list.querySelectorAll("li:not(.agent)")].map((label) => {
       const { top, height } = label.getBoundingClientRect();
       return { top: top - outer.top, height };
     });
     [this.tokens, ...this.rows] = bands;
     this.top = this.tokens.top;
     this.bottom = bands.at(-1).top + bands.at(-1).height;
-    this.margin = { l: 0, r: 0, t: this.top, b: outer.height - this.bottom };
+    this.margin = { l: 0, r: 0, t: this.top, b: element.clientHeight - this.bottom };
     this.pixels = element.clientWidth;
   }
 

@@ -1,10 +1,10 @@
 // A time axis in equal steps. It is numeric, because Plotly's own dates know no time zone.
 
-import { format } from "../times.js";
-import { axis, counted, exact, lines, marks, money, percent, plain } from "./style.js";
+import { clock, day, format, utcMinute } from "../times.js";
+import { axis, counted, dragged, exact, lines, marks, money, percent, plain } from "./style.js";
 
 const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
-const TICK_PIXELS = 90;
+const TICK_PIXELS = 100;
 
 export class Steps {
   constructor({ start, seconds, count }, pixels) {
@@ -19,10 +19,7 @@ export class Steps {
 
   axis(anchor) {
     const tickvals = this.#ticks();
-    const ticktext = tickvals.map((time) => {
-      const [day, clock] = format(time).split(", ");
-      return clock === "00:00" ? day : clock;
-    });
+    const ticktext = tickvals.map((time) => (clock(time) === "00:00" ? day(time) : clock(time)));
     const range = [...this.range];
     return axis({
       type: "linear",
@@ -53,19 +50,17 @@ export class Steps {
     return lines(`${format(from)} to ${format(from + this.width)}`, ...details, ...named);
   }
 
+  // The step that is this many pixels from the left.
+  at(x) {
+    const [first, last] = this.range;
+    return Math.floor((first + (x / this.pixels) * (last - first) - this.start) / this.width);
+  }
+
   // Dragging chooses the range of the whole page.
-  handlers = {
-    plotly_relayout(change) {
-      const [from, to] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
-      if (from === undefined || to === undefined) return;
-      const url = new URL(location);
-      const minute = (time) => `${new Date(time).toISOString().slice(0, 16)}Z`;
-      url.searchParams.delete("range");
-      url.searchParams.set("from", minute(from));
-      url.searchParams.set("to", minute(to + 60_000));
-      location.assign(url);
-    },
-  };
+  handlers(page = location) {
+    const choose = (from, to) => goToRange(new URL(page, location), from, to + 60_000);
+    return { plotly_relayout: dragged(choose) };
+  }
 
   #ticks() {
     const [first, last] = this.range;
@@ -78,6 +73,13 @@ export class Steps {
     }
     return ticks;
   }
+}
+
+export function goToRange(url, from, to) {
+  url.searchParams.delete("range");
+  url.searchParams.set("from", utcMinute(from));
+  url.searchParams.set("to", utcMinute(to));
+  location.assign(url);
 }
 
 export function describeLoss({ lost_tokens, cost }) {

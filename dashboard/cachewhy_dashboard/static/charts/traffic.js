@@ -47,7 +47,7 @@ export function traffic({ steps: given, points, releases, alerts }, element) {
       shapes: [...spans.map(shade), ...shapes],
       annotations,
     },
-    on: steps.handlers,
+    on: steps.handlers(),
   };
 }
 
@@ -66,7 +66,7 @@ export function losses({ steps: given, points, releases }, element) {
       ...HOVER_AXIS,
       ...steps.marks(releases),
     },
-    on: steps.handlers,
+    on: steps.handlers(),
   };
 }
 
