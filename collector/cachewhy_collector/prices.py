@@ -7,8 +7,10 @@ from functools import lru_cache
 from math import prod
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.advice.sample import Sampled
+from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.sums import Rates
+from cachewhy_collector.diagnosis.verdict import Verdict
 
 # Price tiers begin at multiples of this, and prices that vary by time of day change on half hours.
 _TIER_TOKENS = 4000
@@ -35,6 +37,11 @@ def rates(call: Call, rule: Rule) -> Rates | None:
     if found and factors:
         return found.times(prod([factors.get(n, 1) for n in ("always", call.tier, call.region)]))
     return found
+
+
+def sampled(call: Call, verdict: Verdict, rules: Rules) -> Sampled:
+    rule = rules.of(call)
+    return Sampled(call, verdict, rule, rates(call, rule))
 
 
 def _long_share(call: Call, rule: Rule) -> float:

@@ -61,6 +61,9 @@ def test_a_failed_gate_leaves_the_json_whole(analyze):
         "calls",
         "findings",
         "plans",
+        "to_month",
+        "agents",
+        "tags",
         "skipped",
     ]
 

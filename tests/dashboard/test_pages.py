@@ -496,7 +496,7 @@ def test_a_fix_is_not_within_reach_behind_a_cause_that_has_none(site):
     assert overview["reachable_hit_rate"] == 0
     [plan] = site.json("/plan")["plans"]
     assert plan["together"]["hit_rate_high"] == 0
-    assert "Saves nothing until ignored markers is fixed too" in site.text("/plan")
+    assert "It saves nothing while “ignored markers” goes on" in site.text("/plan")
 
 
 def test_every_cause_of_a_call_leads_to_its_finding(site):

@@ -40,7 +40,7 @@ def test_a_snippet_runs_and_keeps_an_awkward_name_as_text(report):
     history = [{"role": "user", "content": "Hi"}]
     scope = {"cachewhy": cachewhy, "saved": None, "SYSTEM": RULES, "tools": [], "history": history}
 
-    exec(finding.advice.snippet, scope := scope | {"crew_on_duty": "- Ada"})
+    exec(finding.advice.snippet, scope := scope | {"text": "- Ada"})
 
     assert (finding.source, finding.fix_class) == (name, "B")
     assert json.dumps(name) in scope["saved"]
@@ -112,12 +112,12 @@ def test_the_providers_own_diagnosis_stands_beside_ours(report):
     assert (call.cause, call.provider_diagnosis) == ("drift", "system_changed")
 
 
-def test_the_plan_says_when_one_fix_waits_for_another(report):
+def test_two_changes_that_hide_each_other_are_one_step(report):
     systems = [f"## Now\n10:00:{n:02}\n\n## Rules\n{RULES}\n\n## Run\n{n}" for n in range(6)]
     [plan] = report(conversation(systems, [10] * 6)).plans
 
-    assert {step.source: step.waits_for for step in plan.steps} == {"Now": ["Run"], "Run": ["Now"]}
-    assert [step.alone.hit_rate for step in plan.steps] == [0, 0]
+    [step] = plan.steps
+    assert {each.source for each in [step, *step.along_with]} == {"Now", "Run"}
     assert plan.together.hit_rate > 0.6
 
 
@@ -135,5 +135,5 @@ def test_the_plan_counts_the_writes_that_a_fix_brings(gap, marked, report):
 
 
 def test_a_newer_models_notes_add_to_those_of_its_family():
-    notes = Rules().find("api.openai.com", "gpt-6").notes
+    notes = Rules().find("api.openai.com", "gpt-6", "openai-responses").notes
     assert notes.keys() >= {"append", "hold_parameter"}

@@ -61,20 +61,33 @@ def plans_of(scenario, seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    "scenario",
-    [
-        "clock_behind_a_missing_marker",
-        "clock_behind_a_cache_key_for_each_request",
-        "steady_text_behind_an_unmarked_clock",
-    ],
+    "scenario", ["clock_behind_a_missing_marker", "clock_behind_a_cache_key_for_each_request"]
 )
-def test_a_fix_saves_nothing_while_another_cause_blocks_it(scenario, seed, tmp_path):
+def test_a_fix_that_another_cause_blocks_is_one_step_with_its_fix(scenario, seed, tmp_path):
     [plan] = plans_of(scenario, seed, tmp_path)
-    [drift] = [step for step in plan.steps if step.fix in ("coarsen", "reorder")]
+    [step] = plan.steps
 
-    assert drift.alone.hit_rate_high == pytest.approx(plan.hit_rate, abs=0.001)
-    assert drift.waits_for == [step.source for step in plan.steps if step is not drift]
+    assert "coarsen" in [each.fix for each in [step, *step.along_with]]
+    assert (len(step.along_with), plan.left_out) == (1, [])
     assert plan.together.hit_rate > plan.hit_rate + 0.4
+
+
+def test_a_marker_that_comes_with_another_fix_is_no_step(tmp_path):
+    [plan] = plans_of("steady_text_behind_an_unmarked_clock", 0, tmp_path)
+
+    assert [step.fix for step in plan.steps] == ["reorder"]
+    assert [(each.fix, each.reason) for each in plan.left_out] == [("place_marker", "covered")]
+
+
+def test_a_fix_that_would_raise_the_bill_is_not_offered(tmp_path):
+    """The conversation moved to a cheaper model, and would stay on the dear one."""
+    path = write_records(tmp_path / "t.jsonl", CATALOGUE["model_is_switched"](0).records)
+    report = analyze([path])
+    [finding], [plan] = report.findings, report.plans
+
+    assert (finding.offered, finding.advice.snippet) == (False, None)
+    assert finding.advice.confidence != "sure"
+    assert (plan.steps, [each.reason for each in plan.left_out]) == ([], ["no saving"])
 
 
 def test_writes_that_are_left_out_save_money_and_raise_no_hit_rate(tmp_path):

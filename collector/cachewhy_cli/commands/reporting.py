@@ -47,16 +47,26 @@ class Reporting:
         list[Cause] | None,
         typer.Option(metavar="CAUSE", help="Exit 1 if a call has it, such as drift. Repeatable."),
     ] = None
+    max_spend_rise: Annotated[
+        float | None,
+        typer.Option(
+            parser=_rate,
+            metavar="RATE",
+            help="Exit 1 if a call's input costs this much more than in --before, such as 0 or 5%.",
+        ),
+    ] = None
     rules: RulesFile = None
 
     def __post_init__(self) -> None:
         if self.as_json and self.as_markdown:
             fail("Give --json or --markdown, not both.")
+        if self.max_spend_rise is not None and not self.before:
+            fail("--max-spend-rise needs an earlier recording: give it with --before.")
         self.cache_rules = load_rules(self.rules)
 
     @property
     def has_gates(self) -> bool:
-        return self.min_hit_rate is not None or bool(self.fail_on)
+        return (self.min_hit_rate, self.max_spend_rise) != (None, None) or bool(self.fail_on)
 
     def analyzed(self, files: Sequence[Path], capture: Capture) -> "Report":
         from cachewhy_cli.reports.progress import Progress
@@ -81,7 +91,7 @@ class Reporting:
         from cachewhy_dashboard.figures import counted
 
         compared = compare(earlier, report) if earlier else None
-        gates = judge(report, self.min_hit_rate, self.fail_on or [])
+        gates = judge(report, self.min_hit_rate, self.fail_on or [], compared, self.max_spend_rise)
         if self.as_json:
             for piece in json_text.pieces(report, compared):
                 typer.echo(piece, to, nl=False)

@@ -11,6 +11,15 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
+def spent(amount: float | None, partial: bool = False) -> str:
+    return "unknown" if amount is None else f"{'at least ' * partial}{dollars(amount)}"
+
+
+def change(share: float) -> str:
+    """Two digits, or a tenth of a percent."""
+    return percent(round(abs(share), 2 if abs(share) >= 0.1 else 3) or abs(share))
+
+
 def hit_rate(rate: float | None) -> str:
     return "unknown" if rate is None else percent(rate)
 

@@ -14,6 +14,8 @@ from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import Report
 
+_NOTICEABLE = 0.0005
+
 Status = Literal["new", "remains", "gone", "unknown"]
 
 
@@ -30,6 +32,12 @@ class Comparison(Struct):
     before: Totals
     after: Totals
     findings: list[Change]
+
+    @property
+    def spend_change(self) -> float | None:
+        """As a share of what a call cost before, since recordings differ in length."""
+        was, now = self.before.spend_per_call, self.after.spend_per_call
+        return now / was - 1 if was and now is not None else None
 
 
 def compare(before: Report, after: Report) -> Comparison:
@@ -58,9 +66,15 @@ def compare(before: Report, after: Report) -> Comparison:
 def section(comparison: Comparison) -> Iterator[Block]:
     before, after = sides = comparison.before, comparison.after
     yield Heading("Before and after")
-    yield Paragraph(_movement(before.hit_rate, after.hit_rate))
+    movements = f"{_spending(comparison)} {_movement(before.hit_rate, after.hit_rate)}"
+    yield Paragraph(movements, warning=(comparison.spend_change or 0) >= _NOTICEABLE)
     rows = [
         ["Calls", *(f"{side.calls:,}" for side in sides)],
+        ["Spend on input", *(amounts.spent(side.spend, side.spend_is_partial) for side in sides)],
+        ["Spend per call", *(amounts.spent(side.spend_per_call) for side in sides)],
+        ["A month at this rate", *(amounts.spent(side.monthly_spend) for side in sides)],
+        ["Saved by reads", *(amounts.spent(side.saved) for side in sides)],
+        ["Added by writes", *(amounts.spent(side.write_cost) for side in sides)],
         ["Hit rate", *(amounts.hit_rate(side.hit_rate) for side in sides)],
         ["Lost tokens", *(amounts.lost(side.loss) for side in sides)],
         ["Lost per call", *map(_lost_per_call, sides)],
@@ -80,6 +94,14 @@ def _losses(report: Report) -> dict[tuple[str, Cause, str], Loss]:
     for finding in report.findings:
         groups[finding.service, finding.cause, finding.example.blame.name].append(finding)
     return {key: Loss.of(group) for key, group in groups.items()}
+
+
+def _spending(comparison: Comparison) -> str:
+    if (change := comparison.spend_change) is None:
+        return "Spend cannot be compared, because calls lack a price or their counts."
+    if abs(change) < _NOTICEABLE:
+        return "Spend on input stayed the same."
+    return f"Spend on input {'rose' if change > 0 else 'fell'} by {amounts.change(change)} a call."
 
 
 def _movement(before: float | None, after: float | None) -> str:

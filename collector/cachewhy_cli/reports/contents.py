@@ -7,10 +7,10 @@ from cachewhy_cli.reports import amounts, comparison, findings
 from cachewhy_cli.reports.comparison import Comparison
 from cachewhy_cli.reports.document import Block, Fields, Heading, Paragraph, Table
 from cachewhy_cli.reports.gates import Gate
-from cachewhy_cli.reports.totals import Totals
+from cachewhy_cli.reports.totals import Loss, Totals
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN, Budget
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.recordings.analysis import CallReport, Report
+from cachewhy_collector.recordings.analysis import CallReport, Report, Share
 from cachewhy_dashboard.figures import counted, percent
 from cachewhy_dashboard.views.words import EXCUSED
 
@@ -40,10 +40,13 @@ def contents(
         Heading("Prompt cache report", level=1),
         *_several_keys(report),
         *(Paragraph(str(gate), warning=not gate.passed) for gate in gates),
-        *_summary(report),
         *(comparison.section(compared) if compared else ()),
+        *([Heading("The later recording")] if compared else ()),
+        *_summary(report),
         *findings.section(report),
         *(block for plan in report.plans for block in findings.plan_section(plan)),
+        *(_shares("Agent", report.agents) if report.agents[1:] else ()),
+        *(_shares("Tag", report.tags) if report.tags else ()),
         *_causes(report),
         *_provider_diagnoses(report.calls),
         *_skipped(report),
@@ -86,6 +89,7 @@ def _summary(report: Report) -> Iterator[Block]:
             ("Lost", lost),
             ("Cost", cost if loss is None or loss.tokens else ""),
             ("Findings", f"{len(report.findings) or 'none'}"),
+            ("Spend", _spend(totals)),
             ("Tokens", _budget(tokens) if tokens.prompt_tokens else ""),
             ("Traffic", f"{counted(totals.calls, 'call')} in {counted(len(files), 'file')}"),
         ]
@@ -95,6 +99,35 @@ def _summary(report: Report) -> Iterator[Block]:
         yield Paragraph(f"{share} of the prompt tokens {EXCUSED}.", warning=True)
     if gaps := amounts.left_out(totals):
         yield Paragraph(f"Not judged: {gaps}.", warning=True)
+
+
+def _spend(totals: Totals) -> str:
+    if totals.spend is None:
+        return "unpriced" if totals.prompt_tokens else "unknown"
+    month = "It is too brief to project a month."
+    if totals.monthly_spend is not None:
+        month = f"At this rate that is {amounts.dollars(totals.monthly_spend)} a month."
+    writes = f", and writes added {amounts.dollars(totals.write_cost)}" if totals.write_cost else ""
+    return (
+        f"{amounts.spent(totals.spend, totals.spend_is_partial)} on input. "
+        f"Reads saved {amounts.spent(totals.saved)}{writes}. {month}"
+    )
+
+
+def _shares(title: str, shares: Sequence[Share]) -> Iterator[Block]:
+    rows = [
+        [
+            ", ".join(filter(None, [share.name, share.service])),
+            f"{sums.calls:,}",
+            amounts.hit_rate(sums.hit_rate),
+            amounts.spent(sums.known_spend, sums.spend_is_partial),
+            amounts.cost(Loss.summed(sums)),
+        ]
+        for share in shares
+        if (sums := share.totals)
+    ]
+    yield Heading(f"Spend by {title.lower()}")
+    yield Table([title, "Calls", "Hit rate", "Spend", "Lost"], rows, numeric=(1, 2, 3, 4))
 
 
 def _budget(tokens: Budget) -> str:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.advice.frameworks import Language
+
 
 class Heading(Struct):
     text: str
@@ -32,7 +34,7 @@ class Table(Struct):
 
 
 class Code(Struct):
-    language: Literal["diff", "python"]
+    language: Literal["diff", Language]
     lines: list[str]
 
 

@@ -7,7 +7,7 @@ from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragrap
 from cachewhy_cli.reports.totals import Loss
 from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan
+from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan, Step
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
 from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.verdict import Fix
@@ -25,28 +25,45 @@ def section(report: Report) -> Iterator[Block]:
     for number, finding in numbered[:_IN_FULL]:
         yield Heading(_title(number, finding), level=3)
         # An analysis numbers its calls in the order that it lists them.
-        yield from _details(finding, report.calls[int(finding.example.call)])
-    if rows := [[_title(n, f), _loss(f), f.fix] for n, f in numbered[_IN_FULL:]]:
+        yield from _details(
+            finding, report.calls[int(finding.example.call)], bool(report.agents[1:])
+        )
+    if rows := [
+        [_title(n, f), _loss(f), f.fix if f.offered else Fix.NONE] for n, f in numbered[_IN_FULL:]
+    ]:
         yield Heading("Smaller findings", level=3)
         yield Table(["Finding", "Lost", "Fix"], rows)
 
 
 def plan_section(plan: Plan) -> Iterator[Block]:
     yield Heading(f"Plan for {plan.service}" if plan.service else "Plan")
-    yield Paragraph(
-        f"Predicted by simulating {counted(plan.calls, 'call')} with each fix applied. Their hit "
-        f"rate was {percent(plan.hit_rate)}, and with every fix would be about "
-        f"{_between(percent, plan.together.hit_rate_low, plan.together.hit_rate_high)}."
-    )
-    rows = [
-        [f"{step.source}: {step.fix}", predicted(step.alone), predicted(step.cumulative)]
-        for step in plan.steps
-    ]
-    yield Table(["Fix, in the best order", "Alone", "With those above"], rows)
+    if plan.steps:
+        together, month = plan.together, ""
+        if together.saving and plan.to_month:
+            saving = amounts.dollars(together.saving * plan.to_month)
+            month = f" At this rate they save {saving} a month."
+        yield Paragraph(
+            f"Predicted by replaying {counted(plan.calls, 'call')} with each fix applied. The hit "
+            f"rate was {percent(plan.hit_rate)}, and with every fix would be about "
+            f"{_between(percent, together.hit_rate_low, together.hit_rate_high)}.{month}"
+        )
+        named = len({step.agent for step in plan.steps}) > 1
+        rows = [[_step(s, named), predicted(s.alone), predicted(s.cumulative)] for s in plan.steps]
+        yield Table(["Fix, in the best order", "Alone", "With those above"], rows)
     for step in plan.steps:
         if step.waits_for:
             others = wording.listed([f"“{source}”" for source in step.waits_for])
-            yield Paragraph(f"Fixing “{step.source}” pays only together with {others}.")
+            yield Paragraph(f"Fixing “{step.source}” pays only after {others}.")
+    if plan.left_out:
+        yield Paragraph(f"It leaves out {counted(len(plan.left_out), 'finding')}:")
+        yield Table(["Finding", "Why"], [[each.source, each.why] for each in plan.left_out])
+
+
+def _step(step: Step, named: bool) -> str:
+    fixes = ", together with ".join(
+        f"{each.source}: {each.fix}" for each in [step, *step.along_with]
+    )
+    return f"{fixes} ({step.agent_name})" if named else fixes
 
 
 def place(call: CallReport) -> str:
@@ -59,13 +76,15 @@ def _title(number: int, finding: Finding) -> str:
     )
 
 
-def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
+def _details(finding: Finding, call: CallReport, several_agents: bool) -> Iterator[Block]:
     advice, example = finding.advice, finding.example
     yield Paragraph(advice.verdict)
     yield Fields(
         [
             ("Lost", _loss(finding)),
-            ("Code", ", ".join(finding.locations)),
+            ("Agent", finding.agent_name if several_agents else ""),
+            ("Code", " or ".join(finding.locations)),
+            ("Called from", finding.called_from or ""),
             ("Latest", place(call)),
             ("Evidence", "" if example.evidence == advice.verdict else example.evidence),
             ("Provider says", call.provider_diagnosis or ""),
@@ -75,7 +94,7 @@ def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
     if diff := diffs.lines(blame.removed_text, blame.added_text, blame.unquoted_lines):
         yield Code("diff", diff)
     fix = ", class ".join(filter(None, [finding.fix, finding.fix_class]))
-    fixable = finding.fix is not Fix.NONE
+    fixable = finding.offered
     yield Fields(
         [
             ("Fix", f"{advice.title} ({fix})" if fixable else advice.title),
@@ -83,13 +102,11 @@ def _details(finding: Finding, call: CallReport) -> Iterator[Block]:
             ("Confidence", advice.confidence if fixable else ""),
             ("Risk", advice.risk),
             *(("Note", note) for note in advice.notes),
+            (advice.framework, advice.how),
         ]
     )
     if advice.snippet:
-        yield Code("python", advice.snippet.split("\n"))
-    if advice.by_hand:
-        lead = ["# Or, where a framework builds the request:"] if advice.snippet else []
-        yield Code("python", [*lead, *advice.by_hand.split("\n")])
+        yield Code(advice.language, advice.snippet.split("\n"))
 
 
 def _loss(finding: Finding) -> str:
@@ -110,7 +127,8 @@ def predicted(outcome: Outcome) -> str:
         return f"{rate}, may save {amounts.dollars(high)} or cost {amounts.dollars(-low)}"
     if low < 0:
         return f"{rate}, costs {_between(amounts.dollars, abs(high), -low)}"
-    return f"{rate}, saves {_between(amounts.dollars, low, high) if high else 'nothing'}"
+    saving = _between(amounts.dollars, low, high) if high else "nothing"
+    return f"{rate}, saves {saving}{' and unpriced tokens' * outcome.partly_priced}"
 
 
 def _between(spell: Callable[[float], str], low: float, high: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cachewhy_cli.reports.amounts import left_out
+from cachewhy_cli.reports.comparison import Comparison
 from cachewhy_cli.reports.totals import Totals
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.verdict import Cause
@@ -20,10 +21,18 @@ class Gate(Struct):
         return f"Gate {'passed' if self.passed else 'FAILED'}: {self.reason}."
 
 
-def judge(report: Report, min_hit_rate: float | None, fail_on: Sequence[Cause]) -> list[Gate]:
+def judge(
+    report: Report,
+    min_hit_rate: float | None,
+    fail_on: Sequence[Cause],
+    compared: Comparison | None = None,
+    max_spend_rise: float | None = None,
+) -> list[Gate]:
     totals = Totals.of(report)
     gates = [] if min_hit_rate is None else [_hit_rate(totals.hit_rate, min_hit_rate)]
     gates += [_cause(report, totals, cause) for cause in dict.fromkeys(fail_on)]
+    if compared and max_spend_rise is not None:
+        gates.append(_spend(compared.spend_change, max_spend_rise))
     for gate in gates:
         if gate.passed and (gaps := left_out(totals)):
             gate.reason += f", leaving aside {gaps}"
@@ -41,6 +50,16 @@ def _hit_rate(rate: float | None, least: float) -> Gate:
     if rate < least:
         return Gate(False, f"the hit rate of {shown} is under {wanted}")
     return Gate(True, f"the hit rate of {shown} is at least {wanted}")
+
+
+def _spend(change: float | None, most: float) -> Gate:
+    allowed = f"{100 * most:g}%"
+    if change is None:
+        return Gate(False, "spend is unknown, because calls lack a price or their counts")
+    # Sums of the same calls in another order may differ in their last digit.
+    if round(change, 9) > most:
+        return Gate(False, f"spend on input rose by {100 * change:.3g}% a call, over {allowed}")
+    return Gate(True, f"spend on input rose by no more than {allowed} a call")
 
 
 def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:

@@ -16,7 +16,7 @@ from rich.text import Text
 from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragraph, Table
 from cachewhy_collector.diffs import printable
 
-_READABLE_WIDTH = 100
+_READABLE_WIDTH, _CODE_WIDTH = 100, 2000
 _LEAST_COLUMN_WIDTH = 16
 _LABEL_WIDTH = 10
 
@@ -31,7 +31,10 @@ def write(blocks: Iterable[Block], to: IO[str]) -> None:
         follows_its_title = isinstance(previous, Heading) and previous.level == 3
         if previous and not follows_its_title:
             console.line()
-        for segments in console.render_lines(_renderable(block, width), options, pad=False):
+        # Code is neither wrapped nor indented, so that it can be pasted.
+        is_code = isinstance(block, Code) and block.language != "diff"
+        own = options.update_width(_CODE_WIDTH) if is_code else options
+        for segments in console.render_lines(_renderable(block, width), own, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()  # Tables pad their lines, which would wrap once the window shrinks.
             console.print(line, soft_wrap=True)
@@ -60,8 +63,7 @@ def _renderable(block: Block, width: int) -> RenderableType:
             return Padding(_diff(lines), (0, 0, 0, 4))
         case Code(language, lines):
             code = "\n".join(map(printable, lines))
-            syntax = Syntax(code, language, theme="ansi_dark", word_wrap=True)
-            return Padding(syntax, (0, 0, 0, 4))
+            return Syntax(code, language, theme="ansi_dark")
 
 
 def _text(text: str, style: str = "") -> Text:

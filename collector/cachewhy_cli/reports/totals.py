@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
+from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import Report
 
@@ -27,6 +28,13 @@ class Loss(Struct):
             unpriced_tokens=sum(finding.unpriced_tokens for finding in findings),
         )
 
+    @classmethod
+    def summed(cls, sums: Sums) -> "Loss | None":
+        if not sums.lost_tokens and (sums.unknown_calls or not sums.prompt_tokens):
+            return None
+        priced = sums.lost_tokens > sums.unpriced_tokens
+        return cls(sums.lost_tokens, False, sums.cost if priced else None, sums.unpriced_tokens)
+
 
 class Totals(Struct, kw_only=True):
     calls: int
@@ -42,6 +50,15 @@ class Totals(Struct, kw_only=True):
     prompt_tokens: int
     hit_rate: float | None
     loss: Loss | None
+    # Dollars on input, and what the cache's reads took off that and its writes added.
+    spend: float | None
+    saved: float | None
+    write_cost: float | None
+    monthly_spend: float | None
+    # Some calls have no price or no counts, and are missing from those four.
+    spend_is_partial: bool
+    # Over the calls with counts. None unless all of them have a price.
+    spend_per_call: float | None
 
     @classmethod
     def of(cls, report: Report) -> "Totals":
@@ -53,6 +70,8 @@ class Totals(Struct, kw_only=True):
         loss.tokens += unclaimed
         loss.unpriced_tokens += unclaimed
         loss.estimated |= any(call.estimated for call in report.calls)
+        sums = report.totals
+        comparable = report.hit_rate is not None and sums.priced_tokens == sums.prompt_tokens
         return cls(
             calls=len(report.calls),
             judged_calls=len(judged),
@@ -64,4 +83,10 @@ class Totals(Struct, kw_only=True):
             prompt_tokens=report.totals.prompt_tokens,
             hit_rate=report.hit_rate,
             loss=loss if len(judged) > len(unknown) else None,
+            spend=report.spend,
+            saved=None if report.spend is None else sums.saved,
+            write_cost=None if report.spend is None else sums.write_cost,
+            monthly_spend=report.spend and report.to_month and report.spend * report.to_month,
+            spend_is_partial=sums.spend_is_partial,
+            spend_per_call=sums.spend / len(judged) if comparable else None,
         )

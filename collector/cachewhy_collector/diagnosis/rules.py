@@ -32,6 +32,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     source: str = ""
     hosts: tuple[str, ...] = ("*",)
     models: tuple[str, ...] = ("*",)
+    formats: tuple[str, ...] = ("*",)
     # No later rule of the same file applies.
     final: bool = False
     style: Literal["prefix", "marker", "checkpoint"] | None = None
@@ -42,8 +43,6 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     slack_tokens: int = 32
     ttl_seconds: Positive | None = None
     long_ttl_seconds: Positive | None = None
-    # The wire formats that can ask for it. None is all of them.
-    long_ttl_formats: tuple[str, ...] | None = None
     lookback_segments: Positive | None = None
     max_markers: Positive | None = None
     write_factor: float = 1.0
@@ -89,14 +88,13 @@ class Rules:
 
     def _merge(self, host: str, model: str, format: str = "") -> Rule:
         merged: dict[str, Any] = {}
+        wanted = {"hosts": host, "models": model, "formats": format}
         for tables in self._files:
             for table in tables:
-                if _matches(host, table.get("hosts")) and _matches(model, table.get("models")):
+                if all(_matches(name, table.get(field)) for field, name in wanted.items()):
                     merged |= table | {n: merged.get(n, {}) | table.get(n, {}) for n in _ADDED_TO}
                     if table.get("final"):
                         break
-        if format and format not in merged.get("long_ttl_formats", [format]):
-            merged["long_ttl_seconds"] = None
         return msgspec.convert(merged, Rule)
 
 

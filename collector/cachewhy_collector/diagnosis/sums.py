@@ -9,7 +9,7 @@ from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.tokens import USUAL_DENSITY
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 
-MONTH_SECONDS = 30 * 86_400
+_MONTH_SECONDS, _SHORTEST_SECONDS = 30 * 86_400, 61
 DOLLAR_FIELDS = ("cost", "spend", "saved", "write_cost")
 # The calls with counts speak for the traffic only if they hold this much of its tokens.
 _TELLING_SHARE = 0.2
@@ -62,6 +62,11 @@ class Sums(Budget):
     @property
     def spend_is_partial(self) -> bool:
         return self.priced_tokens < self.prompt_tokens + self.uncounted_tokens
+
+
+def to_month(seconds: float) -> float | None:
+    """What turns an amount for so long a time into a month's. A moment tells no rate."""
+    return _MONTH_SECONDS / seconds if seconds >= _SHORTEST_SECONDS else None
 
 
 def cost_of_lost_token(call: Call, verdict: Verdict, rates: Rates | None) -> float | None:

@@ -1,159 +1,119 @@
 """Works out a service's plan and its findings' states. It is too slow for a page, so it is kept."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
-from cachewhy_collector import prices
-from cachewhy_collector.diagnosis.advice import resolution
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.plan import SAMPLE_CALLS, outcome, plan
-from cachewhy_collector.diagnosis.advice.resolution import State
-from cachewhy_collector.diagnosis.advice.simulation import Sampled, Simulation
+from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
+from cachewhy_collector.diagnosis.advice.pricing import Pricing
+from cachewhy_collector.diagnosis.advice.replay import Replay
+from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
+from cachewhy_collector.diagnosis.advice.sample import SAMPLE_CALLS, Played, played
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Fix
-from cachewhy_collector.jobs import diagnosis_errors
-from cachewhy_collector.store import calls, reviews
-from cachewhy_collector.store.days import DAY_MINUTES
-from cachewhy_collector.store.ids import first_id
+from cachewhy_collector.jobs.standings import Standings
+from cachewhy_collector.store import choices, reviews, series
 from cachewhy_collector.store.queries import Scope, findings_in
-from cachewhy_collector.store.reviews import Result, Review, Standing
-from cachewhy_collector.store.tables import CALL, LOSS, TRAFFIC, VERDICT
+from cachewhy_collector.store.reviews import Review, Standing
+from cachewhy_collector.store.samples import Sampler
 
-_RESULTS = 5
+# However many agents have findings, each has this many calls replayed.
+_LEAST_CALLS = 300
+# Traffic that loses this many times what it did before a fault began is no longer the same.
+_WORSE = 1.5
 
 
 def review(connection: Connection, service: str, rules: Rules) -> Review:
-    scope = Scope(service=service)
-    found = findings_in(connection, scope, rules)
-    standings = _standings(connection, scope, found)
-    resolved = [f for f in found if standings[f.id].state is State.RESOLVED]
-    # A loss that happened once or twice and then stopped is no sign that anybody fixed it.
-    fixed = [f for f in resolved if f.fix is not Fix.NONE and f.calls >= resolution.ESTABLISHED]
-    for release, cohort in _cohorts(connection, scope, fixed):
-        result = _result(connection, service, release, cohort, rules)
-        for finding in cohort:
-            standings[finding.id].result = result
-    ignored = reviews.ignored(connection)
-    to_fix = [f for f in found if f not in resolved and f.id not in ignored]
-    # Traffic from before the last fix would be credited with losses that are gone.
-    since = max((int(f.last_seen or 0) // 60 + 1 for f in fixed), default=0)
-    sample = _sample(connection, Scope(service=service, first_minute=since), rules)
-    return Review(plan(sample, to_fix), standings)
+    made, previous = Review(), reviews.stored(connection, service)
+    made.choices = choices.of(connection, service)
+    if (last_minute := series.last_minute(connection, service)) is None:
+        return made
+    found = findings_in(connection, Scope(service=service), rules, priced=False)
+    ignored = {finding.id for finding in found if made.choices.ignores(finding.id)}
+    made.offers = {f.id: previous.offers[f.id] for f in found if f.id in previous.offers}
+    groups = _unsettled(found, previous, made)
+    limit = max(SAMPLE_CALLS // max(len(groups), 1), _LEAST_CALLS)
+    period = series.current(connection, Scope(service=service, last_minute=last_minute))
+    traffic = {key[0]: sums for key, sums in series.by(connection, period.scope, "agent").items()}
+    samples: dict[str, list[Played]] = {}
+    for agent, own in groups.items():
+        sampler = Sampler(connection, rules, service, agent, limit)
+        standings = Standings(sampler, own, previous.standings, last_minute)
+        made.standings |= standings.standings
+        made.offers |= standings.offers
+        for name in {finding.agent for finding in own} & traffic.keys():
+            calls = [c for c in played(standings.sample.calls) if c.verdict.agent == name]
+            samples[name] = samples.get(name) or _as_it_is_now(calls, standings)
+    still_open = [f for f in found if made.standings[f.id].state is not State.RESOLVED]
+    agents: dict[str, Agent] = {}
+    for name, calls in samples.items():
+        if calls and traffic[name].prompt_tokens:
+            pricing = Pricing(Replay(calls), [f for f in still_open if f.agent == name], ignored)
+            weight = traffic[name].prompt_tokens / pricing.replay.observed.prompt_tokens
+            agents[name] = Agent(pricing, weight)
+            made.offers |= pricing.offers()
+
+    def plan_for(names: Collection[str]) -> Plan | None:
+        rest = Sums.of(traffic[name] for name in names if name not in agents)
+        own = [f for f in still_open if f.agent in names or len(names) == len(traffic)]
+        replayed = [agents[name] for name in names if name in agents]
+        return plan(service, replayed, own, ignored, rest, period.to_month)
+
+    made.plan = plan_for(sorted(traffic))
+    if len(traffic) > 1:
+        made.agent_plans = {name: each for name in traffic if (each := plan_for([name]))}
+    return made
 
 
-def _standings(connection: Connection, scope: Scope, found: list[Finding]) -> dict[str, Standing]:
-    """Each finding is measured against the traffic of the models and environments it was in."""
-    traffic: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    losses: dict[str, Counter[int]] = defaultdict(Counter)
-    places: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    releases: dict[str, str] = {}
-    seen = select(TRAFFIC.c.environment, TRAFFIC.c.model, TRAFFIC.c.minute, TRAFFIC.c.calls)
-    columns = LOSS.c.finding, LOSS.c.environment, LOSS.c.model, LOSS.c.release, LOSS.c.minute
-    lost = select(*columns, LOSS.c.calls).order_by(LOSS.c.first_seen)
-    for period, step in _periods(connection, scope):
-        rows = connection.execute(seen.where(*period.conditions(TRAFFIC, step)))
-        for environment, model, minute, count in rows:
-            traffic[environment, model][minute] += count
-        own = connection.execute(lost.where(*period.conditions(LOSS, step)))
-        for finding, environment, model, release, minute, count in own:
-            losses[finding][minute] += count
-            places[finding].add((environment, model))
-            releases.setdefault(finding, release)
-
-    @cache
-    def calls_in(where: frozenset[tuple[str, str]]) -> list[tuple[int, int]]:
-        return sorted(sum((traffic[place] for place in where), Counter[int]()).items())
-
-    standings = {}
-    for f in found:
-        lost_in = losses[f.id].get
-        minutes = ((count, lost_in(m, 0)) for m, count in calls_in(frozenset(places[f.id])))
-        standings[f.id] = Standing(
-            state=resolution.state(minutes),
-            first_release=releases[f.id] or None,
-            last_seen=f.last_seen,
-        )
-    return standings
+def _unsettled(
+    found: Sequence[Finding], previous: Review, made: Review
+) -> dict[str | None, list[Finding]]:
+    """The findings by the agent whose calls judge them. Settled agents keep their standings."""
+    groups = defaultdict[str | None, list[Finding]](list)
+    for finding in found:
+        # Once it is fixed, a side call is the conversation's own agent.
+        shared = not finding.agent or finding.example.blame.fix is Fix.INHERIT
+        groups[None if shared else finding.agent].append(finding)
+    for agent, own in list(groups.items()):
+        if all(_is_settled(finding, previous.standings.get(finding.id)) for finding in own):
+            made.standings |= {f.id: replace(previous.standings[f.id]) for f in groups.pop(agent)}
+    # An agent's own sample is better than its share of everybody's.
+    return dict(sorted(groups.items(), key=lambda group: group[0] is None))
 
 
-def _periods(connection: Connection, scope: Scope) -> list[tuple[Scope, int]]:
-    """With the minutes in a step of each: the last day or two in full, and the rest by the hour."""
-    last_day = connection.scalar(
-        select(func.max(TRAFFIC.c.minute)).where(*scope.conditions(TRAFFIC))
-    )
-    recent = max((last_day or 0) // DAY_MINUTES - 1, 0) * DAY_MINUTES
-    return [(replace(scope, last_minute=recent - 1), 60), (replace(scope, first_minute=recent), 1)]
-
-
-def _cohorts(
-    connection: Connection, scope: Scope, fixed: list[Finding]
-) -> list[tuple[str | None, list[Finding]]]:
-    """The latest groups of findings that one release ended. Without releases they are one group."""
-    start = func.min(TRAFFIC.c.first_minute)
-    starts = select(TRAFFIC.c.release, start).where(*scope.conditions(TRAFFIC))
-    releases = connection.execute(starts.group_by(TRAFFIC.c.release).order_by(start)).all()[1:]
-    cohorts: dict[str | None, list[Finding]] = defaultdict(list)
-    for finding in sorted(fixed, key=lambda f: f.last_seen or 0):
-        # Old and new instances overlap for a while in a rolling deploy.
-        ended, began = (finding.last_seen or 0) // 60 - 15, (finding.first_seen or 0) // 60
-        later = (name for name, minute in releases if minute >= ended and minute > began)
-        cohorts[next(later, None)].append(finding)
-    return list(cohorts.items())[-_RESULTS:]
-
-
-def _result(
-    connection: Connection,
-    service: str,
-    release: str | None,
-    cohort: Sequence[Finding],
-    rules: Rules,
-) -> Result | None:
-    fixed_at = cohort[-1].last_seen or 0
-    minute = int(fixed_at // 60)
-    simulation = Simulation(_sample(connection, Scope(service=service, last_minute=minute), rules))
-    after = Scope(service=service, first_minute=minute + 1, release=release)
-    sums = select(func.sum(TRAFFIC.c.read_tokens), func.sum(TRAFFIC.c.prompt_tokens))
-    read, prompt = connection.execute(sums.where(*after.conditions(TRAFFIC))).one()
-    if not prompt or not simulation.observed.prompt_tokens:
-        return None
-    return Result(
-        fixed_at=fixed_at,
-        release=release,
-        sources=[finding.source for finding in cohort],
-        before=simulation.observed.hit_rate,
-        predicted=outcome(simulation, cohort),
-        observed=int(read) / int(prompt),
+def _is_settled(finding: Finding, standing: Standing | None) -> bool:
+    if not standing or standing.state is not State.RESOLVED:
+        return False
+    return standing.last_seen == finding.last_shown and (
+        standing.result is None or standing.result.final
     )
 
 
-def _sample(connection: Connection, scope: Scope, rules: Rules) -> list[Sampled]:
-    """The scope's latest conversations, whole as far as the bound allows."""
-    service = scope.service or ""
-    within = VERDICT.c.call_id.between(
-        first_id(scope.first_minute * 60), first_id(min(scope.last_minute, 2**27) * 60 + 60)
-    )
-    latest = select(VERDICT.c.conversation).where(VERDICT.c.service == service, within)
-    names = set(
-        connection.scalars(latest.order_by(VERDICT.c.call_id.desc()).limit(SAMPLE_CALLS // 2))
-    )
-    whole = calls.query(service, VERDICT.c.conversation.in_(names), within)
-    found = calls.load(connection, service, whole.order_by(CALL.c.id.desc()).limit(SAMPLE_CALLS))
-    sample = []
-    for stored in reversed(found):
-        if stored.verdict and not stored.verdict.set_aside:
-            try:
-                sample.append(
-                    Sampled(
-                        stored.call,
-                        stored.verdict,
-                        rule := rules.of(stored.call),
-                        prices.rates(stored.call, rule),
-                    )
-                )
-            except Exception as error:
-                diagnosis_errors.set_aside(stored.call, error)
-    return sample
+def _as_it_is_now(calls: list[Played], standings: Standings) -> list[Played]:
+    """The calls since the last fix, and the conversations since a fault made things worse."""
+    fixed = max((course.last for _, course in standings.fixed), default=0)
+    calls = [call for call in calls if (call.call.started or 0) > fixed]
+    lasting = [
+        course.began
+        for course in standings.courses.values()
+        if course.state is not State.RESOLVED and course.occurrences >= ESTABLISHED
+    ]
+    for began in sorted(lasting, reverse=True):
+        current = {_part(call) for call in calls if (call.call.started or 0) >= began}
+        since = [call for call in calls if _part(call) in current]
+        before = [call for call in calls if _part(call) not in current]
+        if since and before and _lost_share(since) > _WORSE * _lost_share(before):
+            return since
+    return calls
+
+
+def _part(call: Played) -> tuple[str, str]:
+    return call.verdict.conversation, call.call.release
+
+
+def _lost_share(calls: list[Played]) -> float:
+    return sum(call.verdict.lost_tokens for call in calls) / sum(call.prompt for call in calls)

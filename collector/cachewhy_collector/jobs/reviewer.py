@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs.review import review
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store import heirs, reviews
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.reviews import Review
 
@@ -34,10 +34,15 @@ class Reviewer:
             if due_only and monotonic() < max(self._due, self._reviewed[service]):
                 return
             if self._database.claim(f"review of {service}"):
-                self._review(service)
+                self.review(service)
 
-    def _review(self, service: str) -> None:
+    def review(self, service: str) -> None:
         began = thread_time()
+        with self._database.read() as connection:
+            due = heirs.due(connection, service)
+        if due:
+            with self._database.write() as connection:
+                heirs.hand_over(connection, service, due)
         with self._database.read() as connection:
             changes = reviews.changes_of(connection, service)
             made = self._attempt(connection, service)

@@ -3,8 +3,8 @@
 import secrets
 import sys
 from array import array
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,18 @@ from msgspec.structs import replace
 
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Capture
-from cachewhy_collector import prices
 from cachewhy_collector.diagnosis.advice.findings import Finding, findings
-from cachewhy_collector.diagnosis.advice.plan import SAMPLE_CALLS, Plan, plan
-from cachewhy_collector.diagnosis.advice.simulation import Sampled
-from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
+from cachewhy_collector.diagnosis.advice.offer import Offer
+from cachewhy_collector.diagnosis.advice.plan import Plan, plan
 from cachewhy_collector.diagnosis.budget import budget, losses_by_cause
-from cachewhy_collector.diagnosis.entry import OutlineSource
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
-from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
-from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
+from cachewhy_collector.diagnosis.sums import Sums, to_month
+from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 from cachewhy_collector.ingest.names import Shown
 from cachewhy_collector.recordings import traffic
+from cachewhy_collector.recordings.ledger import Ledger
 from cachewhy_collector.recordings.traffic import Recorded, Skipped
-
-_SAMPLED_FROM_CALLS = 3 * SAMPLE_CALLS
 
 
 class CallReport(Struct, kw_only=True, gc=False):
@@ -54,6 +50,14 @@ class CallReport(Struct, kw_only=True, gc=False):
     unseen: tuple[Unseen, ...]
 
 
+class Share(Struct):
+    """The calls of one agent, or of one value of a tag."""
+
+    service: str
+    name: str
+    totals: Sums
+
+
 class Report(Struct):
     hit_rate: float | None
     # Dollars on input. None if no call has a price.
@@ -63,6 +67,10 @@ class Report(Struct):
     findings: list[Finding]
     # One for each service.
     plans: list[Plan]
+    # An amount times this is a month's at the recording's rate. None if that is too brief.
+    to_month: float | None
+    agents: list[Share]
+    tags: list[Share]
     skipped: list[Skipped]
 
 
@@ -81,72 +89,72 @@ def analyze(
     read = traffic.read(
         paths, secrets.token_bytes(), Shown.at(capture), lambda n: progress("read", n, None)
     )
-    services: dict[str, _Service] = {}
+    sequencers = defaultdict[str, Sequencer](lambda: Sequencer(read.outlines, rules))
+    ledgers = defaultdict[str, Ledger](lambda: Ledger(read.outlines, rules))
     # Each report takes its record's place, and so its memory.
     calls: list[Any] = read.records
     order = array("q", sorted(range(len(calls)), key=lambda number: calls[number].order))
 
-    def report(service: _Service, judged: Iterable[tuple[Call, Verdict]]) -> None:
+    def report(judged: Iterable[tuple[Call, Verdict]]) -> None:
         for call, verdict in judged:
-            service.count(call, verdict)
+            ledgers[call.service].count(call, verdict)
             calls[int(call.id)] = _call_report(calls[int(call.id)], call, verdict)
 
     for done, number in enumerate(order, 1):
         call = replace(calls[number].call, id=f"{number:09}")
-        if call.service not in services:
-            services[call.service] = _Service(read.outlines, rules)
-        report(services[call.service], services[call.service].sequencer.take(call))
+        report(sequencers[call.service].take(call))
         progress("diagnosed", done, len(calls))
-    for service in services.values():
-        report(service, service.sequencer.finish())
-    found = findings(
-        (tally for service in services.values() for tally in service.tallies.values()),
-        rules,
-        {key: n for service in services.values() for key, n in service.written.items()},
+    for sequencer in sequencers.values():
+        report(sequencer.finish())
+    found, plans = _advice(ledgers, rules)
+    agents = _dearest_first(
+        Share(service, names[agent], sums)
+        for service, ledger in ledgers.items()
+        if (names := ledger.names)
+        for agent, sums in ledger.by_agent.items()
     )
-    plans = (plan(services[name].sample(), found) for name in sorted(services))
-    totals = Sums.of(service.totals for service in services.values())
+    totals = Sums.of(agent.totals for agent in agents)
     return Report(
         hit_rate=totals.hit_rate,
         spend=totals.known_spend,
         totals=totals,
         calls=calls,
         findings=found,
-        plans=[made for made in plans if made and made.steps],
+        plans=plans,
+        to_month=_to_month(ledgers.values()),
+        agents=agents,
+        tags=_dearest_first(
+            Share(service, "=".join(tag), sums)
+            for service, ledger in ledgers.items()
+            for tag, sums in ledger.by_tag.items()
+        ),
         skipped=read.skipped,
     )
 
 
-class _Service:
-    """Diagnoses one service's calls, and keeps only what its findings and its plan need."""
+def _advice(ledgers: Mapping[str, Ledger], rules: Rules) -> tuple[list[Finding], list[Plan]]:
+    """The evidence picks each finding's fix, and then the replay says whether that pays."""
+    tallies = [tally for ledger in ledgers.values() for tally in ledger.tallies.values()]
+    names = {(s, id): name for s, own in ledgers.items() for id, name in own.names.items()}
+    unpriced, offers, plans = findings(tallies, rules, names), dict[str, Offer](), []
+    for service, ledger in sorted(ledgers.items()):
+        own = [finding for finding in unpriced if finding.service == service]
+        agents = dict(ledger.replayed(own))
+        for agent in agents.values():
+            offers |= agent.pricing.offers()
+        rest = Sums.of(sums for name, sums in ledger.by_agent.items() if name not in agents)
+        plans.append(plan(service, [*agents.values()], own, (), rest, _to_month([ledger])))
+    wanted = [made for made in plans if made and (made.steps or made.left_out)]
+    return findings(tallies, rules, names, offers), wanted
 
-    def __init__(self, outlines: OutlineSource, rules: Rules) -> None:
-        self.sequencer, self._rules = Sequencer(outlines, rules), rules
-        self._latest: deque[tuple[Call, Verdict]] = deque(maxlen=_SAMPLED_FROM_CALLS)
-        self.totals = Sums()
-        self.tallies: dict[tuple[str, Fix], Tally] = {}
-        self.written: Counter[tuple[str, str]] = Counter()
 
-    def count(self, call: Call, verdict: Verdict) -> None:
-        self._latest.append((call, verdict))
-        rates = prices.rates(call, self._rules.of(call))
-        self.totals = Sums.of([self.totals, *by_cause(call, verdict, rates).values()])
-        self.written[call.service, call.served_model] += call.usage.cache_write_tokens or 0
-        cost = cost_of_lost_token(call, verdict, rates)
-        for tally in tallies(call, verdict, cost):
-            earlier = self.tallies.setdefault((tally.finding, tally.vote), tally)
-            if earlier is not tally:
-                earlier.absorb(tally)
+def _to_month(ledgers: Iterable[Ledger]) -> float | None:
+    times = [time for ledger in ledgers for time in ledger.times]
+    return to_month(max(times) - min(times)) if times else None
 
-    def sample(self) -> list[Sampled]:
-        """The latest conversations, whole as far as the bounds allow."""
-        latest = list(self._latest)
-        names = {verdict.conversation for _, verdict in latest[-SAMPLE_CALLS // 2 :]}
-        whole = [(call, verdict) for call, verdict in latest if verdict.conversation in names]
-        return [
-            Sampled(c, v, self._rules.of(c), prices.rates(c, self._rules.of(c)))
-            for c, v in whole[-SAMPLE_CALLS:]
-        ]
+
+def _dearest_first(shares: Iterable[Share]) -> list[Share]:
+    return sorted(shares, key=lambda s: (-s.totals.spend, -s.totals.prompt_tokens, s.name))
 
 
 @cache

@@ -16,6 +16,11 @@ def first_id(second: int) -> str:
     return f"{max(second, 0) * _MILLION:0{_TIME_DIGITS}x}"
 
 
+def id_at(seconds: float) -> str:
+    """Sorts before the calls that started in this microsecond, and after all earlier ones."""
+    return f"{round(seconds * _MILLION):0{_TIME_DIGITS}x}"
+
+
 def start_of(id: str) -> float:
     return int(id[:_TIME_DIGITS], 16) / _MILLION
 

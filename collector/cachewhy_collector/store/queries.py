@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Table, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, or_, select
 
 from cachewhy_collector.diagnosis.advice.findings import Finding, findings
 from cachewhy_collector.diagnosis.advice.tally import Example, Tally
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
-from cachewhy_collector.store import agents, resolutions
+from cachewhy_collector.store import agents, choices, heirs, resolutions, reviews
 from cachewhy_collector.store.days import DAY_MINUTES
-from cachewhy_collector.store.tables import CHOICE, LOSS, SERVICE, TRAFFIC
+from cachewhy_collector.store.tables import LOSS, SERVICE
 
 # What a scope can filter by, besides the service.
 ORIGIN = ("environment", "model", "release", "agent")
@@ -49,28 +49,25 @@ class Scope(Struct, frozen=True, kw_only=True):
 
 
 def findings_in(
-    connection: Connection, scope: Scope, rules: Rules, id: str | None = None
+    connection: Connection, scope: Scope, rules: Rules, id: str | None = None, priced: bool = True
 ) -> list[Finding]:
-    """The scope's findings, dearest first, or only the one with this id."""
+    """The scope's findings, dearest first, or only the one with this id.
+
+    Unless they are `priced`, each has the fix that its evidence points to, whatever that saves.
+    """
     group = [LOSS.c.finding, LOSS.c.service, LOSS.c.cause, LOSS.c.vote]
     others = [name for name in Tally.__struct_fields__ if name not in {g.name for g in group}]
     statement = (
         select(*group, *(resolutions.merged(LOSS, name) for name in others))
-        .where(*scope.conditions(LOSS, findings=[id] if id else None))
+        .where(*scope.conditions(LOSS, findings=[heirs.current(connection, id)] if id else None))
         .group_by(*group)
     )
     tallies = [_tally(dict(row)) for row in connection.execute(statement).mappings()]
-    classes = select(CHOICE.c.finding, CHOICE.c.fix_class).where(CHOICE.c.fix_class.is_not(None))
-    # Only the advice on a longer lifetime needs the writes.
-    written = _written(connection, scope) if any(t.vote is Fix.EXTEND_TTL for t in tallies) else {}
-    names = agents.names(connection, {tally.service for tally in tallies})
-    return findings(tallies, rules, written, dict(connection.execute(classes).all()), names)
-
-
-def _written(connection: Connection, scope: Scope) -> dict[tuple[str, str], int]:
-    group = TRAFFIC.c.service, TRAFFIC.c.model
-    sums = select(*group, func.sum(TRAFFIC.c.write_tokens)).where(*scope.conditions(TRAFFIC))
-    return {(s, model): int(n) for s, model, n in connection.execute(sums.group_by(*group))}
+    services, chosen = {tally.service for tally in tallies}, choices.of(connection, scope.service)
+    kept = (reviews.stored(connection, service) for service in (services if priced else ()))
+    offers = {id: offer for review in kept for id, offer in review.offers.items()}
+    names = agents.names(connection, services)
+    return findings(tallies, rules, names, offers, lambda id: chosen[id].fix_class)
 
 
 def _tally(row: dict[Any, Any]) -> Tally:

@@ -1,6 +1,6 @@
-"""Keeps each service's plan and its findings' states, and what the user said about a finding."""
+"""Keeps each service's plan, and the states and prices of its findings."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -9,63 +9,74 @@ from sqlalchemy import Connection, select, update
 
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan
-from cachewhy_collector.diagnosis.advice.resolution import State
+from cachewhy_collector.diagnosis.advice.offer import Offer
+from cachewhy_collector.diagnosis.advice.plan import Plan
+from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS, State
+from cachewhy_collector.diagnosis.advice.results import Result
+from cachewhy_collector.store import choices
 from cachewhy_collector.store.bulk import insert_new
-from cachewhy_collector.store.tables import CHOICE, REVIEW
-
-
-class Result(Struct, kw_only=True):
-    """Hit rates around a fix. Findings that ended with the same release share one."""
-
-    # The last loss before the fix.
-    fixed_at: float
-    release: str | None
-    sources: list[str]
-    before: float
-    predicted: Outcome
-    observed: float
+from cachewhy_collector.store.choices import Choices
+from cachewhy_collector.store.tables import REVIEW
 
 
 class Standing(Struct, kw_only=True):
     state: State = State.OPEN
     first_release: str | None = None
     last_seen: float | None = None
+    # The calls since then that could have shown it, and how many of them resolve it.
+    clean_calls: int = 0
+    needed_calls: int = QUIET_CALLS
     result: Result | None = None
 
 
 class Review(Struct):
     plan: Plan | None = None
+    # By agent, if the service has several.
+    agent_plans: dict[str, Plan] = {}
     standings: dict[str, Standing] = {}
+    offers: dict[str, Offer] = {}
+    # What the user had chosen when it was made.
+    choices: Choices = msgspec.field(default_factory=Choices)
 
 
-def review_of(connection: Connection, service: str) -> Review:
+class _Ignored(Struct):
+    choices: Choices
+
+    def __contains__(self, finding: object) -> bool:
+        return isinstance(finding, str) and self.choices.ignores(finding)
+
+
+def stored(connection: Connection, service: str) -> Review:
     body = connection.scalar(select(REVIEW.c.body).where(REVIEW.c.service == service))
     return msgspec.msgpack.decode(body, type=Review) if body else Review()
 
 
-def plan_of(connection: Connection, service: str) -> Plan | None:
-    return review_of(connection, service).plan
+def plan_of(connection: Connection, service: str, agent: str | None = None) -> Plan | None:
+    """None until there is one that knows the user's latest choice."""
+    review = stored(connection, service)
+    if review.choices != choices.of(connection, service):
+        return None
+    return review.agent_plans.get(agent) if agent and review.agent_plans else review.plan
 
 
 def standings_of(connection: Connection, findings: Sequence[Finding]) -> dict[str, Standing]:
     """By finding id. A review may be a little behind, so newer losses overrule it."""
-    reviews = {s: review_of(connection, s) for s in {finding.service for finding in findings}}
+    reviews = {s: stored(connection, s) for s in {finding.service for finding in findings}}
     ignoring = ignored(connection)
     standings = {}
     for finding in findings:
         standing = reviews[finding.service].standings.get(finding.id) or Standing()
-        returned = (finding.last_seen or 0) > (standing.last_seen or 0)
+        if (finding.last_shown or 0) > (standing.last_seen or 0):
+            state = State.REGRESSED if standing.state is State.RESOLVED else standing.state
+            standing = replace(standing, state=state, clean_calls=0, result=None)
         if finding.id in ignoring:
             standing = replace(standing, state=State.IGNORED)
-        elif standing.state is State.RESOLVED and returned:
-            standing = replace(standing, state=State.REGRESSED, result=None)
         standings[finding.id] = standing
     return standings
 
 
-def ignored(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(CHOICE.c.finding).where(CHOICE.c.ignored)))
+def ignored(connection: Connection) -> Container[str]:
+    return _Ignored(choices.of(connection))
 
 
 def set_ignored(connection: Connection, finding: Finding, ignored: bool) -> None:
@@ -101,7 +112,6 @@ def save(connection: Connection, service: str, review: Review | None, changes: i
 
 
 def _choose(connection: Connection, finding: Finding, **values: object) -> None:
-    blank = {"finding": finding.id, "service": finding.service, "ignored": False}
-    insert_new(connection, CHOICE, [blank])
-    connection.execute(update(CHOICE).where(CHOICE.c.finding == finding.id).values(**values))
+    choice = replace(choices.of(connection, finding.service)[finding.id], **values)
+    choices.save(connection, finding.service, finding.id, choice)
     set_stale(connection, finding.service)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
 
-from cachewhy_collector.diagnosis.sums import Sums
+from cachewhy_collector.diagnosis.sums import Sums, to_month
 from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import LOSS, TAG, TRAFFIC
 
@@ -32,6 +34,32 @@ class Origin(Struct, gc=False):
     agent: str
     first_minute: int
     calls: int
+
+
+class Current(Struct):
+    """The stretch of time that gives the current rate."""
+
+    scope: Scope
+    seconds: int
+
+    @property
+    def to_month(self) -> float | None:
+        return to_month(self.seconds)
+
+
+def current(connection: Connection, scope: Scope) -> Current:
+    """The scope's last 24 hours, or less if its traffic began later. It must have an end."""
+    first = select(func.min(TRAFFIC.c.first_minute)).where(*scope.conditions(TRAFFIC))
+    start = max(
+        connection.scalar(first) or 0, scope.last_minute - DAY_MINUTES + 1, scope.first_minute
+    )
+    return Current(replace(scope, first_minute=start), (scope.last_minute - start + 1) * 60)
+
+
+def last_minute(connection: Connection, service: str) -> int | None:
+    own = TRAFFIC.c.service == service, TRAFFIC.c.grain == 1
+    last: int | None = connection.scalar(select(func.max(TRAFFIC.c.minute)).where(*own))
+    return last
 
 
 def slices(connection: Connection, scope: Scope) -> list[Slice]:

@@ -7,10 +7,10 @@ from fastapi import HTTPException
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.plan import Step
+from cachewhy_collector.diagnosis.advice.plan import LeftOut, Plan, Step
+from cachewhy_collector.diagnosis.advice.results import Result
 from cachewhy_collector.diagnosis.advice.texts import Advice
 from cachewhy_collector.store import lookups, reviews, series
-from cachewhy_collector.store.reviews import Result
 from cachewhy_collector.store.series import Origin
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.conversation import excerpt
@@ -50,10 +50,11 @@ class Evidence(Struct, kw_only=True):
 
 
 class Prediction(Struct, kw_only=True):
-    """This finding's step in the plan, which replays the service's latest `calls`."""
+    """This finding's step in its agent's plan, which replays that one's latest `calls`."""
 
     calls: int
     hit_rate: float
+    to_month: float | None
     step: Step
     # Its place in the plan, from 1.
     position: int
@@ -67,10 +68,14 @@ class FindingDetail(Struct, kw_only=True):
     finding: FindingSummary
     first_seen: datetime
     service_calls: int
+    # The application's line, where a library wrote the text.
+    called_from: str | None
     advice: Advice
     # The class was set by the user, in code or here.
     declared: bool
     prediction: Prediction | None
+    # Set in its place if the plan has no step for this fix.
+    left_out: LeftOut | None
     # Set once the finding is resolved.
     result: Result | None
     alerts: list[Alert]
@@ -91,20 +96,24 @@ def finding(selection: Selected, id: str) -> FindingDetail:
     if not found:
         raise HTTPException(404, "No finding has this id.")
     this = found[0]
+    id = this.id
     selection.narrow(this.service)
     scope, steps = selection.stepped()
     lost = series.losses(connection, scope, steps.seconds // 60, [id])[id]
     examples = lookups.examples(connection, scope, id, _OCCURRENCES)
     occurrences = lookups.by_ids(connection, [(this.service, each.call) for each in examples])
+    plan = reviews.plan_of(connection, this.service, this.agent)
     return FindingDetail(
         frame=selection.frame,
         widened=widened,
         finding=summaries(selection, found)[0],
         first_seen=moment(this.first_seen),
         service_calls=sum(origin.calls for origin in selection.origins),
+        called_from=this.called_from,
         advice=this.advice,
         declared=this.declared,
-        prediction=_prediction(selection, this),
+        prediction=_prediction(plan, this) if plan else None,
+        left_out=next((f for f in plan.left_out if f.finding == id), None) if plan else None,
         result=reviews.standings_of(connection, found)[id].result,
         alerts=[alert for alert in alerts_of(selection) if alert.finding == id],
         steps=steps,
@@ -116,17 +125,17 @@ def finding(selection: Selected, id: str) -> FindingDetail:
     )
 
 
-def _prediction(selection: Selection, this: Finding) -> Prediction | None:
-    if plan := reviews.plan_of(selection.connection, this.service):
-        for position, step in enumerate(plan.steps, 1):
-            if step.finding == this.id:
-                return Prediction(
-                    calls=plan.calls,
-                    hit_rate=plan.hit_rate,
-                    step=step,
-                    position=position,
-                    steps=len(plan.steps),
-                )
+def _prediction(plan: Plan, this: Finding) -> Prediction | None:
+    for position, step in enumerate(plan.steps, 1):
+        if any(each.finding == this.id for each in [step, *step.along_with]):
+            return Prediction(
+                calls=plan.calls,
+                hit_rate=plan.hit_rate,
+                to_month=plan.to_month,
+                step=step,
+                position=position,
+                steps=len(plan.steps),
+            )
     return None
 
 
@@ -156,7 +165,7 @@ def _leads(own: list[Origin], everything: list[Origin]) -> list[Lead]:
             other_share=other_counts[field, value] / other_calls,
         )
         for (field, value), count in counts.items()
-        if value and other_calls and count >= _TELLING_CALLS
+        if field != "agent" and value and other_calls and count >= _TELLING_CALLS
     ]
     leads.sort(key=lambda lead: lead.other_share - lead.share)
     return [lead for lead in leads if lead.share - lead.other_share >= _TELLING_DIFFERENCE][:_LEADS]

@@ -22,11 +22,18 @@ _TREND_STEPS = 30
 class FindingSummary(Struct, kw_only=True):
     id: str
     service: str
+    agent: str
+    agent_name: str
     cause: Cause
     source: str
     state: State
+    # The calls since its last loss that could have shown it, and how many of them resolve it.
+    clean_calls: int
+    needed_calls: int
     first_release: str | None
     fix: Fix
+    # The replay has not shown that the fix saves nothing.
+    offered: bool
     fix_class: FixClass | None
     calls: int
     lost_tokens: int
@@ -83,11 +90,16 @@ def summaries(selection: Selection, found: Sequence[Finding]) -> list[FindingSum
         FindingSummary(
             id=f.id,
             service=f.service,
+            agent=f.agent,
+            agent_name=f.agent_name,
             cause=f.cause,
             source=f.source,
             state=standings[f.id].state,
+            clean_calls=standings[f.id].clean_calls,
+            needed_calls=standings[f.id].needed_calls,
             first_release=standings[f.id].first_release,
             fix=f.fix,
+            offered=f.offered,
             fix_class=f.fix_class,
             calls=f.calls,
             lost_tokens=f.lost_tokens,

@@ -1,19 +1,24 @@
 """What is wasted, and on what."""
 
 from collections.abc import Iterable
+from statistics import fmean
 
 from fastapi import Request
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.advice.plan import Plan
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import gaps, reviews, series
 from cachewhy_collector.store.gaps import Gaps
 from cachewhy_collector.store.series import Slice
+from cachewhy_dashboard.views import spend
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
+from cachewhy_dashboard.views.plan import plans_of
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
+from cachewhy_dashboard.views.spend import Month, Spenders
 from cachewhy_dashboard.views.totals import Totals, dearest_first, grouped, points, total
 
 _TOP_FINDINGS = 5
@@ -40,9 +45,18 @@ class Overview(Struct, kw_only=True):
     continuing: Totals
     # The period of the same length before this one. None if it has too little to compare.
     previous: Totals | None
-    # Lost tokens for which a fix is known, and the estimated hit rate with all those fixes.
+    # Lost tokens for which a fix is known.
     fixable_tokens: int
+    # The hit rate that the plans predict for the latest calls, and their steps' monthly saving.
+    # Both are None while a service has no plan.
     reachable_hit_rate: float | None
+    monthly_saving: float | None
+    # How many steps the plans have, and how many findings with a fix they leave out.
+    plan_steps: int
+    left_out: int
+    month: Month | None
+    agents: Spenders
+    tags: dict[str, Spenders]
     steps: Steps
     points: list[Totals | None]
     releases: list[Release]
@@ -66,11 +80,14 @@ def overview(selection: Selected, request: Request) -> Overview:
     heeded = [finding for finding in found if finding.id not in ignored]
     sums = Sums.of(part.sums for part in slices)
     totals = Totals.of(sums)
-    fixable = sum(finding.lost_tokens for finding in found if finding.fix is not Fix.NONE)
-    reachable = totals.read_tokens + fixable
+    fixable = sum(finding.lost_tokens for finding in found if finding.offered)
     split = [finding for finding in heeded if finding.is_several_keys]
     causes = grouped([part for part in slices if part.cause is not Cause.HIT], lambda s: s.cause)
     services = grouped(slices, lambda part: part.service)
+    counted = {name: n for name, group in services.items() if (n := total(group).prompt_tokens)}
+    plans = [plan for name, plan in plans_of(selection).items() if plan and name in counted]
+    planned = 0 < len(plans) == len(counted)
+    savings = [p.together.saving * p.to_month for p in plans if p.together.saving and p.to_month]
     return Overview(
         frame=selection.frame,
         several_keys=summaries(selection, split) if split else [],
@@ -80,7 +97,15 @@ def overview(selection: Selected, request: Request) -> Overview:
         continuing=total(part for part in slices if part.continues),
         previous=_previous(selection),
         fixable_tokens=fixable,
-        reachable_hit_rate=reachable / totals.prompt_tokens if totals.prompt_tokens else None,
+        reachable_hit_rate=_reachable(plans, counted)
+        if planned and totals.hit_rate is not None
+        else None,
+        monthly_saving=sum(savings) if planned and savings else None,
+        plan_steps=sum(len(plan.steps) for plan in plans),
+        left_out=sum(len(plan.left_out) for plan in plans),
+        month=spend.month(selection),
+        agents=spend.agents(selection),
+        tags=spend.tags(selection),
         steps=steps,
         points=points(series.steps(selection.connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
@@ -94,6 +119,11 @@ def overview(selection: Selected, request: Request) -> Overview:
         finding_count=len(heeded),
         findings=summaries(selection, heeded[:_TOP_FINDINGS]),
     )
+
+
+def _reachable(plans: list[Plan], prompt_tokens: dict[str, int]) -> float:
+    weights = [prompt_tokens[plan.service] for plan in plans]
+    return fmean([plan.together.hit_rate for plan in plans], weights)
 
 
 def _previous(selection: Selection) -> Totals | None:

@@ -23,10 +23,16 @@ class Totals(Struct, kw_only=True):
     lost_tokens: int
     unjudged_tokens: int
     unpriced_tokens: int
-    # None if no call reported its tokens.
+    # None unless the calls that reported their tokens can speak for the rest.
     hit_rate: float | None
     # In dollars. None if tokens were lost and none of them has a price.
     cost: float | None
+    # Dollars on input, and what reads took off that and writes added. None if no call has a price.
+    spend: float | None
+    saved: float | None
+    write_cost: float | None
+    # Some calls have no price or no counts, and are missing from those three.
+    spend_is_partial: bool
     # What these calls lost is unknown, and no part of the figures above.
     unknown_calls: int
     # Those of them that came without a prompt.
@@ -45,6 +51,10 @@ class Totals(Struct, kw_only=True):
             unpriced_tokens=sums.unpriced_tokens,
             hit_rate=sums.hit_rate,
             cost=None if 0 < sums.lost_tokens == sums.unpriced_tokens else sums.cost,
+            spend=sums.known_spend,
+            saved=sums.saved if sums.priced_tokens else None,
+            write_cost=sums.write_cost if sums.priced_tokens else None,
+            spend_is_partial=sums.spend_is_partial,
             unknown_calls=sums.unknown_calls,
             promptless_calls=sums.promptless_calls,
         )

@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.jobs.reviewer import Reviewer
 from cachewhy_collector.store import queries, reviews
 from cachewhy_dashboard.web.rendering import Links
 
@@ -18,7 +19,7 @@ def ignore(request: Request, id: str, ignored: Annotated[bool, Form()]) -> Redir
     finding = _finding(request, id)
     with request.app.state.database.write() as connection:
         reviews.set_ignored(connection, finding, ignored)
-    return _back(request, f"/findings/{id}")
+    return _reviewed(request, finding)
 
 
 @router.post("/findings/{id}/class", status_code=303, summary="Correct a finding's class")
@@ -30,7 +31,7 @@ def classify(
         raise HTTPException(422, "Only a source that drifts has a class.")
     with request.app.state.database.write() as connection:
         reviews.set_class(connection, finding, None if fix_class == "inferred" else fix_class)
-    return _back(request, f"/findings/{id}")
+    return _reviewed(request, finding)
 
 
 @router.post("/alerts/test", status_code=303, summary="Send a test message to every channel")
@@ -45,6 +46,12 @@ def _finding(request: Request, id: str) -> Finding:
     if not found:
         raise HTTPException(404, "No finding has this id.")
     return found[0]
+
+
+def _reviewed(request: Request, finding: Finding) -> RedirectResponse:
+    """The page that follows shows the plan as the choice leaves it."""
+    Reviewer(request.app.state.database, request.app.state.rules).review(finding.service)
+    return _back(request, f"/findings/{finding.id}")
 
 
 def _back(request: Request, path: str) -> RedirectResponse:

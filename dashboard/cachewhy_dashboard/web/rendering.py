@@ -9,7 +9,6 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS
 from cachewhy_collector.diagnosis.causes.wording import duration, listed
 from cachewhy_collector.diffs import without_overrides
 from cachewhy_dashboard import figures
@@ -25,7 +24,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(words=words, quiet_calls=QUIET_CALLS, assets=assets)
+_templates.globals.update(words=words, assets=assets)
 _templates.filters.update(
     compact=figures.compact,
     counted=figures.counted,

@@ -200,7 +200,7 @@ def idle_past_the_longest_lifetime(scene):
 
 @scenario(*CLAUDE, grows=True)
 def expired_and_changed(scene):
-    """Neither fix alone would have saved anything, and a longer lifetime would have cost."""
+    """Neither fix alone would have saved anything."""
 
     def come_back(chat, seconds):
         scene.recorder.wait(seconds)
@@ -209,7 +209,7 @@ def expired_and_changed(scene):
     chat = scene.chat()
     come_back(chat, 0)
     play_changes(scene, come_back, [900, 1500], "expired", chat)
-    scene.expect("expired", "none")
+    scene.expect("expired", "extend_ttl none")
     scene.expect_drift("coarsen attach", "Session", "Local time")
 
 

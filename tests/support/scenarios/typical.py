@@ -29,7 +29,7 @@ SCENARIO_OF_FIX = {
     "place_marker": "marker_is_absent",
     "extend_ttl": "idle_past_the_lifetime",
     "warm_first": "fan_out_on_a_cold_cache",
-    "hold_parameter": "model_is_switched",
+    "hold_parameter": "reasoning_effort_changes",
     "hold_route": "region_changes",
     "none": "eviction_after_a_dense_turn",
 }

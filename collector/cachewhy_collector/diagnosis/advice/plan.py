@@ -1,17 +1,19 @@
-"""Predicts what each fix saves, alone and with the others, and puts them in the best order."""
+"""Puts the steps of a service's agents in the order that saves most soonest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from enum import StrEnum
 
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.simulation import Sampled, Simulation, Totals
+from cachewhy_collector.diagnosis.advice.pricing import Pricing
+from cachewhy_collector.diagnosis.advice.replay import Totals
+from cachewhy_collector.diagnosis.causes.wording import listed
+from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Fix
 
-SAMPLE_CALLS = 2000
-_MOST_STEPS = 12
-# A fix that saves less than this share of what it can is held up by another.
-_HELD_UP = 0.1
+# Less than this, in dollars, is left over from adding floats.
+_NOISE = 1e-9
 
 
 class Outcome(Struct):
@@ -20,110 +22,180 @@ class Outcome(Struct):
     hit_rate: float
     hit_rate_low: float
     hit_rate_high: float
-    # Dollars saved on the sampled calls, less what the fixes cost. None if they have no price.
+    # Dollars saved, less what the fixes cost. None if the calls that they change have no price.
     saving: float | None
     saving_low: float | None
     saving_high: float | None
+    # They also change calls that have no price.
+    partly_priced: bool = False
 
 
-class Step(Struct, kw_only=True):
+class Mended(Struct, kw_only=True):
     finding: str
     source: str
     fix: Fix
+
+
+class Step(Mended, kw_only=True):
+    agent: str
+    agent_name: str
+    # Further fixes, without which this one does not pay, nor they without it.
+    along_with: list[Mended]
     alone: Outcome
-    # With this fix and all before it.
+    # With this step and all before it.
     cumulative: Outcome
-    # Sources that must be fixed too before this fix saves anything.
+    # The sources of earlier steps without which this one saves next to nothing.
     waits_for: list[str]
+
+
+class Reason(StrEnum):
+    """Why a finding with a fix is in no step."""
+
+    BLOCKED = "blocked"
+    NO_SAVING = "no saving"
+    COVERED = "covered"
+    NOT_REPLAYED = "not replayed"
+
+
+_REASONS = {
+    Reason.NO_SAVING: "Its fix would cost as much as it saves.",
+    Reason.COVERED: "The fix for another finding mends it too.",
+    Reason.NOT_REPLAYED: "It is not among the dearest findings of its agent's latest calls.",
+}
+
+
+class Blocker(Struct):
+    finding: str
+    source: str
+    ignored: bool
+
+
+class LeftOut(Mended, kw_only=True):
+    reason: Reason
+    blocked_by: list[Blocker] = []
+
+    @property
+    def why(self) -> str:
+        if not self.blocked_by:
+            return _REASONS[self.reason]
+        names = [f"“{b.source}”{', which you ignore,' * b.ignored}" for b in self.blocked_by]
+        return f"It saves nothing while {listed(names)} {'go' if names[1:] else 'goes'} on."
 
 
 class Plan(Struct, kw_only=True):
     service: str
+    # What was replayed.
     calls: int
     conversations: int
     first_seen: float | None
     last_seen: float | None
-    # Of the sampled calls, as they were. The cost is that of their prompts.
+    # The traffic as it is. The cost is that of its prompts, and None if they have no price.
     hit_rate: float
     cost: float | None
+    # Every amount times this is a month's at the current rate. None if the traffic is too brief.
+    to_month: float | None
     steps: list[Step]
     together: Outcome
+    left_out: list[LeftOut]
 
 
-def plan(sample: Sequence[Sampled], findings: Sequence[Finding]) -> Plan | None:
-    """`sample` is whole conversations of one service, in the order their calls started."""
-    simulation = Simulation(sample)
-    if not simulation.observed.prompt_tokens:
+class Agent(Struct, eq=False):
+    pricing: Pricing
+    # How many times its replayed calls fit into the traffic that the plan speaks for.
+    weight: float = 1
+
+
+def plan(
+    service: str,
+    agents: Sequence[Agent],
+    open_findings: Sequence[Finding],
+    ignored: Collection[str],
+    rest: Sums,
+    to_month: float | None,
+) -> Plan | None:
+    """`rest` is the traffic of the service's other agents. None if no call has usable counts."""
+    calls = [call for agent in agents for call in agent.pricing.replay.calls]
+    traffic = _Traffic(agents, Totals(rest.prompt_tokens, rest.read_tokens, rest.spend))
+    if not (observed := traffic.totals({})).prompt_tokens:
         return None
-    fixable = [f for f in findings if f.fix is not Fix.NONE and f.id in simulation.findings]
-    waiting, chosen, steps = fixable[:_MOST_STEPS], list[Finding](), []
-    everything = list(waiting)
-    while waiting:
-        best = min(waiting, key=lambda f: _spend(simulation, [*chosen, f]))
-        waiting.remove(best)
-        chosen.append(best)
-        # A finding with no fix is no step, but may block this one.
-        beside = simulation.beside(best.id)
-        stuck = [f for f in findings if f.fix is Fix.NONE and f.id in beside]
-        steps.append(
-            Step(
-                finding=best.id,
-                source=best.source,
-                fix=best.fix,
-                alone=outcome(simulation, [best]),
-                cumulative=outcome(simulation, chosen),
-                waits_for=[f.source for f in stuck or _needed_by(best, everything, simulation)],
-            )
-        )
-    first, last = sample[0].call, sample[-1].call
+    done: dict[Agent, list[str]] = {agent: [] for agent in agents}
+    waiting, steps = {agent: agent.pricing.steps.copy() for agent in agents}, []
+    while ready := [agent for agent in agents if waiting[agent]]:
+        agent = max(ready, key=lambda a: a.weight * a.pricing.gain(waiting[a][0], done[a]))
+        ids = waiting[agent].pop(0)
+        done[agent] += ids
+        steps.append(_step(agent, ids, traffic.outcome({agent: ids}), traffic.outcome(done)))
+    times = [call.call.started for call in calls if call.entry.time is not None]
+    planned = {id for ids in done.values() for id in ids}
+    fixable = [f for f in open_findings if f.fix is not Fix.NONE and f.id not in ignored]
     return Plan(
-        service=first.service,
-        calls=len(sample),
-        conversations=len({sampled.verdict.conversation for sampled in sample}),
-        first_seen=first.started,
-        last_seen=last.started,
-        hit_rate=simulation.observed.hit_rate,
-        cost=simulation.observed.dollars,
+        service=service,
+        calls=len(calls),
+        conversations=len({call.verdict.conversation for call in calls}),
+        first_seen=min(filter(None, times), default=None),
+        last_seen=max(filter(None, times), default=None),
+        hit_rate=observed.hit_rate,
+        cost=observed.dollars or None,
+        to_month=to_month,
         steps=steps,
-        together=outcome(simulation, chosen),
+        together=traffic.outcome(done),
+        left_out=[_left_out(f, agents, ignored) for f in fixable if f.id not in planned],
     )
 
 
-def outcome(simulation: Simulation, fixed: Sequence[Finding]) -> Outcome:
-    low, high = (simulation.run(_fixes(fixed), hopeful=hopeful) for hopeful in (False, True))
+def outcome(before: Totals, low: Totals, high: Totals) -> Outcome:
     rates = sorted((low.hit_rate, high.hit_rate))
-    savings = sorted(s for totals in (low, high) if (s := _saving(simulation, totals)) is not None)
+    savings = sorted(before.dollars - totals.dollars for totals in (low, high))
+    unpriced = abs(before.nominal - high.nominal) > _NOISE
+    known = before.dollars and (not unpriced or any(abs(each) > _NOISE for each in savings))
+    if not known:
+        return Outcome(sum(rates) / 2, rates[0], rates[1], None, None, None)
     return Outcome(
-        sum(rates) / 2, *rates, *([sum(savings) / 2, *savings] if savings else [None] * 3)
+        sum(rates) / 2, rates[0], rates[1], sum(savings) / 2, savings[0], savings[1], unpriced
     )
 
 
-def _needed_by(
-    finding: Finding, everything: Sequence[Finding], simulation: Simulation
-) -> list[Finding]:
-    """The fixes without which this one saves next to nothing, if it does so alone."""
+class _Traffic(Struct):
+    agents: Sequence[Agent]
+    rest: Totals
 
-    def gain(others: Sequence[Finding]) -> float:
-        return _spend(simulation, others) - _spend(simulation, [*others, finding])
+    def totals(self, fixed: Mapping[Agent, list[str]], hopeful: bool = True) -> Totals:
+        parts = [
+            (a.pricing.replay.run(a.pricing.of(fixed.get(a, ())), hopeful=hopeful), a.weight)
+            for a in self.agents
+        ]
+        return Totals.of([*parts, (self.rest, 1)])
 
-    needed = [other for other in everything if other is not finding]
-    least = _HELD_UP * gain(needed)
-    if least <= 0 or gain([]) >= least:
-        return []
-    for other in reversed(needed.copy()):
-        if gain([f for f in needed if f is not other]) >= least:
-            needed.remove(other)
-    return needed
+    def outcome(self, fixed: Mapping[Agent, list[str]]) -> Outcome:
+        return outcome(self.totals({}), self.totals(fixed, hopeful=False), self.totals(fixed))
 
 
-def _spend(simulation: Simulation, fixed: Sequence[Finding]) -> float:
-    return simulation.run(_fixes(fixed), hopeful=True).spend
+def _step(agent: Agent, ids: list[str], alone: Outcome, cumulative: Outcome) -> Step:
+    found, needs = agent.pricing.found, agent.pricing.needs
+    first, *others = (found[id] for id in ids)
+    earlier = dict.fromkeys(other for id in ids for other in needs[id] if other not in ids)
+    return Step(
+        finding=first.id,
+        source=first.source,
+        fix=first.fix,
+        agent=first.agent,
+        agent_name=first.agent_name,
+        along_with=[Mended(finding=f.id, source=f.source, fix=f.fix) for f in others],
+        alone=alone,
+        cumulative=cumulative,
+        waits_for=[found[id].source for id in earlier],
+    )
 
 
-def _saving(simulation: Simulation, totals: Totals) -> float | None:
-    before, after = simulation.observed.dollars, totals.dollars
-    return None if before is None or after is None else before - after
-
-
-def _fixes(fixed: Sequence[Finding]) -> frozenset[tuple[str, Fix]]:
-    return frozenset((finding.id, finding.fix) for finding in fixed)
+def _left_out(finding: Finding, agents: Sequence[Agent], ignored: Collection[str]) -> LeftOut:
+    own = LeftOut(
+        finding=finding.id, source=finding.source, fix=finding.fix, reason=Reason.NOT_REPLAYED
+    )
+    for pricing in (agent.pricing for agent in agents if finding.id in agent.pricing.needs):
+        offer = pricing.offers()[finding.id]
+        own.blocked_by = [
+            Blocker(id, pricing.found[id].source, id in ignored) for id in offer.blocked_by
+        ]
+        unneeded = Reason.COVERED if offer.pays or offer.covered else Reason.NO_SAVING
+        own.reason = Reason.BLOCKED if offer.blocked_by else unneeded
+    return own

@@ -9,8 +9,6 @@ from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Cause, Fix
 
-# What a read costs beside a plain input token, on the caches that charge for writes.
-_READ_FACTOR = 0.1
 _ENOUGH_OCCURRENCES = 3
 _SIGNS = {
     Fix.FREEZE: "repeated what a tool call or result had just told the model",
@@ -39,18 +37,14 @@ class Recommendation(Struct):
     why: str = ""
 
 
-def recommend(
-    votes: Counter[Fix], losses: Counter[Fix], written: int, rule: Rule, declared: FixClass | None
-) -> Recommendation:
-    """`votes` and `losses` have the occurrences and lost tokens that pointed to each fix."""
+def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
+    """`votes` has the occurrences that pointed to each fix. What it saves is for the replay."""
     if declared:
         why = f"You declared this source to be class {declared}."
         return Recommendation(FIX_OF_CLASS[declared], Confidence.SURE, why)
-    if votes[Fix.EXTEND_TTL]:
-        return _lifetime(losses[Fix.EXTEND_TTL], written, rule)
     weighed = _weighed(votes)
     fix = max(sorted(weighed), key=weighed.__getitem__)
-    agreed, total = weighed[fix], votes.total()
+    agreed, total = weighed[fix], weighed.total()
     sure = agreed >= _ENOUGH_OCCURRENCES and agreed >= 0.8 * total
     confidence = Confidence.SURE if sure else Confidence.LIKELY
     if fix is Fix.APPEND:  # Echoes are counted in, but are no evidence for it.
@@ -77,16 +71,3 @@ def _weighed(votes: Counter[Fix]) -> Counter[Fix]:
     if votes[Fix.APPEND] or votes[Fix.ATTACH]:
         weighed[Fix.APPEND] += weighed.pop(Fix.FREEZE, 0)
     return weighed
-
-
-def _lifetime(recoverable: int, written: int, rule: Rule) -> Recommendation:
-    """A longer lifetime makes every write dearer, so the gaps have to repay it."""
-    saved = recoverable * (rule.write_factor - _READ_FACTOR)
-    added = max(0, written - recoverable) * (rule.long_write_factor - rule.write_factor)
-    why = (
-        f"A longer lifetime would have saved the price of {saved:,.0f} input tokens, "
-        f"and added that of {added:,.0f} in dearer writes."
-    )
-    clear = abs(saved - added) > max(saved, added) / 2
-    fix = Fix.EXTEND_TTL if saved > added else Fix.NONE
-    return Recommendation(fix, Confidence.SURE if clear else Confidence.LIKELY, why)

@@ -1,12 +1,22 @@
-"""A few lines of Python for each fix, with the source's own name in them."""
+"""The lines to paste for a fix, in the application's language and with the replay's parameters."""
 
 import json
-import keyword
-import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from string import Template
 from typing import assert_never
 
+from cachewhy_collector.diagnosis.advice import frameworks
+from cachewhy_collector.diagnosis.advice.frameworks import Language, Setting, Values
+from cachewhy_collector.diagnosis.advice.offer import Offer
+from cachewhy_collector.diagnosis.advice.remedies import (
+    Remedy,
+    has_layout,
+    is_typescript,
+    uses_layout,
+)
 from cachewhy_collector.diagnosis.advice.tally import Example
-from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.causes.suspects import UPSTREAM
 from cachewhy_collector.diagnosis.causes.wording import Clue
@@ -19,6 +29,10 @@ from cachewhy_collector.diagnosis.diff.history import (
 )
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Fix, How
+from cachewhy_collector.diffs import printable
+
+# A snippet's name in `snippets.toml`, and its values.
+_Case = tuple[str, dict[str, object]]
 
 # For each wire format: Layout's name for it, and the arguments that hold the prompt.
 _LAYOUTS = {
@@ -27,146 +41,159 @@ _LAYOUTS = {
     "openai-chat": ("openai-chat", "tools=tools, messages=[SYSTEM, *history]"),
     "openai-responses": ("openai-responses", "instructions=SYSTEM, tools=tools, input=history"),
 }
-_INHERIT = (
-    'ask = {"role": "user", "content": INSTRUCTION}\n'
-    "# The same model, tools, system prompt and settings as the conversation's last request.\n"
-    'side_request = {**request, "messages": [*request["messages"], ask]}'
-)
-_WARM_FIRST = (
-    "first = await ask(jobs[0])  # Writes the prefix that the others share.\n"
-    "rest = await asyncio.gather(*map(ask, jobs[1:]))"
-)
-_SEND_AS_STORED = (
-    "# Store each message exactly as it was sent or received, and send that again.\n"
-    "history.append(json.loads(stored_text))  # From a text column, which keeps key order."
-)
-_UNMARK = (
-    "# Keep a marker behind the text that calls share, and none behind each call's own.\n"
-    'request.pop("cache_control", None)\n'
-    'request["messages"][-1]["content"] = question  # A string carries no marker.'
-)
-_UNMARK_OPENAI = (
-    'request["prompt_cache_options"] = {"mode": "explicit"}  # No marker at the end.\n'
-    'last_shared_block["prompt_cache_breakpoint"] = {"mode": "explicit"}'
-)
-_CLEAR_DEEPLY = (
-    '# In request["context_management"]["edits"]:\n'
-    'clear_tool_uses["clear_at_least"] = {"type": "input_tokens", "value": 40_000}\n'
-    'clear_thinking["keep"] = "all"'
-)
-_PRUNE = (
-    "if len(history) - pruned >= 40:  # Shorten old results in batches, not one a call.\n"
-    "    pruned = len(history) - 20\n"
-    "messages = [*map(shorten, history[:pruned]), *history[pruned:]]"
-)
+# These could raise the bill, so they have no snippet until the replay has priced them.
+_DEAR = (Fix.BATCH_TRIM, Fix.PLACE_MARKER, Fix.EXTEND_TTL, Fix.HOLD_TOOLS)
+_HISTORIES = {"openai-responses": "input", "gemini": "contents"}
+_INSTRUCTIONS = {
+    "bedrock-converse": '{"role": "user", "content": [{"text": INSTRUCTION}]}',
+    "gemini": '{"role": "user", "parts": [{"text": INSTRUCTION}]}',
+}
+_CACHE_KEYS = ("prompt_cache_key", "session_id", "user_id", "cache_salt")
+# What decides the route, where the finding names a header of the response.
+_CHOSEN_BY = {"anthropic-workspace-id": "API key", "openai-organization": "API key"}
+_HEADERS = {
+    "x-litellm-model-id": (
+        "x-litellm-session-id",
+        'In the gateway\'s router_settings, set optional_pre_call_checks: ["session_affinity"].',
+    ),
+    "x-grok-conv-id": ("x-grok-conv-id", "The same on each of its calls."),
+    Clue.REPLICAS: (
+        "x-session-id",
+        "Turn on session affinity in the gateway or balancer, and send what it goes by.",
+    ),
+}
 
 
-def snippet(fix: Fix, example: Example, rule: Rule) -> str | None:
-    blame = example.blame
-    name, text = json.dumps(blame.name, ensure_ascii=False), _variable(blame.name)
+def language(example: Example) -> Language:
+    return "typescript" if is_typescript(example) else "python"
+
+
+def setting(fix: Fix, example: Example, rule: Rule, offer: Offer | None) -> Setting | None:
+    if not offer and fix in _DEAR:
+        return None
+    hours = (rule.long_ttl_seconds or 0) // 3600 or 24
+    values: Values = {"format": example.format, "host": example.host, "ttl": f"{hours}h"}
+    values = {**values, **offer.values} if offer else values
+    return frameworks.setting(example.framework, fix, example.blame, rule, values)
+
+
+def snippet(fix: Fix, example: Example, rule: Rule, offer: Offer | None) -> str | None:
+    if not offer and fix in _DEAR:
+        return None
+    remedy, values = (offer.remedy, offer.values) if offer else (Remedy(fix), {})
+    if has_layout(example) and (arranged := _with_layout(fix, example, rule, remedy, values)):
+        return f"import cachewhy\n\n{arranged}"
+    if (case := _case(fix, example, rule, remedy.unmarked or 0, values)) is None:
+        return None
+    template = Template(_templates()[case[0]][language(example)])
+    return template.substitute({"name": _quoted(example.blame.name), **values, **case[1]})
+
+
+def _case(fix: Fix, example: Example, rule: Rule, unmarked: int, values: Values) -> _Case | None:
+    source, head_only = example.blame.source, values.get("unmarked") == "history"
     match fix:
-        case Fix.FREEZE | Fix.APPEND | Fix.ATTACH:
-            return _layout(example, rule, f"layout.{fix}({name}, {text})  # Not in SYSTEM.")
-        case Fix.COARSEN if "clock" in blame.values:
-            return f'# In {name}: the day, not the second.\nnow = f"{{date.today():%Y-%m-%d}}"'
+        case Fix.FREEZE | Fix.APPEND | Fix.ATTACH | Fix.HOLD_TOOLS | Fix.WARM_FIRST:
+            return fix, {}
         case Fix.COARSEN:
-            return (
-                f"# In {name}: today, this week, this month or older.\n"
-                "age = cachewhy.Layout.age(saved_at)"
-            )
-        case Fix.PIN if blame.source in STORED_SOURCES:
-            return _SEND_AS_STORED
+            return "clock" if "clock" in example.blame.values else "age", {}
         case Fix.PIN:
-            verb = "pin" if blame.how is How.MOVED or blame.values else "attach"
-            return _layout(example, rule, f"layout.{verb}({name}, {text})")
-        case Fix.SORT if blame.source == TOOLS:
-            return (
-                'tools = sorted(tools, key=lambda tool: tool.get("function", tool)["name"])\n'
-                "tools = json.loads(json.dumps(tools, sort_keys=True))  # And their schemas' keys."
-            )
-        case Fix.SORT if blame.source == MESSAGE_ORDER:
-            return (
-                "pairs = sorted(examples, key=json.dumps)  # Each is a question and its answer.\n"
-                "messages = [*(message for pair in pairs for message in pair), question]"
-            )
+            return "stored" if source in STORED_SOURCES else fix, {}
         case Fix.SORT:
-            return f'{text} = "\\n".join(sorted(lines))  # {name}'
+            return {TOOLS: "sort_tools", MESSAGE_ORDER: "sort_examples"}.get(source, fix), {}
         case Fix.REORDER:
-            mark = "\n# Put a marker right behind the steady text." * (rule.style == "marker")
-            return (
-                f"# All that stays the same comes first, and {name} last.{mark}\n"
-                f'prompt = "\\n\\n".join([STEADY_TEXT, {text}])'
-            )
-        case Fix.HOLD_TOOLS:
-            return _layout(example, rule, options=", hold_tools=True")
-        case Fix.BATCH_TRIM if blame.source == OLDEST_TURNS:
-            return _layout(example, rule, "history = layout.trim(history, limit=60)")
-        case Fix.BATCH_TRIM if blame.source == CLEARED:
-            return _CLEAR_DEEPLY
+            return _reordered(example, rule) if rule.style == "marker" else (fix, {})
         case Fix.BATCH_TRIM:
-            return _PRUNE
-        case Fix.PLACE_MARKER if blame.source == UNREAD_WRITES:
-            return _UNMARK_OPENAI if rule.implicit_marker else _UNMARK
+            return {OLDEST_TURNS: "window", CLEARED: "cleared"}.get(source, "prune"), {}
+        case Fix.INHERIT:
+            ask = _INSTRUCTIONS.get(example.format, '{"role": "user", "content": INSTRUCTION}')
+            return fix, {"history": _HISTORIES.get(example.format, "messages"), "instruction": ask}
         case Fix.PLACE_MARKER:
-            return _layout(example, rule, "# arrange() marks the system prompt and the tail.")
+            last = f"the history's last block but {unmarked}" if unmarked else "the last block"
+            where = "the end of the system prompt" + f" and {last}" * (not head_only)
+            return "marker", {"where": where, "marker": json.dumps(_marker(example, rule))}
         case Fix.EXTEND_TTL:
             return _lifetime(example, rule)
-        case Fix.HOLD_PARAMETER if blame.source == IMAGES:
-            return None
         case Fix.HOLD_PARAMETER:
-            return f"{text} = conversation.settings.setdefault({name}, {text})  # Chosen once."
+            return None if source == IMAGES else ("held", {})
         case Fix.HOLD_ROUTE:
-            return _route(blame.name, name, text)
-        case Fix.INHERIT:
-            return _INHERIT
-        case Fix.WARM_FIRST:
-            return _WARM_FIRST
+            return _route(example.blame.name)
         case Fix.NONE:
             return None
     assert_never(fix)
 
 
-def _layout(example: Example, rule: Rule, line: str = "", options: str = "") -> str | None:
-    if example.format not in _LAYOUTS:
-        return None
-    api, arguments = _LAYOUTS[example.format]
-    if rule.implicit_marker:
-        options += ", markers=True"
-    elif api == "openai-chat" and rule.style == "marker":
+def _with_layout(
+    fix: Fix, example: Example, rule: Rule, remedy: Remedy, values: Values
+) -> str | None:
+    blame, (api, arguments) = example.blame, _LAYOUTS[example.format]
+    if api == "openai-chat" and rule.style == "marker" and not rule.implicit_marker:
         api = "openrouter"
-    lines = (
-        f'layout = cachewhy.Layout("{api}", saved{options})',
-        line,
-        f"request = layout.arrange({arguments})",
-        "saved = layout.to_json()  # Store it with the history. At first it is None.",
-    )
-    return "\n".join(filter(None, lines))
-
-
-def _lifetime(example: Example, rule: Rule) -> str | None:
-    if rule.style == "marker" and not rule.implicit_marker:
-        return _layout(example, rule, options=', ttl="1h"')
-    hours = (rule.long_ttl_seconds or 0) // 3600
-    if hours:
-        return f'request["prompt_cache_options"] = {{"ttl": "{hours}h"}}'
-    return 'request["prompt_cache_retention"] = "24h"'
-
-
-def _route(source: str, name: str, variable: str) -> str:
-    if source in ("prompt_cache_key", "session_id", "user_id", "cache_salt"):
-        return f"request[{name}] = conversation.id  # The same on each of its calls."
-    if source == Clue.NO_KEY:
-        return 'request["prompt_cache_key"] = conversation.id  # The same on each of its calls.'
-    if source == Clue.REPLICAS:
+    if fix is Fix.BATCH_TRIM and blame.source == OLDEST_TURNS:
         return (
-            "# Turn on session affinity in the gateway or balancer, and send what it goes by.\n"
-            'extra_headers = {"x-session-id": conversation.id}'
+            f"# In place of the window. It cuts {values['batch']} messages at a time.\n"
+            f'messages = cachewhy.Layout("{api}").trim(history, limit={values["limit"]})'
         )
-    if source == UPSTREAM:
-        return 'extra_body = {"provider": {"order": [UPSTREAM], "allow_fallbacks": False}}'
-    return f"{variable} = conversation.route.setdefault({name}, {variable})  # Chosen once."
+    if fix is Fix.PLACE_MARKER:
+        line = "# arrange() places the markers."
+    elif uses_layout(fix, example):
+        pinned = "pin" if blame.how is How.MOVED or blame.values or remedy.once else "attach"
+        verb = pinned if fix is Fix.PIN else fix
+        line = f"layout.{verb}({_quoted(blame.name)}, text)  # And not in SYSTEM or history."
+    else:
+        return None
+    options = ", markers=True" * rule.implicit_marker
+    options += f", unmarked={remedy.unmarked}" if remedy.unmarked else ""
+    return (
+        f'layout = cachewhy.Layout("{api}", saved{options})\n'
+        f"{line}\n"
+        f"request = layout.arrange({arguments})\n"
+        "saved = layout.to_json()  # Store it with the history. At first it is None."
+    )
 
 
-def _variable(name: str) -> str:
-    words = "_".join(re.findall(r"[a-z0-9]+", name.lower())[-3:])
-    return words if words.isidentifier() and not keyword.iskeyword(words) else "text"
+def _marker(example: Example, rule: Rule, **lifetime: str) -> dict[str, dict[str, str]]:
+    if example.format == "bedrock-converse":
+        return {"cachePoint": {"type": "default", **lifetime}}
+    if rule.implicit_marker:
+        return {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    return {"cache_control": {"type": "ephemeral", **lifetime}}
+
+
+def _reordered(example: Example, rule: Rule) -> _Case:
+    marker = json.dumps(_marker(example, rule))
+    if example.format == "bedrock-converse":
+        steady, varying = f'{{"text": STEADY_TEXT}}, {marker}', '{"text": text}'
+    else:
+        kind = f'"type": "{"input_text" if example.format == "openai-responses" else "text"}"'
+        steady = f'{{{kind}, "text": STEADY_TEXT, {marker[1:]}'
+        varying = f'{{{kind}, "text": text}}'
+    return "reorder_marked", {"steady_blocks": steady, "varying_block": varying}
+
+
+def _lifetime(example: Example, rule: Rule) -> _Case:
+    hours = f"{(rule.long_ttl_seconds or 0) // 3600}h"
+    if rule.style == "marker" and not rule.implicit_marker:
+        return "marker_lifetime", {"marker": json.dumps(_marker(example, rule, ttl=hours))}
+    if hours == "0h":  # Such entries last about half an hour, and a day at most.
+        return "lifetime", {"field": "prompt_cache_retention", "lifetime": '"24h"'}
+    return "lifetime", {"field": "prompt_cache_options", "lifetime": json.dumps({"ttl": hours})}
+
+
+def _route(name: str) -> _Case:
+    if name in (*_CACHE_KEYS, Clue.NO_KEY):
+        return "cache_key", {"field": _quoted(name if name in _CACHE_KEYS else _CACHE_KEYS[0])}
+    if name in _HEADERS:
+        return "header", {"field": _quoted(_HEADERS[name][0]), "how": _HEADERS[name][1]}
+    if name == UPSTREAM:
+        return "upstream", {}
+    return "held", {"name": _quoted(_CHOSEN_BY.get(name, name))}
+
+
+def _quoted(name: str) -> str:
+    """A string in both languages, which cannot end a comment either."""
+    return printable(json.dumps(name, ensure_ascii=False))
+
+
+@cache
+def _templates() -> dict[str, dict[str, str]]:
+    return tomllib.loads((files(__package__) / "snippets.toml").read_text())

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
 
 _FAULT_DIGITS = 16
 
@@ -28,6 +28,10 @@ class Example(Struct, gc=False):
     # The innermost frame of the application, and the library that built the request.
     site: Location | None = None
     framework: str = ""
+    # What a call must be like to show the same fault.
+    continues: bool = False
+    idle_seconds: float | None = None
+    history_bytes: int = 0
 
 
 class Tally(Struct, kw_only=True, gc=False):
@@ -87,9 +91,20 @@ def vote_of(verdict: Verdict, blame: Blame) -> Fix:
 
 def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[Tally]:
     for blame in verdict.blames():
-        markers = None if Unseen.CACHING in call.unseen else len(call.caching.markers)
-        where = call.id, call.format, call.host, call.served_model, markers
-        site = next((frame for frame in call.stack if frame.line), None)
+        example = Example(
+            call.id,
+            call.format,
+            call.host,
+            call.served_model,
+            None if Unseen.CACHING in call.unseen else len(call.caching.markers),
+            blame.evidence or verdict.evidence,
+            blame,
+            next((frame for frame in call.stack if frame.line), None),
+            call.framework,
+            verdict.relation is Relation.PARENT,
+            verdict.idle_seconds,
+            sum(call.prompt.sizes[call.prompt.head :]) if blame.fix is Fix.BATCH_TRIM else 0,
+        )
         yield Tally(
             finding=finding_of(call, verdict, blame),
             service=call.service,
@@ -103,5 +118,5 @@ def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[
             detail=blame.detail or "",
             first_seen=call.started,
             last_seen=call.started,
-            latest=Example(*where, blame.evidence or verdict.evidence, blame, site, call.framework),
+            latest=example,
         )

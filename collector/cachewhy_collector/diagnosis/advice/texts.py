@@ -3,9 +3,10 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachewhy_collector.diagnosis.advice.by_hand import by_hand
+from cachewhy_collector.diagnosis.advice.frameworks import Language
+from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.recommender import Confidence, Recommendation, is_suspicion
-from cachewhy_collector.diagnosis.advice.snippets import snippet
+from cachewhy_collector.diagnosis.advice.snippets import language, setting, snippet
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
@@ -13,7 +14,7 @@ from cachewhy_collector.diagnosis.causes.obstacles import IMAGES, NOT_GRANTED
 from cachewhy_collector.diagnosis.causes.wording import Clue
 from cachewhy_collector.diagnosis.diff.history import CLEARED, MESSAGE_ORDER
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import Cause, Fix, How
+from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Cause, Fix, How
 
 
 class Advice(Struct, kw_only=True):
@@ -27,8 +28,10 @@ class Advice(Struct, kw_only=True):
     # What this provider offers or demands.
     notes: list[str]
     snippet: str | None
-    # The same, for an application whose framework builds the request.
-    by_hand: str | None
+    language: Language
+    # If the snippet is a framework's own setting: its name, and what the setting does.
+    framework: str = ""
+    how: str = ""
 
 
 _TITLES_AND_RISKS = {
@@ -125,28 +128,47 @@ _WITHOUT_A_FIX = {
     Cause.UNKNOWN: "Give every host of the service the same hash key",
     Cause.MARKER: "Find what removes the markers on their way to the model",
     Cause.TOO_SHORT: "Nothing to do, unless the prompt grows past the minimum",
-    Cause.EXPIRED: "Accept it: a longer lifetime would not pay",
+    Cause.EXPIRED: "Accept it: no lifetime on offer is that long",
     Cause.DRIFT: "Nothing to do: each conversation pays once for a new release",
 }
 
+_NO_SAVING = "Accept it: the fix would cost as much as it saves"
+_COVERED = "The fix for another finding places this marker too"
+_NOT_WORTH_IT = {Fix.EXTEND_TTL: "Accept it: a longer lifetime would not pay"}
+
 
 def advise(
-    chosen: Recommendation, cause: Cause, source: str, example: Example, rule: Rule
+    chosen: Recommendation, source: str, example: Example, rule: Rule, offer: Offer | None
 ) -> Advice:
-    fix = chosen.fix
+    """`offer` is what the replay found out about the chosen fix, if it has come to that."""
+    fix, why = chosen.fix, chosen.why or example.evidence
     title, risk = _TITLES_AND_RISKS[fix]
-    title = _WITHOUT_A_FIX.get(cause, title) if fix is Fix.NONE else title
+    title = _WITHOUT_A_FIX.get(example.blame.cause, title) if fix is Fix.NONE else title
     title, risk = _PARTICULAR.get((fix, example.blame.name), (title, risk))
     title = logged.TITLES.get(example.blame.source, title)
+    verdict, confidence = _verdict(fix, source, example), chosen.confidence
+    proved = offer and offer.surely and not is_suspicion(example.blame, rule)
+    if confidence is Confidence.SURE and fix is not Fix.NONE and not proved:
+        confidence = Confidence.LIKELY
+    if offer and offer.is_withheld:
+        why = f"The usual fix is “{title}”. Replayed on these calls, it saves nothing"
+        why += " more." if offer.covered else "."
+        if fix in FIX_OF_CLASS.values():
+            why += " If only a small part of the text changes, give that a heading of its own."
+        title = _COVERED if offer.covered else _NOT_WORTH_IT.get(fix, _NO_SAVING)
+        fix, risk = Fix.NONE, ""
+    own = setting(fix, example, rule, offer)
     return Advice(
-        verdict=_verdict(fix, source, example),
+        verdict=verdict,
         title=title,
-        why=chosen.why or example.evidence,
-        confidence=Confidence.LIKELY if is_suspicion(example.blame, rule) else chosen.confidence,
+        why=why,
+        confidence=confidence,
         risk=risk,
         notes=_notes(fix, example, rule),
-        snippet=snippet(fix, example, rule),
-        by_hand=by_hand(fix, source),
+        snippet=own.code if own else snippet(fix, example, rule, offer),
+        language=own.language if own else language(example),
+        framework=own.framework if own else "",
+        how=own.sentence if own else "",
     )
 
 

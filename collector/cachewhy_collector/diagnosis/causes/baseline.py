@@ -8,7 +8,6 @@ from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import OutlineSource
 from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap
-from cachewhy_collector.diagnosis.matching.relation import is_much_shorter
 from cachewhy_collector.diagnosis.tokens import Tokens
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, How, Relation, Trail
 
@@ -59,7 +58,9 @@ class Baseline:
         grown = {change.source for change in changes if change.how is How.ADDED}
         since_cut = 0 if past.cut_at is None else past.depth + 1 - past.cut_at
         rare = not 0 < since_cut < _CALLS_BETWEEN_COMPACTIONS
-        shorter = is_much_shorter(new, old) or bool(new.call.caching.cleared_tokens)
+        # The newest turn makes up for some of a cut, but under a window for all of it.
+        shrank = old.has_reply and 2 * new.history_size < (1 + ALIKE) * old.history_size
+        shorter = shrank or bool(new.call.caching.cleared_tokens)
         self.compacted = rare and shorter and dropped >= (1 - ALIKE) * old.history_size
         self.trail = Trail(
             depth=0 if dropped or rare else since_cut,

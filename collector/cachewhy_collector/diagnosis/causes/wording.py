@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from cachewhy.model.call import Call, Unseen
+from cachewhy.model.providers import provider_name
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, How
 
@@ -124,6 +125,17 @@ def unreported(call: Call) -> tuple[str, str]:
         )
     if call.usage.prompt_tokens is not None and call.format == "ollama-chat":
         return "cached tokens", "Ollama sent no prompt_eval_cached_count: use a newer release."
+    if call.usage.prompt_tokens is not None and call.format == "bedrock-converse":
+        return "cached tokens", (
+            "Bedrock counts cached tokens only for a request with a cachePoint, on a model that "
+            "has a cache. Add one behind the system prompt and one behind the last message."
+        )
+    hosted = provider_name(call.host) != call.host or not call.format.startswith("openai")
+    if call.usage.prompt_tokens is not None and hosted:
+        return "cached tokens", (
+            "The response has no count of cached tokens. Check that this model has a prompt cache, "
+            "and that no gateway removes the count."
+        )
     if call.usage.prompt_tokens is not None:
         return "cached tokens", (
             "The server reports no cached tokens: start vLLM with --enable-prompt-tokens-details "
