@@ -144,3 +144,19 @@ def test_a_fork_of_a_codex_thread_adds_only_its_own_calls(report, tmp_path, reco
     for log in (parent, fork.call(12_800, 14_000), other):
         (tmp_path / f"rollout-{log.id}.jsonl").write_text(lines(log.lines))
     assert sorted(losses(report("."))) == [("cold", 0), ("cold", 0), ("hit", 0)]
+
+
+def test_subagents_and_compactions_have_a_price(report):
+    found = report(
+        [*warm().compact().call(0, 4000).lines, *Claude(agentId="a").call(0, 8000).lines]
+    )
+    spend = {share["name"]: share["totals"]["spend"] for share in found["tags"]}
+    assert spend["start=compaction"] == pytest.approx(4000 * 3.75e-6, rel=0.01)
+    assert spend["start=subagent"] == spend["thread=subagent"] == pytest.approx(0.03, rel=0.01)
+
+
+def test_the_report_says_what_a_log_cannot_show_and_rules_out_no_drift(analyze):
+    assert analyze(warm().lines, "--fail-on", "drift").status == 0
+    result = analyze(warm().call(0, 22_000).lines, "--fail-on", "drift")
+    assert "They cannot show which text changed" in result.flowed
+    assert (result.status, "“drift” cannot be ruled out" in result.err) == (1, True)

@@ -12,7 +12,9 @@ from cachewhy_cli.commands import (
     copy,
     delete_service,
     demo,
+    findings,
     import_,
+    mcp,
     proxy,
     run,
     serve,
@@ -59,6 +61,8 @@ app.command()(serve.serve)
 app.command()(proxy.proxy)
 app.command()(analyze.analyze)
 app.command("import")(import_.import_)
+app.command()(findings.findings)
+app.command()(mcp.mcp)
 app.command()(test_alert.test_alert)
 app.command()(backup.backup)
 app.command()(copy.copy)

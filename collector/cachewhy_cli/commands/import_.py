@@ -7,7 +7,7 @@ import typer
 
 from cachewhy import hash_key
 from cachewhy.settings import DEFAULT_ENDPOINT, Settings
-from cachewhy_cli.commands.options import Files, Token, fail
+from cachewhy_cli.commands.options import Endpoint, Files, Token, fail
 from cachewhy_collector.diffs import printable
 
 _MOST_SKIPPED = 20
@@ -15,9 +15,7 @@ _MOST_SKIPPED = 20
 
 def import_(
     files: Files,
-    endpoint: Annotated[
-        str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector.")
-    ] = DEFAULT_ENDPOINT,
+    endpoint: Endpoint = DEFAULT_ENDPOINT,
     token: Token = "",
     service: Annotated[
         str | None, typer.Option(help="In place of the service that the records name.")

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -11,6 +12,10 @@ Files = Annotated[
     list[Path],
     typer.Argument(help="Recordings, exports or session logs: files, folders, or - for stdin."),
 ]
+Endpoint = Annotated[str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector's URL.")]
+AdminToken = Annotated[
+    str, typer.Option(envvar="CACHEWHY_ADMIN_TOKEN", help="The collector's token for viewing.")
+]
 Token = Annotated[
     str, typer.Option(envvar="CACHEWHY_TOKEN", help="The collector's token for sending spans.")
 ]
@@ -21,6 +26,14 @@ RulesFile = Annotated[
     Path | None,
     typer.Option("--rules", envvar="CACHEWHY_RULES", help="A TOML file of your own cache rules."),
 ]
+
+
+class Range(StrEnum):
+    HOUR = "1h"
+    DAY = "24h"
+    WEEK = "7d"
+    MONTH = "30d"
+    ALL = "all"
 
 
 def load_rules(path: Path | None) -> Rules:

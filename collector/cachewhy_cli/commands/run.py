@@ -85,13 +85,15 @@ def run(
         variables = {f"CACHEWHY_{name.upper()}": value for name, value in given.items()}
         watch = Watch(folder, settings, variables | {"CACHEWHY_DISABLED": ""}, direct=not proxy)
         status = _run(watch, command)
+        if saved:
+            saved.truncate(0)  # Only now, since it may be the recording of --before.
+            with spool.open("rb") as calls:
+                shutil.copyfileobj(calls, saved)
         if not spool.stat().st_size:
             status = _explain_silence(watch, status, gated=reporting.has_gates)
         else:
-            if saved:
-                saved.truncate(0)
-                with spool.open("rb") as calls:
-                    shutil.copyfileobj(calls, saved)
+            for gap in watch.gaps():
+                typer.secho(printable(f"Some calls may be missing. {gap}"), err=True, fg="yellow")
             report = reporting.analyzed([spool], capture)
             for call in report.calls:
                 call.file = str(save or "this run")

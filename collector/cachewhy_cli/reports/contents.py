@@ -15,6 +15,11 @@ from cachewhy_dashboard.figures import counted, percent
 from cachewhy_dashboard.views.words import EXCUSED
 
 _MOST_ROWS = 20
+_FROM_LOGS = (
+    "came from session logs, which hold counts and no request. They can show expiry, a changed "
+    "model, compaction, subagents and the provider's own reason. They cannot show which text "
+    "changed or where markers stood, and they leave out some calls. Money is at API prices."
+)
 MEANINGS = {
     Cause.HIT: "Read what could be expected",
     Cause.COLD: "Nothing earlier to reuse",
@@ -27,7 +32,7 @@ MEANINGS = {
     Cause.CONCURRENT: "The entry was still being written",
     Cause.ROUTE: "Sent to another cache",
     Cause.TOO_SHORT: "Under the model's minimum",
-    Cause.PROVIDER: "Nothing in the request explains it",
+    Cause.PROVIDER: "Nothing that was recorded explains it",
     Cause.UNREPORTED: "No usable cache counts",
     Cause.UNKNOWN: "Cannot be compared with earlier calls",
 }
@@ -99,6 +104,8 @@ def _summary(report: Report) -> Iterator[Block]:
         yield Paragraph(f"{share} of the prompt tokens {EXCUSED}.", warning=True)
     if gaps := amounts.left_out(totals):
         yield Paragraph(f"Not judged: {gaps}.", warning=True)
+    if totals.logged_calls:
+        yield Paragraph(f"{counted(totals.logged_calls, 'call')} {_FROM_LOGS}", warning=True)
 
 
 def _spend(totals: Totals) -> str:

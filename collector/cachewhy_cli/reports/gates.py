@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from cachewhy.model.call import Unseen
 from cachewhy_cli.reports.amounts import left_out
 from cachewhy_cli.reports.comparison import Comparison
 from cachewhy_cli.reports.totals import Totals
@@ -11,6 +12,8 @@ from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import Report
 from cachewhy_dashboard.figures import counted
+
+_IN_THE_REQUEST = (Cause.DRIFT, Cause.PARAMETER, Cause.MARKER, Cause.ROUTE)
 
 
 class Gate(Struct):
@@ -72,4 +75,11 @@ def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:
     if totals.loss is None and cause not in UNCOUNTED:
         why = "no span has a whole prompt" if totals.promptless_calls else "no call was compared"
         return Gate(False, f"{why}, so “{cause}” cannot be ruled out")
+    unexplained = any(
+        Cause.PROVIDER in c.causes and Unseen.PROMPT in c.unseen for c in report.calls
+    )
+    if unexplained and cause in _IN_THE_REQUEST:
+        return Gate(
+            False, f"a session log has unexplained misses, so “{cause}” cannot be ruled out"
+        )
     return Gate(True, f"no call had the cause “{cause}”")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from cachewhy.model.call import Unseen
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.sums import Sums
@@ -45,6 +46,8 @@ class Totals(Struct, kw_only=True):
     unknown_calls: int
     # Those of them that lack a prompt. The others came under several hash keys.
     promptless_calls: int
+    # Judged by their counts alone.
+    logged_calls: int
     skipped_records: int
     # Of the judged calls.
     prompt_tokens: int
@@ -79,6 +82,9 @@ class Totals(Struct, kw_only=True):
             unknown_calls=len(unknown),
             promptless_calls=len(unknown)
             - sum(f.calls for f in report.findings if f.is_several_keys),
+            logged_calls=sum(
+                Unseen.PROMPT in call.unseen and call.cause is not Cause.UNKNOWN for call in judged
+            ),
             skipped_records=len(report.skipped),
             prompt_tokens=report.totals.prompt_tokens,
             hit_rate=report.hit_rate,

@@ -48,12 +48,19 @@ class Watch:
         paths = str(self._folder), os.environ.get("PYTHONPATH")
         self._environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
+    def gaps(self) -> Iterator[str]:
+        """What a program that needs the proxy may have sent past it."""
+        return self._left_alone() if self._relay.requests else iter(())
+
+    def _left_alone(self) -> Iterator[str]:
+        for name, why in self._routes.left_alone.items():
+            yield f"{name} was left as it is, because {why}."
+
     def reasons(self) -> Iterator[str]:
         """Why a call may have gone unseen, the particular ones first."""
         if paths := [request for request, _ in self._relay.requests.most_common(3)]:
             yield f"The proxy passed on {', '.join(paths)}, which is no API that cachewhy reads."
-        for name, why in self._routes.left_alone.items():
-            yield f"{name} was left as it is, because {why}."
+        yield from self._left_alone()
         if (notes := self._folder / "uninstrumented").exists():
             for python in dict.fromkeys(notes.read_text(encoding="utf-8").splitlines()):
                 yield (

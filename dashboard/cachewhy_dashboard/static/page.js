@@ -53,15 +53,17 @@ function focusable() {
 
 async function copy(button) {
   const code = button.parentElement.querySelector("code");
+  button.dataset.label ??= button.textContent;
   try {
     await navigator.clipboard.writeText(code.textContent);
     button.textContent = "Copied";
   } catch {
     // Browsers keep the clipboard from pages served over plain HTTP.
+    code.parentElement.hidden = false;
     getSelection().selectAllChildren(code);
     button.textContent = "Selected";
   }
-  setTimeout(() => (button.textContent = "Copy"), 2000);
+  setTimeout(() => (button.textContent = button.dataset.label), 2000);
 }
 
 document.addEventListener("click", ({ target }) => {

@@ -12,6 +12,7 @@ from cachewhy_collector.diagnosis.advice.results import Result
 from cachewhy_collector.diagnosis.advice.texts import Advice
 from cachewhy_collector.store import lookups, reviews, series
 from cachewhy_collector.store.series import Origin
+from cachewhy_dashboard.brief import brief
 from cachewhy_dashboard.views.alerts import Alert, alerts_of
 from cachewhy_dashboard.views.conversation import excerpt
 from cachewhy_dashboard.views.events import Release, releases
@@ -71,6 +72,8 @@ class FindingDetail(Struct, kw_only=True):
     # The application's line, where a library wrote the text.
     called_from: str | None
     advice: Advice
+    # All of it as a task for a coding agent, in Markdown.
+    brief: str
     # The class was set by the user, in code or here.
     declared: bool
     prediction: Prediction | None
@@ -103,6 +106,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
     examples = lookups.examples(connection, scope, id, _OCCURRENCES)
     occurrences = lookups.by_ids(connection, [(this.service, each.call) for each in examples])
     plan = reviews.plan_of(connection, this.service, this.agent)
+    prediction = _prediction(plan, this) if plan else None
     return FindingDetail(
         frame=selection.frame,
         widened=widened,
@@ -111,8 +115,9 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         service_calls=sum(origin.calls for origin in selection.origins),
         called_from=this.called_from,
         advice=this.advice,
+        brief=brief(this, prediction.step if prediction else None),
         declared=this.declared,
-        prediction=_prediction(plan, this) if plan else None,
+        prediction=prediction,
         left_out=next((f for f in plan.left_out if f.finding == id), None) if plan else None,
         result=reviews.standings_of(connection, found)[id].result,
         alerts=[alert for alert in alerts_of(selection) if alert.finding == id],

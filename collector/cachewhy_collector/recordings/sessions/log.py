@@ -84,7 +84,15 @@ class SessionLog(ABC):
             started=reply.started,
             duration_seconds=min(max(reply.ended - reply.started, 0), _LONGEST_SECONDS),
             conversation=reply.conversation,
+            tags=_tags(reply),
         )
+
+
+def _tags(reply: Reply) -> dict[str, str]:
+    """Starting afresh is no loss, but has a price, which these show."""
+    thread = "subagent" if reply.subagent else "session"
+    start = "compaction" if reply.compacted else None if reply.earlier else thread
+    return {"thread": thread} | ({"start": start} if start else {})
 
 
 def _continued(reply: Reply, earlier: Reply, old: Call, used: float) -> Logged:
