@@ -109,6 +109,14 @@ def test_a_projects_folder_gives_each_call_once_and_no_complaint(report, tmp_pat
     assert SECRET not in json.dumps(found)
 
 
+def test_text_that_was_cut_within_a_character_loses_no_call(report):
+    log = warm().lines
+    for line in log[1:3]:
+        line["message"]["content"][0]["text"] = "whole \U0001f600, cut \ud83d"
+    found = report(log)
+    assert (len(found["calls"]), found["skipped"]) == (2, [])
+
+
 def test_a_broken_line_is_listed_and_the_rest_is_read(report, tmp_path):
     log = warm().lines
     log[3]["timestamp"] = "yesterday"

@@ -28,6 +28,8 @@ _BOM = b"\xef\xbb\xbf"
 # The first line of an array, or of an object that goes on over several lines.
 _OPENS_DOCUMENT = re.compile(rb"\[\s*(\{|$)|\{(.*[{\[,])?$")
 _ARCHIVE = re.compile(rb'\{\s*"log"\s*:')
+# JavaScript cuts strings in the middle of a character, and then writes half of its escape.
+_HALF_CHARACTER = re.compile(rb"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
 _VALUE = re.compile(r"\S")
 # Longer than most lines, which then need not be joined from pieces.
 _BUFFER_BYTES = 2**20
@@ -197,7 +199,8 @@ def _item(data: bytes, line: int) -> Item:
             return Item(line, _decode_fields(data))
         msgspec.json.decode(data, type=Raw)
     except (ValueError, RecursionError) as error:
-        return _unreadable(line, error)
+        mended = _HALF_CHARACTER.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], data)
+        return _unreadable(line, error) if mended == data else _item(mended, line)
     return Item(line, error="The record is not a JSON object")
 
 

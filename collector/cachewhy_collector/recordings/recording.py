@@ -35,7 +35,7 @@ class Record(Struct, kw_only=True):
     url: str | None = None
     request_body: bytes = b""
     request_headers: dict[str, str] | None = None
-    status: int | None = None
+    status: Annotated[int, Meta(ge=0, lt=1000)] | None = None
     response_body: bytes = b""
     response_body_base64: str | None = None
     response_headers: dict[str, str] | None = None

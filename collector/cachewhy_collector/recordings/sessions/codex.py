@@ -74,13 +74,13 @@ class Log(SessionLog):
         self._ancestor = thread.forked_from_id or thread.id
 
     def _recorded(self, item: Item, payload: Json) -> None:
-        id, usage, last = payload.get("response_id"), payload.get("usage"), self._last
+        id, usage, last = str(payload.get("response_id") or ""), payload.get("usage"), self._last
         had_records, self._has_records = self._has_records, True
         if last and not had_records and last.response["usage"] == _usage(usage):
-            last.id = last.response["id"] = id or last.id  # Its running count came first.
+            last.id, last.response["id"] = id or last.id, id  # Its running count came first.
             self._ids.add(last.id)
         else:
-            self._add(item, str(id or f"{self._thread.id} {item.line}"), id, usage)
+            self._add(item, id or f"{self._thread.id} {item.line}", id, usage)
 
     def _add(self, item: Item, id: str, response_id: object, usage: object) -> None:
         # After a compaction comes a count of the context, which is no call's.
