@@ -21,6 +21,7 @@ from cachewhy_collector.store.database import is_url, migrations
 from cachewhy_collector.store.ids import first_id, minute_of
 from cachewhy_dashboard.app import create_app
 from tests.collector.make_release import RELEASES, summary
+from tests.collector.spans import STARTED, drifting
 from tests.support.collector import results
 
 pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda r: r.name)
@@ -78,6 +79,24 @@ def test_its_conversations_are_summed(released, open_collector, new_location):
     view = client.get(path).json()
     assert (view["incomplete"], view["count"]) == (False, len(lost))
     assert {c["id"]: c["totals"]["lost_tokens"] for c in view["conversations"]} == dict(lost)
+
+
+def test_its_finding_goes_on_with_its_link_and_its_class(released, open_collector, new_location):
+    collector = open_collector(as_released(released, new_location())).settle()
+    [old] = [finding for finding in collector.findings() if finding.service == "shop"]
+    collector.send(drifting(started=STARTED + 3 * 3600))
+    [new] = [finding for finding in collector.settle().findings() if finding.service == "shop"]
+
+    assert (old.agent, bool(new.agent)) == ("", True)
+    assert (new.calls, new.fix_class, new.declared) == (old.calls + 5, "A", True)
+    client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
+    assert client.get(f"/api/findings/{old.id}").json()["finding"]["id"] == new.id
+
+
+def test_its_spend_is_unknown_and_not_zero(released, open_collector, new_location):
+    collector = open_collector(as_released(released, new_location()))
+    client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
+    assert client.get("/api/overview?range=all").json()["totals"]["spend"] is None
 
 
 def test_what_was_not_measured_is_neither_new_nor_excused(released, open_collector, new_location):

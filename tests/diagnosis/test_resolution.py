@@ -1,95 +1,135 @@
 """A finding's life in the collector: open, resolved by a release, and back again."""
 
-from datetime import UTC, datetime
+import re
 
 import pytest
 
-from cachewhy.model.outline import Capture
-from cachewhy_cli.demo.simulator import PrefixCache, SimulatedProvider
+from cachewhy import Layout
 from cachewhy_collector.store import reviews
-from tests.support.collector import Collector, spans_of
-
-URL = "https://api.openai.com/v1/chat/completions"
-RULES = "\n".join(f"Rule {n}: be kind to customer number {n}, always." for n in range(150))
-
-
-class Shop:
-    def __init__(self, path):
-        self.collector, self.now = Collector(path), 1.8e9
-        self._provider = SimulatedProvider(PrefixCache(128, 1024))
-
-    def run(self, release, conversations, drifting):
-        records = self.records(release, conversations, drifting)
-        self.collector.send(spans_of(records, capture=Capture.TEXT))
-        return self.standing()
-
-    def records(self, release, conversations, drifting):
-        records = []
-        for _ in range(conversations):
-            history = []
-            for _ in range(8):
-                self.now += 20
-                clock = f"{datetime.fromtimestamp(self.now, UTC):%T}" if drifting else "today"
-                system = {"role": "system", "content": f"# Rules\n{RULES}\n# Time\n{clock}"}
-                history.append({"role": "user", "content": f"Question {self.now}. " * 40})
-                body = {"model": "gpt-4.1", "messages": [system, *history]}
-                response = self._provider.respond(URL, body, self.now)
-                record = {"url": URL, "request_body": body, "response_body": response}
-                records.append(record | {"time": self.now, "release": release})
-                history.append({"role": "assistant", "content": f"Answer {self.now}. " * 40})
-        return records
-
-    def standing(self):
-        [self.finding] = self.collector.settle().findings()
-        with self.collector.database.read() as connection:
-            self.plan = reviews.plan_of(connection, "shop")
-            return reviews.standings_of(connection, [self.finding])[self.finding.id]
-
-    def mark(self, setter, value):
-        with self.collector.database.write() as connection:
-            setter(connection, self.finding, value)
-        self.collector.restart()
+from tests.support.collector import spans_of
+from tests.support.shop import Shop
 
 
 @pytest.fixture
 def shop(tmp_path):
-    shop = Shop(tmp_path / "cachewhy.db")
-    assert shop.run("1", 4, drifting=True).state == "open"
-    return shop
+    return Shop(tmp_path / "cachewhy.db")
 
 
 def test_a_finding_resolves_when_traffic_goes_on_without_it_and_reopens(shop):
-    assert shop.run("2", 1, drifting=False).state == "open"
-    assert shop.run("2", 4, drifting=False).state == "resolved"
-    assert shop.plan.steps == []
-    assert shop.run("3", 1, drifting=True).state == "regressed"
+    shop.run("1", clock=True)
+    shop.run("2", 2)
+    standing = shop.standing()
+    assert (standing.state, standing.clean_calls, standing.needed_calls) == ("open", 14, 30)
+    shop.run("2", 3)
+    assert (shop.standing().state, shop.plan().steps) == ("resolved", [])
+    shop.run("3", 1, clock=True)
+    assert shop.standing().state == "regressed"
 
 
-def test_after_a_release_the_prediction_stands_beside_what_was_observed(shop):
-    result = shop.run("2", 5, drifting=False).result
+@pytest.mark.parametrize("gap", [0.25, 20], ids=["in a minute", "in half an hour"])
+@pytest.mark.parametrize(
+    ("releases", "credited"),
+    [("1* 2", "2"), ("1* 2* 3", "3"), ("1* 2 3* 4", "4"), ("1* 2 3* 2", "2"), ("* ", None)],
+)
+def test_the_figures_are_those_of_the_releases_around_the_fix(shop, releases, credited, gap):
+    """A star is a release with the fault."""
+    shop._provider.latency_seconds = 0.1
+    rates = [
+        shop.run(name.rstrip("*"), 5, clock=["%F %T.%f" if "*" in name else "%F"] * 8, gap=gap)
+        for name in releases.split(" ")
+    ]
+    result = shop.standing().result
 
-    assert (result.release, result.sources) == ("2", ["Time"])
-    assert result.observed == pytest.approx(result.predicted.hit_rate, abs=0.02)
-    assert result.observed > result.before + 0.2
+    assert (result.release, result.before) == (credited, rates[-2])
+    assert result.observed == pytest.approx(rates[-1], abs=1e-9 if credited else 0.02)
+    assert result.predicted.hit_rate == pytest.approx(result.observed, abs=0.03)
+    assert result.spend_predicted == pytest.approx(result.spend_after, rel=0.2)
+    assert result.spend_after < result.spend_before / 3
 
 
-def test_a_corrected_class_sticks(shop):
-    shop.mark(reviews.set_class, "C")
-    shop.run("1", 1, drifting=True)
+def test_the_first_call_of_the_fixed_release_is_not_held_against_it(shop):
+    """Conversations go on across the deploy, and each of them sees the clock change once more."""
+    shop.run("1", 2, clock=True)
+    deployed = shop.now
+    for n in range(6):
+        records = shop.records("2", 1, clock=["%F %T"] + ["%F"] * 7, gap=4)
+        records[0] |= {"release": "1", "time": deployed + 0.5 * (n + 1)}
+        shop.collector.send(spans_of(records, stack=shop.collector.calls()[0].call.stack))
+    shop.collector.settle()
 
-    assert (shop.finding.fix, shop.finding.declared) == ("attach", True)
-    assert [step.fix for step in shop.plan.steps] == ["attach"]
+    assert (shop.standing().state, shop.standing().result.release) == ("resolved", "2")
 
 
-def test_an_ignored_finding_leaves_the_plan(shop):
-    shop.mark(reviews.set_ignored, True)
+def test_another_agents_calls_resolve_nothing(shop):
+    shop.run("1", clock=True)
+    shop.run("1", 8, agent="billing")
+    assert (shop.standing().state, shop.standing().clean_calls) == ("open", 0)
 
-    assert (shop.standing().state, shop.plan.steps) == ("ignored", [])
+
+def test_calls_that_continue_nothing_resolve_no_fault_of_conversations(shop):
+    shop.run("1", clock=True)
+    shop.run("2", 50, turns=1)
+    assert (shop.standing().state, shop.standing().clean_calls) == ("open", 0)
 
 
-def test_a_loss_on_a_prefix_cache_is_drift_even_while_its_outline_is_missing(tmp_path):
-    shop = Shop(tmp_path / "cachewhy.db")
-    shop.collector.send(spans_of(shop.records("1", 1, drifting=True))[1:])
+def test_only_long_conversations_resolve_a_sliding_window(shop):
+    shop.run("1", 2, turns=16, window=lambda history: history[-13:])
+    finding = shop.finding("oldest turns")
+    shop.run("1", 10, turns=6)
+    assert (shop.standing(finding).state, shop.standing(finding).clean_calls) == ("open", 0)
+
+    limit = int(re.search(r"limit=(\d+)", finding.advice.snippet)[1])
+    shop.run("2", 4, turns=16, window=lambda history: Layout("anthropic").trim(history, limit))
+    assert shop.standing(shop.finding("oldest turns")).state == "resolved"
+
+
+def test_only_calls_after_a_pause_resolve_idle_gaps(shop):
+    shop.run("1", 2, gap=600)
+    shop.run("2", 6, gap=20, ttl="1h")
+    assert shop.standing(shop.finding("idle gaps")).state == "open"
+    shop.run("2", 5, gap=600, ttl="1h")
+    assert shop.standing(shop.finding("idle gaps")).state == "resolved"
+
+
+def test_each_of_two_fixes_has_its_own_before_and_after(shop):
+    first = shop.run("1", 3, clock=True, state=True)
+    second = shop.run("2", 5, state=True)
+    third = shop.run("3", 5)
+    clock, basket = (shop.standing(shop.finding(name)).result for name in ("Time", "Basket"))
+
+    assert (clock.release, clock.before, clock.observed) == ("2", first, second)
+    assert (basket.release, basket.before, basket.observed) == ("3", second, third)
+
+
+def test_the_plan_is_for_the_traffic_since_the_fault_began(shop):
+    shop.run("1", 12)
+    now = shop.run("2", 2, clock=True)
+    assert shop.plan().hit_rate == now == 0
+
+
+def test_a_corrected_class_sticks_and_the_old_plan_goes_at_once(shop):
+    shop.run("1", clock=True)
+    shop.choose(reviews.set_class, shop.finding(), "C")
+    assert shop.plan() is None
+
+    [finding] = shop.collector.settle().findings()
+    assert (finding.fix, finding.declared) == ("attach", True)
+    assert [step.fix for step in shop.plan().steps] == ["attach"]
+
+
+def test_an_ignored_finding_leaves_the_plan_and_is_named_where_it_blocks_a_step(shop):
+    shop.run("1", clock=True, state=True)
+    clock, basket = shop.finding(), shop.finding("Basket")
+    shop.choose(reviews.set_ignored, clock, True)
+    shop.collector.settle()
+    [left_out] = shop.plan().left_out
+
+    assert (shop.standing(clock).state, shop.plan().steps) == ("ignored", [])
+    assert (left_out.finding, "which you ignore" in left_out.why) == (basket.id, True)
+
+
+def test_a_loss_is_drift_even_while_its_outline_is_missing(shop):
+    shop.collector.send(spans_of(shop.records("1", 1, clock=True))[1:])
 
     causes = [stored.verdict.cause for stored in shop.collector.settle().calls()]
 

@@ -7,14 +7,30 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store import queries
 from cachewhy_collector.store.database import Database
 from tests.proxy.running import proxy_process
 from tests.support.collector import collector_process, stored_calls, wait_until_diagnosed
 from tests.support.programs import require_program, skip_or_fail
+from tests.support.snippets import EXAMPLE, every_snippet
 
 MODULES = Path(__file__).parents[2] / ".tools/node/node_modules"
+
+
+def test_every_typescript_snippet_parses():
+    """They have no types in them, so Node reads them as they are."""
+    snippets = every_snippet(replace(EXAMPLE, site=Location("app.ts", 1)))
+    script = """
+        const AsyncFunction = (async () => {}).constructor;
+        for (const code of JSON.parse(require("fs").readFileSync(0))) new AsyncFunction(code);
+    """
+    command = [require_program("node"), "-e", script]
+    subprocess.run(command, input=json.dumps(list(snippets)), text=True, check=True)
+    assert len(snippets) > 50
 
 
 def test_the_drifting_section_is_named_and_located(engine, tmp_path):

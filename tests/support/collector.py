@@ -42,12 +42,13 @@ from cachewhy_collector.store.tables import (
 _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
-def spans_of(records, service="shop", capture=Capture.NAMES, key=b"test key"):
+def spans_of(records, service="shop", capture=Capture.NAMES, key=b"test key", **fields):
     """The spans that one process would export for these records, each outline sent once."""
     fingerprinter, ledger, spans = Fingerprinter(key, capture), Ledger(), []
     started, starts = 1_790_000_000, Counter()
     for record in (recording.parse(msgspec.json.encode(record)) for record in records):
         call, outlines = fingerprinter.call(record.exchange())
+        call = msgspec.structs.replace(call, **fields)
         ledger.note(unsent := ledger.unsent(outlines))
         attributes = codec.resource(service, "", record.release) | codec.attributes(call, unsent)
         # A span needs a start, and only its start keeps it in its place.
