@@ -21,7 +21,7 @@ from cachewhy_collector.store.database import is_url, migrations
 from cachewhy_collector.store.ids import first_id, minute_of
 from cachewhy_dashboard.app import create_app
 from tests.collector.make_release import RELEASES, summary
-from tests.collector.spans import STARTED, drifting
+from tests.collector.spans import DAY, STARTED, drifting
 from tests.support.collector import results
 
 pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda r: r.name)
@@ -84,7 +84,7 @@ def test_its_conversations_are_summed(released, open_collector, new_location):
 def test_its_finding_goes_on_with_its_link_and_its_class(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location())).settle()
     [old] = [finding for finding in collector.findings() if finding.service == "shop"]
-    collector.send(drifting(started=STARTED + 3 * 3600))
+    collector.send(drifting(started=STARTED + 3 * DAY))
     [new] = [finding for finding in collector.settle().findings() if finding.service == "shop"]
 
     assert (old.agent, bool(new.agent)) == ("", True)

@@ -67,6 +67,17 @@ def test_agents_that_share_their_tools_are_told_apart_by_their_instructions(tmp_
     assert [agent.totals.calls for agent in report_of(tmp_path, play).agents] == [3, 3]
 
 
+def test_a_prompt_that_opens_with_its_state_is_one_agent_from_day_to_day(tmp_path):
+    def play(scene):
+        application = scene.chat()
+        for _ in range(3):
+            application.show("Customer profile", scene.writer.lines(40), at=0)
+            scene.begin(application.fork(), steps=1)
+            scene.recorder.wait(20 * 3600)
+
+    assert len(report_of(tmp_path, play).agents) == 1
+
+
 def test_prompts_that_are_made_from_data_do_not_each_become_an_agent(tmp_path):
     def play(scene):
         for _ in range(80):

@@ -12,7 +12,7 @@ from cachewhy.model.outline import Line, Location
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
 from cachewhy_collector.diagnosis.matching.index import Index
-from cachewhy_collector.diagnosis.matching.overlap import ALIKE
+from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap
 
 # A shorter line may be a heading or a label, which many prompts have.
 _SENTENCE_BYTES, _OPENING_LINES = 40, 20
@@ -31,12 +31,12 @@ class Sketch(Struct, array_like=True):
 
 
 def identify(
-    entry: Entry, base: Baseline | None, index: Index, outlines: OutlineSource
+    entry: Entry, base: Baseline | None, near: list[Overlap], index: Index, outlines: OutlineSource
 ) -> tuple[int, list[Key]]:
     """The call's agent, and the keys that tell later calls of it.
 
     An agent goes by its opening sentence and its call site. It outlives an edit to either, since a
-    call that is much like an earlier one takes over that one's agent.
+    call that is much like one of those `near` it takes over that one's agent.
     """
     if base and base.overlap.is_parent and base.old.verdict.trail.agent:
         old = base.old
@@ -45,10 +45,12 @@ def identify(
     site, sentence = _site(entry), _sentence(entry, outlines)
     own = _number(site, sentence)
     key: Key = "agent", f"{own:x}"
-    if base and (known := base.old.verdict.trail.agent):
-        if known == own:
+    for overlap in [base.overlap, *near] if base else near:
+        # A change is held against an unrelated call only if the rest of the two is one prompt.
+        varied = base and overlap is base.overlap and base.changes and not overlap.is_parent
+        if (known := overlap.old.verdict.trail.agent) == own:
             return own, []
-        if _is_alike(base, outlines, site, sentence):
+        if known and _is_alike(overlap, outlines, site, sentence, varied=bool(varied)):
             return known, [key]
     if earlier := index.latest(entry, key):
         return earlier.verdict.trail.agent, [key]
@@ -85,18 +87,19 @@ def _options(sketch: Sketch) -> Iterator[str]:
         yield f"“{sketch.words}”"
 
 
-def _is_alike(base: Baseline, outlines: OutlineSource, site: list[str], sentence: int) -> bool:
-    old, overlap = base.old, base.overlap
-    theirs = _site(old)
+def _is_alike(
+    overlap: Overlap, outlines: OutlineSource, site: list[str], sentence: int, *, varied: bool
+) -> bool:
+    theirs = _site(overlap.old)
     if site != theirs and site and theirs:
-        return bool(sentence) and sentence == _sentence(old, outlines) and _has_its_head(base)
-    # A change is held against an unrelated call only if the rest of the two is one prompt.
-    return (bool(base.changes) and not overlap.is_parent) or _has_its_head(base)
+        same = sentence and sentence == _sentence(overlap.old, outlines)
+        return bool(same) and _has_its_head(overlap)
+    return varied or _has_its_head(overlap)
 
 
-def _has_its_head(base: Baseline) -> bool:
+def _has_its_head(overlap: Overlap) -> bool:
     """Agents may share their tools, so the instructions decide where there are any."""
-    old, new, overlap = base.old, base.new, base.overlap
+    old, new = overlap.old, overlap.new
     if old.head_key == new.head_key or (old.tools, new.tools) == (old.head, new.head):
         return overlap.head_likeness >= ALIKE
     return overlap.likeness(range(old.tools, old.head), range(new.tools, new.head)) >= ALIKE

@@ -43,10 +43,11 @@ class Diagnoser:
         return self.judge(Entry(call, self._rules.of(call)))
 
     def judge(self, entry: Entry) -> Verdict:
-        found = matcher.ranked(entry, self._index, self._outlines, complete=self._complete)
+        near = matcher.compared(entry, self._index, self._outlines, complete=self._complete)
+        found = matcher.ranked(near)
         base = Baseline(found, self._outlines) if found else None
         verdict = self._compared(entry, base)
-        agent, told = agents.identify(entry, base, self._index, self._outlines)
+        agent, told = agents.identify(entry, base, near, self._index, self._outlines)
         verdict.trail = replace(verdict.trail, agent=agent)
         _charge(verdict, self._blames(entry, base), base)
         if entry.hashes and verdict.cause not in UNCOUNTED:

@@ -16,8 +16,10 @@ CALLS_FOR_A_KEY, _MOST_CALLS = 3, 12
 _SHORT_BYTES = 512
 
 
-def ranked(entry: Entry, index: Index, outlines: OutlineSource, *, complete: bool) -> list[Overlap]:
-    """The best first. In a `complete` record, some call must have given the newest reply."""
+def compared(
+    entry: Entry, index: Index, outlines: OutlineSource, *, complete: bool
+) -> list[Overlap]:
+    """The candidates. In a `complete` record, some call must have given the newest reply."""
     call = entry.call
     if not entry.hashes:
         return []
@@ -40,7 +42,12 @@ def ranked(entry: Entry, index: Index, outlines: OutlineSource, *, complete: boo
                 leads.append(("conversation", talk))
         if any(_is_enough(found[old]) for old in latest):
             break
-    usable = [overlap for overlap in found.values() if overlap.is_parent or _is_warm(overlap)]
+    return list(found.values())
+
+
+def ranked(candidates: list[Overlap]) -> list[Overlap]:
+    """Those that the call could have read, the best first."""
+    usable = [overlap for overlap in candidates if overlap.is_parent or _is_warm(overlap)]
     return sorted(usable, key=_score, reverse=True) if usable[1:] else usable
 
 
