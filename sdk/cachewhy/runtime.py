@@ -1,10 +1,12 @@
 """Turns the SDK on and off, and keeps it working through forks and to the process's exit."""
 
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from cachewhy import hash_key as hash_keys
 from cachewhy import native, variables
+from cachewhy.capture import fixing
 from cachewhy.capture.stacks import install_hooks
 from cachewhy.exits import Exits
 from cachewhy.model.outline import Capture
@@ -21,10 +23,12 @@ class _Runtime:
         self.settings = settings
         self._key = hash_keys.load(settings)
         self.worker = Worker(settings, self._key)
-        self._hooks = install_hooks(self.worker)
+        self._hooks = install_hooks(self.worker, signing=bool(settings.fixes))
+        fixing.fixer = self.worker.fixer
         self._exits = Exits(lambda: self.worker.finish())
 
     def stop(self) -> None:
+        fixing.fixer = None
         self._exits.remove()
         for hook in self._hooks:
             hook.remove()
@@ -34,6 +38,7 @@ class _Runtime:
         """What the parent queued is the parent's to send, and its thread did not come along."""
         self.worker.stopped = True
         self.worker = Worker(self.settings, self._key)
+        fixing.fixer = self.worker.fixer
         for hook in self._hooks:
             hook.recorder = self.worker
 
@@ -51,6 +56,7 @@ def instrument(
     token: str | None = None,
     hash_key: str | None = None,
     capture: Capture | Literal["hashes", "names", "text"] | None = None,
+    fixes: Iterable[str] | None = None,
     tracer_provider: "TracerProvider | None" = None,
 ) -> None:
     """Emit a span for every LLM call that this process makes from now on.
@@ -71,6 +77,8 @@ def instrument(
         token: The bearer token that the collector asks for.
         hash_key: The secret that keys every hash. By default it is derived from the token.
         capture: How much of a prompt may leave the process, by default "names".
+        fixes: Changes to make to each request, as findings give them: `["append=Task list"]`.
+            Without any, no request is ever altered.
         tracer_provider: Make the spans through this provider, and send none directly.
     """
     global _runtime
@@ -85,8 +93,8 @@ def instrument(
         "hash_key": hash_key,
         "capture": capture,
     }
-    settings = Settings.read(tracer_provider, **given)
-    bare = tracer_provider is None and all(value is None for value in given.values())
+    settings = Settings.read(tracer_provider, fixes, **given)
+    bare = all(value is None for value in (tracer_provider, fixes, *given.values()))
     with _switching:
         if _runtime is None or not (bare or settings == _runtime.settings):
             uninstrument()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from ipaddress import ip_address
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from cachewhy.layout.fixes.strings import WireFix, parse
 from cachewhy.model.outline import Capture
 
 if TYPE_CHECKING:
@@ -37,11 +39,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     hash_key: str
     capture: Capture
     tracer_provider: "TracerProvider | None"
+    fixes: tuple[WireFix, ...] = ()
     # The file that takes every span in their place, under `cachewhy run`.
     spool: str = ""
 
     @classmethod
-    def read(cls, tracer_provider: "TracerProvider | None" = None, **given: str | None) -> Self:
+    def read(
+        cls,
+        tracer_provider: "TracerProvider | None" = None,
+        fixes: Iterable[str] | None = None,
+        **given: str | None,
+    ) -> Self:
         """Fill in what was not given, and raise if a setting cannot work."""
 
         def setting(name: str) -> str:
@@ -66,6 +74,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             hash_key=_hash_key(setting("hash_key")),
             capture=_capture(setting("capture") or Capture.NAMES),
             tracer_provider=tracer_provider,
+            fixes=parse(setting("fixes") if fixes is None else fixes),
             spool=setting("spool"),
         )
 

@@ -16,6 +16,7 @@ from cachewhy.settings import Settings
 
 if TYPE_CHECKING:
     from cachewhy.export.pipeline import Pipeline
+    from cachewhy.layout.fixes.fixer import Fixer
     from cachewhy.source_index import CodeIndex
 
 INTERVAL_SECONDS = 1.0
@@ -30,6 +31,14 @@ READ_BYTES = 2**20
 
 # A child that is forked in the middle of an import inherits half a module, locked for ever.
 importing = native.Lock()
+
+
+def _fixer(settings: Settings) -> "Fixer | None":
+    if not settings.fixes:
+        return None
+    from cachewhy.layout.fixes.fixer import Fixer  # Only a listed fix pays for the import.
+
+    return Fixer(settings.fixes, settings.capture)
 
 
 class _Flush:
@@ -49,6 +58,7 @@ class Worker:
 
     def __init__(self, settings: Settings, key: bytes, code: "CodeIndex | None" = None) -> None:
         self.stopped = False
+        self.fixer = _fixer(settings)
         self._settings = settings
         self._key = key
         self._code = code

@@ -10,7 +10,12 @@ from tests.support.loopback import LoopbackServer
 
 
 def _values(attributes):
-    return {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in attributes}
+    return {attribute.key: _value(attribute.value) for attribute in attributes}
+
+
+def _value(value):
+    inner = getattr(value, kind := value.WhichOneof("value"))
+    return list(map(_value, inner.values)) if kind == "array_value" else inner
 
 
 def spans_in(body):

@@ -33,6 +33,14 @@ def proxy(
     endpoint: Annotated[
         str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector's URL.")
     ] = DEFAULT_ENDPOINT,
+    fix: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A fix to apply to each request, as a finding gives it. Repeat it for more.",
+            metavar="STRING",
+            show_default="CACHEWHY_FIXES",
+        ),
+    ] = None,
     host: Annotated[
         str, typer.Option(envvar="CACHEWHY_PROXY_HOST", help="The address to listen on.")
     ] = "127.0.0.1",
@@ -55,7 +63,9 @@ def proxy(
 
     try:
         url = upstream_url(upstream)
-        settings = Settings.read(service=service, capture=capture, endpoint=endpoint)
+        settings = Settings.read(
+            fixes=fix or None, service=service, capture=capture, endpoint=endpoint
+        )
         listener = server.listen(host, port)
     except (ValueError, server.CannotListen) as error:
         fail(str(error))
@@ -63,6 +73,8 @@ def proxy(
     app = Proxy(url, Worker(settings, hash_key.load(settings), index), allow_host or ())
     typer.echo(f"Proxy: {server.address(listener)}\nUpstream: {url}")
     typer.echo(f"Collector: {settings.endpoint}")
+    for listed in settings.fixes:
+        typer.echo(f"Fix: {listed}")
     if code:
         typer.echo(f"Source files and templates read: {index.files}")
     elif capture is Capture.NAMES:

@@ -130,8 +130,15 @@ def _read_chat(request: Json) -> Iterator[Block]:
 def _read_input(request: Json) -> Iterator[Block]:
     items = request.get("input", [])
     for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
-        content = item["content"] if "role" in item else [item]
-        yield from _blocks(item.get("role", "assistant"), content)
+        if "role" in item:
+            yield from _blocks(item["role"], item["content"])
+        elif isinstance(parts := item.get("output"), list) and parts and "text" in parts[0]:
+            # A tool's output can be several parts, each with a marker of its own.
+            yield from _blocks("result", [item | {"output": parts[0]["text"]}])
+            yield from _markers(parts[0])
+            yield from _blocks("result", parts[1:])
+        else:
+            yield from _blocks("assistant", [item])
 
 
 def _tools(request: Json) -> Iterator[Block]:

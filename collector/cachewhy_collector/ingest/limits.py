@@ -2,6 +2,7 @@
 
 from operator import attrgetter
 
+from cachewhy.layout.fixes.strings import MAX_CHARACTERS, MAX_FIXES
 from cachewhy.model.call import Call
 from cachewhy.model.outline import Outlines
 
@@ -27,7 +28,8 @@ _strings = attrgetter(*_MAX_BYTES)
 
 def breach(call: Call, outlines: Outlines, now: float) -> str | None:
     """The reason to reject the call, if there is one."""
-    return _of_times(call, now) or _of_sizes(call, outlines) or _of_strings(call) or _of_stack(call)
+    sizes = _of_times(call, now) or _of_sizes(call, outlines)
+    return sizes or _of_strings(call) or _of_stack(call) or _of_fixes(call)
 
 
 def _of_times(call: Call, now: float) -> str | None:
@@ -70,4 +72,11 @@ def _of_stack(call: Call) -> str | None:
         names = frame.file + frame.function + frame.library
         if len(names.encode()) > MAX_ID_BYTES or "\0" in names or not 0 <= frame.line < 2**31:
             return "a frame of its stack is impossible"
+    return None
+
+
+def _of_fixes(call: Call) -> str | None:
+    strings = call.fixes.applied + call.fixes.unmatched + call.fixes.stopped
+    if strings and (len(strings) > MAX_FIXES or max(map(len, strings)) > MAX_CHARACTERS):
+        return "it lists more fixes, or longer ones, than the SDK takes"
     return None

@@ -66,8 +66,7 @@ class Proxy:
         url = str(self._upstream).rstrip("/") + scope["raw_path"].decode("latin-1")
         upload = Upload(receive, self._worker, scope["method"], url, headers)
         has_body = "content-length" in headers or "transfer-encoding" in headers
-        request = self._request(scope, upload if has_body else None)
-        relay = asyncio.create_task(self._relay(request, upload, send))
+        relay = asyncio.create_task(self._relay(scope, upload, send, has_body))
         left = asyncio.create_task(upload.left())
         try:
             await asyncio.wait([relay, left], return_when=asyncio.FIRST_COMPLETED)
@@ -77,24 +76,25 @@ class Proxy:
             with suppress(asyncio.CancelledError, ClientDisconnect):
                 await relay
 
-    def _request(self, scope: Scope, body: Upload | None) -> httpx2.Request:
+    def _request(self, scope: Scope, body: Upload | bytes | None) -> httpx2.Request:
         query = b"?" + scope["query_string"] if scope["query_string"] else b""
         # As `target`, the path goes out byte for byte and cannot change the host.
         target = self._upstream.raw_path.rstrip(b"/") + scope["raw_path"] + query
+        headers = rules.for_upstream(scope["headers"])
+        if isinstance(body, bytes):  # A changed one gets its own length.
+            headers = [(name, value) for name, value in headers if name != b"content-length"]
         return httpx2.Request(
             scope["method"],
             self._upstream,
-            headers=rules.for_upstream(scope["headers"]),
+            headers=headers,
             content=body,
             extensions={"target": target, "timeout": _TIMEOUT},
         )
 
-    async def _relay(self, request: httpx2.Request, upload: Upload, send: Send) -> None:
-        async with aclosing(await self._ask(request, upload)) as response:
+    async def _relay(self, scope: Scope, upload: Upload, send: Send, has_body: bool) -> None:
+        async with aclosing(await self._answer(scope, upload, has_body)) as response:
             await upload.drain()
-            if upload.observation:
-                with guard:
-                    follow_async(httpx2, response, upload.observation)
+            _follow(response, upload)
             status, headers = response.status_code, rules.end_to_end(response.headers.raw)
             await send({"type": "http.response.start", "status": status, "headers": headers})
             try:
@@ -103,6 +103,26 @@ class Proxy:
             except httpx2.TransportError:
                 return  # The server drops an unfinished response, so the client sees the cut.
         await send({"type": "http.response.body"})
+
+    async def _answer(self, scope: Scope, upload: Upload, has_body: bool) -> httpx2.Response:
+        """To the request with its fixes or, if that is refused, to the original."""
+        fixer = self._worker.fixer
+        attempt = await upload.fix(fixer) if fixer and has_body else None
+        if attempt and attempt.body is not None:
+            response = await self._ask(self._request(scope, attempt.body), upload)
+            if not attempt.is_refused(response.status_code):
+                return response
+            async with aclosing(response):
+                _follow(response, upload)
+                reason = b""
+                with suppress(httpx2.HTTPError):
+                    reason = await response.aread()
+            attempt.fall_back(response.status_code, reason)
+            upload.fall_back()
+        response = await self._ask(self._request(scope, upload if has_body else None), upload)
+        if attempt:
+            attempt.settle(response.status_code)
+        return response
 
     async def _ask(self, request: httpx2.Request, upload: Upload) -> httpx2.Response:
         try:
@@ -113,6 +133,12 @@ class Proxy:
             if upload.observation:
                 upload.observation.end(error=error)
             raise
+
+
+def _follow(response: httpx2.Response, upload: Upload) -> None:
+    if upload.observation:
+        with guard:
+            follow_async(httpx2, response, upload.observation)
 
 
 def _failure(status: int, problem: str) -> JSONResponse:

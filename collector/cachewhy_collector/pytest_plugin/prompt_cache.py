@@ -54,6 +54,6 @@ class PromptCache:
         found = [
             *prefix.broken_extensions(requests, self._resets, self._tails),
             *prefix.unshared_heads(requests, self._heads),
-            *(fault for request in requests for fault in validity.faults(request)),
+            *validity.faults(requests),
         ]
         return faults.message(found, len(requests)) if found else None

@@ -17,7 +17,7 @@ from cachewhy.model.outline import Capture, Location, Outline
 from cachewhy.source_index import CodeIndex
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.rules import Rule, Rules
+from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Relation, Verdict
 
 # Reading the application's code is the slow part, so a test run does it once.
@@ -31,7 +31,6 @@ class Request(Struct, kw_only=True):
     sender: Location | None
     entry: Entry
     outlines: dict[int, Outline]
-    rule: Rule
     parent: "Request | None" = None
 
     @property
@@ -70,7 +69,6 @@ def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
                 sender=sender,
                 entry=entry,
                 outlines=outlines,
-                rule=rules.of(call),
                 parent=_parent(entry.verdict, requests),
             )
         )

@@ -1,1 +1,1 @@
-"""Watches LLM calls at the HTTP client, on the application's threads, and changes nothing."""
+"""Watches LLM calls at the HTTP client, on the application's threads, and applies listed fixes."""

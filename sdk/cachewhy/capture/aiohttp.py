@@ -5,7 +5,8 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from cachewhy.capture.hook import Hook, Outgoing, as_bytes
+from cachewhy.capture.fixing import Arguments, Outgoing, Stack
+from cachewhy.capture.hook import Hook, as_bytes, as_text
 from cachewhy.capture.observation import Observation
 from cachewhy.capture.tee import mixed
 from cachewhy.formats import is_watched
@@ -18,7 +19,7 @@ class AiohttpHook(Hook):
     MODULES = ("aiohttp",)
 
     def patch(self, module: ModuleType) -> None:
-        self.wrap_async(module.ClientSession, "_request", _describe, _follow)
+        self.wrap_async(module.ClientSession, "_request", Stack(_describe, _follow, _change, _read))
 
 
 def _describe(session: Any, method: str, str_or_url: Any, **options: Any) -> Outgoing | None:
@@ -29,7 +30,7 @@ def _describe(session: Any, method: str, str_or_url: Any, **options: Any) -> Out
             # Headers too can come from an iterator, which only aiohttp may use up.
             headers = {**session.headers, **dict(given if isinstance(given, Collection) else ())}
             if (body := _body(session, options)) is not None:
-                return url, {name.lower(): value for name, value in headers.items()}, body
+                return url, as_text(headers), body
     return None
 
 
@@ -37,6 +38,24 @@ def _body(session: Any, options: dict[str, Any]) -> bytes | None:
     value = options.get("json")
     body = options.get("data") if value is None else session.json_serialize(value)
     return b"" if body is None else as_bytes(body)
+
+
+def _change(
+    body: bytes, renewed: dict[str, str], /, session: Any, method: str, str_or_url: Any, **kw: Any
+) -> Arguments:
+    given = kw.get("headers") or ()
+    pairs = list(given.items() if hasattr(given, "items") else given)
+    headers = [(name, value) for name, value in pairs if name.lower() not in renewed]
+    # aiohttp would name the type by what it is given, and that is now bytes.
+    if not any(name.lower() == "content-type" for name in [*session.headers, *dict(headers)]):
+        headers.append(("content-type", "application/json"))
+    changed = {"json": None, "data": body, "headers": [*headers, *renewed.items()]}
+    return (session, method, str_or_url), kw | changed
+
+
+async def _read(response: Any) -> bytes:
+    async with response:
+        return bytes(await response.read())
 
 
 def _follow(response: Any, observation: Observation) -> None:

@@ -1,10 +1,14 @@
 """The hook in botocore, which sends boto3's calls to Bedrock through urllib3."""
 
 from collections.abc import Iterator
+from copy import copy
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
-from cachewhy.capture.hook import Hook, Outgoing, as_bytes
+from cachewhy.capture import signatures
+from cachewhy.capture.fixing import Arguments, Outgoing, Stack
+from cachewhy.capture.hook import Hook, as_bytes, as_text
 from cachewhy.capture.observation import Observation
 from cachewhy.capture.tee import mixed
 from cachewhy.formats import recognise
@@ -14,14 +18,31 @@ class BotocoreHook(Hook):
     MODULES = ("botocore.httpsession",)
 
     def patch(self, module: ModuleType) -> None:
-        self.wrap(module.URLLib3Session, "send", _describe, _follow)
+        stack = Stack(_describe, _follow, _change, attrgetter("content"))
+        self.wrap(module.URLLib3Session, "send", stack)
+
+
+class SigningHook(Hook):
+    """Only where there are fixes."""
+
+    MODULES = ("botocore.auth", "botocore.crt.auth")
+
+    def patch(self, module: ModuleType) -> None:
+        signer = module.SigV4Auth if module.__name__ == "botocore.auth" else module.CrtSigV4Auth
+        self._replace(signer, "add_auth", signatures.noting(signer.add_auth))
 
 
 def _describe(session: Any, request: Any) -> Outgoing | None:
     if request.method == "POST" and recognise(request.url) and (body := as_bytes(request.body)):
-        # Bedrock takes nothing that concerns its cache from a header.
-        return request.url, {}, body
+        return request.url, as_text(request.headers), body
     return None
+
+
+def _change(body: bytes, headers: dict[str, str], /, session: Any, request: Any) -> Arguments:
+    changed = copy(request)
+    changed.body, changed.headers = body, request.headers.copy()
+    changed.headers.update(headers)
+    return (session, changed), {}
 
 
 def _follow(response: Any, observation: Observation) -> None:

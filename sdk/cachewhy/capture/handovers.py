@@ -10,7 +10,8 @@ from typing import Any
 
 from cachewhy.capture import frames
 from cachewhy.capture.context import current_tags, tags
-from cachewhy.capture.hook import Hook, Send
+from cachewhy.capture.fixing import Send
+from cachewhy.capture.hook import Hook
 from cachewhy.guard import guard
 
 

@@ -1,23 +1,18 @@
 """What the hooks in all HTTP stacks share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from types import ModuleType
 from typing import Any, ClassVar
 
+from cachewhy.capture import fixing
+from cachewhy.capture.fixing import Send, Stack
 from cachewhy.capture.imports import ImportWatcher
 from cachewhy.capture.observation import Observation, Recorder
 from cachewhy.formats import is_call
 from cachewhy.guard import guard
-
-Send = Callable[..., Any]
-# A request's URL, headers and body.
-Outgoing = tuple[str, Mapping[str, str], bytes]
-# Takes the arguments of a `send`, and gives None for what cannot be an LLM call.
-Describe = Callable[..., Outgoing | None]
-Follow = Callable[[Any, Observation], None]
 
 # The sends in progress around this one. Each is emptied at its end, since tasks copy a context.
 _enclosing: ContextVar[tuple[list[tuple[Recorder, bytes]], ...]] = ContextVar(
@@ -50,37 +45,35 @@ class Hook:
         """Call `wrap` or `wrap_async` for each of the module's ways to send."""
         raise NotImplementedError
 
-    def wrap(self, owner: type, name: str, describe: Describe, follow: Follow) -> None:
+    def wrap(self, owner: type, name: str, stack: Stack) -> None:
         original = getattr(owner, name)
 
-        @wraps(original)
         def send(*args: Any, **kwargs: Any) -> Any:
-            begun = self._begin(describe, args, kwargs)
+            begun = self._begin(stack, args, kwargs)
             if begun is None:
                 return original(*args, **kwargs)
             with _Sending(*begun) as observation:
                 response = original(*args, **kwargs)
             with guard:
-                follow(response, observation)
+                stack.follow(response, observation)
             return response
 
-        self._replace(owner, name, send)
+        self._replace(owner, name, wraps(original)(fixing.fixed(send, stack)))
 
-    def wrap_async(self, owner: type, name: str, describe: Describe, follow: Follow) -> None:
+    def wrap_async(self, owner: type, name: str, stack: Stack) -> None:
         original = getattr(owner, name)
 
-        @wraps(original)
         async def send(*args: Any, **kwargs: Any) -> Any:
-            begun = self._begin(describe, args, kwargs)
+            begun = self._begin(stack, args, kwargs)
             if begun is None:
                 return await original(*args, **kwargs)
             with _Sending(*begun) as observation:
                 response = await original(*args, **kwargs)
             with guard:
-                follow(response, observation)
+                stack.follow(response, observation)
             return response
 
-        self._replace(owner, name, send)
+        self._replace(owner, name, wraps(original)(fixing.fixed_async(send, stack)))
 
     def _replace(self, owner: type, name: str, send: Send) -> None:
         # `httpx2.alias_httpx()` gives one library two names.
@@ -89,17 +82,20 @@ class Hook:
             setattr(owner, name, send)
 
     def _begin(
-        self, describe: Describe, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, stack: Stack, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Observation, Recorder, bytes] | None:
         with guard:
             recorder = self.recorder
-            if recorder and (outgoing := describe(*args, **kwargs)):
+            if recorder and (outgoing := stack.describe(*args, **kwargs)):
                 url, headers, body = outgoing
                 # One stack can be another's transport, and then the outer one has the call.
                 sends = _enclosing.get()
                 seen = sends and any((recorder, body) in send for send in sends)
                 if not seen and is_call(url, body):
-                    return Observation(recorder, url, headers, body), recorder, body
+                    observation = Observation(recorder, url, headers, body)
+                    if attempt := fixing.current():
+                        observation.fixes = attempt.outcome()
+                    return observation, recorder, body
         return None
 
 
@@ -121,6 +117,14 @@ class _Sending:
             _enclosing.reset(self._token)
         if error is not None:
             self._observation.end(error=error)
+
+
+def as_text(headers: Mapping[str, Any]) -> dict[str, str]:
+    """By lower-case name."""
+    return {
+        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else value
+        for name, value in headers.items()
+    }
 
 
 def as_bytes(body: object) -> bytes | None:

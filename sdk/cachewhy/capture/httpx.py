@@ -6,7 +6,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from cachewhy.capture.hook import Hook, Outgoing
+from cachewhy.capture.fixing import Arguments, Outgoing, Stack
+from cachewhy.capture.hook import Hook
 from cachewhy.capture.observation import Observation
 from cachewhy.capture.tee import AsyncTee, SyncTee, mixed
 from cachewhy.formats import is_watched
@@ -16,9 +17,11 @@ class HttpxHook(Hook):
     MODULES = ("httpx2", "httpx")
 
     def patch(self, module: ModuleType) -> None:
-        describe = partial(_describe, module)
-        self.wrap(module.Client, "send", describe, partial(_follow_sync, module))
-        self.wrap_async(module.AsyncClient, "send", describe, partial(follow_async, module))
+        describe, change = partial(_describe, module), partial(_change, module)
+        sync = Stack(describe, partial(_follow_sync, module), change, module.Response.read)
+        self.wrap(module.Client, "send", sync)
+        waiting = Stack(describe, partial(follow_async, module), change, module.Response.aread)
+        self.wrap_async(module.AsyncClient, "send", waiting)
 
 
 def follow_async(library: ModuleType, response: Any, observation: Observation) -> None:
@@ -38,6 +41,26 @@ def _describe(
         with suppress(library.RequestNotRead):
             return url, request.headers, request.content
     return None
+
+
+def _change(
+    library: ModuleType,
+    body: bytes,
+    headers: dict[str, str],
+    /,
+    client: Any,
+    request: Any,
+    **kw: Any,
+) -> Arguments:
+    changed = library.Request(
+        request.method,
+        request.url,
+        headers=request.headers,
+        content=body,
+        extensions=request.extensions,
+    )
+    changed.headers.update(headers)
+    return (client, changed), kw
 
 
 def _follow(library: ModuleType, response: Any, observation: Observation, tee: type) -> None:

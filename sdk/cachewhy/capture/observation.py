@@ -10,6 +10,7 @@ from cachewhy.capture.context import current_conversation, current_span, current
 from cachewhy.formats.compression import unpacked
 from cachewhy.formats.events import ResponseBuffer, is_whole
 from cachewhy.guard import guard
+from cachewhy.model.call import Fixes
 from cachewhy.model.exchange import Exchange
 
 # Far beyond the longest answer. Of a larger response, only the start is read.
@@ -39,6 +40,8 @@ class Observation:
         self.size_bytes = len(body)
         # A proxy's callers say who they are. Otherwise the settings do.
         self.service = self.release = ""
+        # What became of the listed fixes, given the response's status.
+        self.fixes: Callable[[int | None], Fixes] | None = None
         self._recorder = recorder
         self._exchange = Exchange(
             url=url,

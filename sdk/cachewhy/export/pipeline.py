@@ -15,7 +15,7 @@ from cachewhy.formats import is_call, is_reported, openai_result
 from cachewhy.guard import guard
 from cachewhy.memo import Memo
 from cachewhy.model import span
-from cachewhy.model.call import Call
+from cachewhy.model.call import Call, Fixes
 from cachewhy.model.outline import Capture
 from cachewhy.notices import Notices
 from cachewhy.settings import Settings
@@ -90,6 +90,7 @@ class Pipeline:
             service=service,
             environment=settings.environment,
             release=observation.release or settings.release,
+            fixes=observation.fixes(exchange.status) if observation.fixes else Fixes(),
             **call_sites.read(observation.frames)._asdict(),
         )
         if self._is_repeat(call):

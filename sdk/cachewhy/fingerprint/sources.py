@@ -88,6 +88,10 @@ def source(
     return text
 
 
+def may_be_declared() -> bool:
+    return bool(_pieces.declared)
+
+
 def declared_lines(text: str) -> dict[int, Declaration]:
     """For each of the text's lines that holds a declared piece, its declaration."""
     if not _pieces.declared:

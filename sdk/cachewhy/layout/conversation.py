@@ -1,21 +1,23 @@
 """`Layout`, which arranges the requests of one conversation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from cachewhy.layout import wording
-from cachewhy.layout.formats import FORMATS, Api, Prompt, is_system, setting
-from cachewhy.layout.history import History, positions_to_keep
-from cachewhy.layout.markers import end_of_head, place_markers
+from cachewhy.layout import markers, rendering, tools, wording
+from cachewhy.layout.formats import FORMATS, Api, Format, Prompt, held_history, is_system
+from cachewhy.layout.history import History, positions_to_keep, readable
+from cachewhy.layout.models import model
 from cachewhy.layout.state import Fix, Source, State
-from cachewhy.layout.tools import hold, sort_tools, take_marker, tool_name
 from cachewhy.layout.values import Json, plain
 
 Message = TypeVar("Message")
+
+_PROMPT_KEYS = ("tools", "toolConfig", "system", "messages", "input")
 
 
 class Layout:
@@ -26,8 +28,8 @@ class Layout:
         layout.freeze("Tasks", render_tasks())
         layout.append("Subagents", render_roster())
         layout.attach("Skills", hints)
-        request = layout.arrange(system=RULES, tools=tools, messages=history)
-        response = client.messages.create(model=model, max_tokens=1024, **request)
+        request = layout.arrange(model=model, system=RULES, tools=tools, messages=history)
+        response = client.messages.create(max_tokens=1024, **request)
         saved = layout.to_json()
 
     Declare each source's current text before every request. The history stays the application's
@@ -35,6 +37,8 @@ class Layout:
 
     `markers` is on by default where the provider caches nothing without them, and `ttl` is their
     lifetime there. `hold_tools` keeps a withdrawn tool listed, and tells the model not to call it.
+    `unmarked` leaves that many blocks at the end of the history behind the last marker, for content
+    that no later request repeats.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Layout:
         markers: bool | None = None,
         ttl: Literal["5m", "1h"] = "5m",
         hold_tools: bool = False,
+        unmarked: int = 0,
     ) -> None:
         if api not in FORMATS:
             raise ValueError(f"Unknown API {api!r}. Choose from: {', '.join(FORMATS)}.")
@@ -53,7 +58,13 @@ class Layout:
             raise ValueError(f"The ttl must be '5m' or '1h', not {ttl!r}.")
         if ttl != "5m" and not format.needs_markers:
             raise ValueError("OpenAI's markers have no ttl. Set prompt_cache_options instead.")
-        self._format = format(marked=format.needs_markers if markers is None else markers)
+        if not isinstance(unmarked, int) or unmarked < 0:
+            raise ValueError(f"unmarked must be a number of blocks, not {unmarked!r}.")
+        if unmarked and markers is False:
+            raise ValueError("unmarked says where markers go, and markers=False places none.")
+        marked = format.needs_markers or unmarked > 0 if markers is None else markers
+        self._format = format(model(""), marked)
+        self._unmarked = unmarked
         self._state = State.load(state, api) if state else State(api=api)
         self._ttl = ttl
         self._hold_tools = hold_tools
@@ -96,12 +107,13 @@ class Layout:
         """Return the newest `limit` messages at most, dropping half of `limit` at a time.
 
         Opening system messages stay and are not counted. A tool call keeps its results, even
-        where that one step is over the limit.
+        where that one step is over the limit, and the server's compaction stays. LangChain's
+        messages are understood too.
         """
         if limit < 2:
             raise ValueError(f"The limit must be at least 2 messages, not {limit}.")
         originals = list(history)
-        messages = plain(originals)
+        messages = [readable(self._format, message) for message in originals]
         start = len(list(takewhile(is_system, messages)))
         kept = positions_to_keep(self._format, messages[start:], limit)
         return originals[:start] + [originals[start + at] for at in kept]
@@ -109,17 +121,23 @@ class Layout:
     def arrange(self, **request: Any) -> dict[str, Any]:
         """Take the client's own keyword arguments, and return new ones with everything in place.
 
-        Arguments that are no part of the prompt pass through. None is changed.
+        Arguments that are no part of the prompt pass through. None is changed. Include the model:
+        what it accepts decides where markers go, and whether old thinking is kept.
         """
         self._check(request)
-        format, state = self._format, self._state
+        request |= {key: _copied(request[key]) for key in _PROMPT_KEYS if request.get(key)}
+        named = model(str(request.get("model") or request.get("modelId") or ""))
+        format, state = replace(self._format, model=named), self._state
         prompt = format.read(request)
-        if state.summary and not (prompt.history and format.opens_turn(prompt.history[0])):
-            prompt.history.insert(0, {"role": "user", "content": ""})
+        opening = rendering.opening(format, prompt.history) if state.summary else None
         history = History.of(format, prompt.history)
-        prefix_tools = self._arrange_tools(prompt)
-        state.advance([prefix_tools, prompt.system, request.get("instructions") or ""], history)
-        self._render(prompt, request)
+        withdrawn = tools.arrange(format, prompt, state.held_tools if self._hold_tools else None)
+        if self._hold_tools:
+            prompt.tools = plain(prompt.tools)
+            self.append(tools.UNAVAILABLE, wording.withdrawn(withdrawn))
+        head = [tools.loaded(prompt), prompt.system, request.get("instructions") or ""]
+        state.advance(head, history)
+        self._render(format, prompt, opening, request)
         return format.write(prompt, request)
 
     def to_json(self) -> str:
@@ -130,51 +148,41 @@ class Layout:
         self._state.sources[name] = Source(fix, _checked(name, text))
 
     def _check(self, request: Json) -> None:
-        for name in ("previous_response_id", "conversation", "thread"):
-            if setting(request, name):
-                raise ValueError(f"A Layout needs the whole history, and {name} hides it.")
+        if name := held_history(request):
+            raise ValueError(f"A Layout needs the whole history, and {name} hides it.")
         if self._format.history_key not in request:
             raise TypeError(f"arrange() needs {self._format.history_key}= for {self._state.api}.")
 
-    def _arrange_tools(self, prompt: Prompt) -> list[Json]:
-        """Put the tools in order, and return those that are part of the cached prefix."""
-        marker = take_marker(prompt.tools, self._format.marker_key)
-        if self._hold_tools:
-            offered = set(map(tool_name, prompt.tools))
-            prompt.tools = hold(self._state.held_tools, prompt.tools)
-            withdrawn = sorted(self._state.held_tools.keys() - offered)
-            self.append("Unavailable tools", wording.withdrawn(withdrawn))
-        prompt.tools = sort_tools(prompt.tools)
-        loaded = [tool for tool in prompt.tools if not tool.get("defer_loading")]
-        if marker and loaded:
-            loaded[-1][self._format.marker_key] = marker
-        return loaded
-
-    def _render(self, prompt: Prompt, request: Json) -> None:
-        format, state = self._format, self._state
+    def _render(self, format: Format, prompt: Prompt, opening: Json | None, request: Json) -> None:
+        state, history, unmarked = self._state, prompt.history, self._unmarked
+        ttl: str = self._ttl
+        rendering.drop_thinking(format, history, state.unbound)
         if format.marked:
-            for message in [*prompt.system, *filter(format.is_input, prompt.history)]:
-                format.spell_as_blocks(message)
-        static_end = end_of_head(format, prompt)
+            rendering.spell_as_blocks(format, prompt, replies=bool(unmarked))
+        static_end = markers.end_of_head(format, prompt)
         if state.snapshot:
-            prompt.system = prompt.system or [{"role": format.system_role, "content": ""}]
-            format.add_text(prompt.system[-1], state.snapshot)
-        if state.summary:
-            format.add_text(prompt.history[0], state.summary, first=True)
-        self._render_additions(prompt.history)
+            rendering.end_head(format, prompt, state.snapshot)
+        if opening is not None:
+            format.add_text(opening, state.summary, first=True)
+        if not unmarked:  # Otherwise the blocks are counted as the caller passed them.
+            rendering.add(format, history, state.additions)
+        last = markers.tail(format, history, unmarked)
+        previous = markers.previous_tail(format, history, unmarked)
+        if unmarked:
+            rendering.add(format, history, state.additions)
+            markers.unmark_behind(format, history, last)
+            ttl = markers.take_over(format, request, ttl)
         if format.marked:
-            ends = [static_end, end_of_head(format, prompt)]
-            place_markers(format, prompt, ends, format.automatic_marker(request), self._ttl)
+            # OpenAI's implicit marker looks back by itself, and its explicit ones do not.
+            far = format.automatic_marker(request) != {} and markers.is_out_of_reach(
+                format, history
+            )
+            spare = [previous if far else None, static_end, markers.end_of_head(format, prompt)]
+            markers.place_markers(format, prompt, request, last, spare, ttl)
 
-    def _render_additions(self, history: list[Json]) -> None:
-        inserted = 0
-        for at, additions in groupby(self._state.additions, key=lambda addition: addition.at):
-            if self._format.content_key(history[at + inserted]) is None:
-                # A screenshot or an approval holds no text, so a user message follows it.
-                inserted += 1
-                history.insert(at + inserted, {"role": "user", "content": ""})
-            for addition in additions:
-                self._format.add_text(history[at + inserted], addition.text)
+
+def _copied(value: Any) -> Any:
+    return plain(value if isinstance(value, (str, Mapping)) else list(value))
 
 
 def _checked(name: str, text: object) -> str:

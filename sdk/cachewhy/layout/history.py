@@ -1,40 +1,113 @@
 """A history as a layout knows it: by digests, since the application keeps the messages."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from cachewhy.layout.formats import Format
-from cachewhy.layout.values import Json, digest
+from cachewhy.layout.formats import Format, is_system
+from cachewhy.layout.values import Json, digest, plain
+
+# LangChain's names for the roles.
+_ROLES = {
+    "human": "user",
+    "ai": "assistant",
+    "AIMessageChunk": "assistant",
+    "system": "system",
+    "tool": "tool",
+    "function": "function",
+}
 
 
 @dataclass(frozen=True)
 class History:
+    format: Format
+    messages: list[Json]
     # Up to the newest input. A prefilled answer after it will not be sent again.
     digests: list[str]
     # The position of the user message that opened this turn, unless that was trimmed away.
     opener: int | None
+    # The position of the newest input to which text may be added.
+    holder: int
 
     @classmethod
-    def of(cls, format: Format, messages: list[Json]) -> "History":
-        inputs = [at for at, message in enumerate(messages) if format.is_input(message)]
-        if not inputs:
+    def of(
+        cls,
+        format: Format,
+        messages: list[Json],
+        identify: Callable[[list[Json]], list[str]] = lambda sent: list(map(digest, sent)),
+    ) -> "History":
+        end = end_of_inputs(format, messages, len(messages))
+        backwards = range(end - 1, -1, -1)
+        holder = next((at for at in backwards if _takes_text(format, messages, at)), None)
+        if holder is None:
             raise ValueError("The request has no user message or tool result to answer.")
         # An empty message is only there to hold the summary.
-        openers = [
-            at for at in inputs if format.opens_turn(messages[at]) and messages[at].get("content")
-        ]
-        digests = [digest(message) for message in messages[: inputs[-1] + 1]]
-        return cls(digests, openers[-1] if openers else None)
+        opener = next(
+            (
+                at
+                for at in backwards
+                if format.opens_turn(messages[at]) and messages[at].get(format.blocks_key)
+            ),
+            None,
+        )
+        return cls(format, messages, identify(messages[:end]), opener, holder)
+
+    @property
+    def awaits_server(self) -> bool:
+        """Whether a server's tool is under way, so that new text could only go further back."""
+        return any(map(self.format.awaits_results, self.messages[self.holder + 1 :]))
+
+    def compaction(self, start: int) -> int | None:
+        """The position of the server's latest compaction, if that is at `start` or later."""
+        backwards = range(len(self.digests) - 1, start - 1, -1)
+        return next((at for at in backwards if self.format.compacts(self.messages[at])), None)
 
     def shared_with(self, sent: list[str]) -> int:
         """How many opening messages are the same as in `sent`."""
+        if self.digests[: len(sent)] == sent:
+            return len(sent)
         pairs = enumerate(zip(sent, self.digests, strict=False))
-        shorter = min(len(sent), len(self.digests))
-        return next((at for at, (old, new) in pairs if old != new), shorter)
+        return next((at for at, (old, new) in pairs if old != new), len(self.digests))
 
     def is_trim_of(self, sent: list[str]) -> bool:
         """Whether the opening is gone, or the last message sent has moved up."""
         shared = self.shared_with(sent)
         return shared == 0 or sent[-1] in self.digests[shared : len(sent) - 1]
+
+
+def end_of_inputs(format: Format, messages: list[Json], end: int) -> int:
+    """The position behind the last input ahead of `end`, or 0."""
+    return next((at for at in range(end, 0, -1) if format.is_input(messages[at - 1])), 0)
+
+
+def previous_end(format: Format, messages: list[Json]) -> int:
+    """How many of the messages the request before this one had. 0 if this is the first."""
+    at = end_of_inputs(format, messages, len(messages))
+    while at and (format.is_input(messages[at - 1]) or is_system(messages[at - 1])):
+        at -= 1
+    return end_of_inputs(format, messages, at)
+
+
+def _takes_text(format: Format, messages: list[Json], at: int) -> bool:
+    message = messages[at]
+    if not format.is_input(message):
+        return False
+    return not (at and format.awaits_results(messages[at - 1])) or format.opens_turn(message)
+
+
+def readable(format: Format, message: Any) -> Json:
+    """A message of the API's or of LangChain's, as far as trimming must understand it."""
+    read = plain(message)
+    if isinstance(read, dict):
+        kind = getattr(message, "type", None) or read.get("type")
+        if "role" in read or (kind and format.history_key == "input" and kind not in _ROLES):
+            return read
+        if kind in _ROLES:
+            return {"role": _ROLES[kind], "content": read.get("content", "")}
+    raise TypeError(
+        f"trim() cannot tell the role of a {type(message).__name__}. "
+        "It takes the API's own messages, or LangChain's."
+    )
 
 
 def positions_to_keep(format: Format, messages: list[Json], limit: int) -> list[int]:
@@ -43,18 +116,31 @@ def positions_to_keep(format: Format, messages: list[Json], limit: int) -> list[
     The cut depends on the length alone, so it holds still whether the application stores the
     result or passes its whole history every time.
     """
-    excess, batch = len(messages) - limit, limit // 2
-    if excess <= 0:
-        return list(range(len(messages)))
-    earliest = (excess // batch + 1) * batch
-    cuts = [at for at in range(1, len(messages)) if _can_start(format, messages, at)] or [0]
+    count, batch = len(messages), limit // 2
+    if count <= limit:
+        return list(range(count))
+    cuts = [at for at in range(1, count) if _can_start(format, messages, at)] or [0]
+    summary = _summary(format, messages, cuts)
+    earliest = ((count - limit + len(summary)) // batch + 1) * batch
     cut = next((at for at in cuts if at >= earliest), cuts[-1])
-    # A cut inside a tool loop keeps the request that the loop is working on.
-    opener = [at for at in range(cut + 1) if format.opens_turn(messages[at])][-1:]
-    return sorted({*opener, *range(cut, len(messages))})
+    # A cut inside a tool loop keeps the request that the loop is working on. The summary of a
+    # compaction since has taken its place.
+    turns = range(summary[0] if summary and summary[0] <= cut else 0, cut + 1)
+    opener = [at for at in turns if format.opens_turn(messages[at])][-1:]
+    return sorted({*summary, *opener, *range(cut, count)})
+
+
+def _summary(format: Format, messages: list[Json], cuts: list[int]) -> Sequence[int]:
+    """The server's latest compaction, with the results of any tool calls that it came with."""
+    for at in reversed(range(len(messages))):
+        if format.compacts(messages[at]):
+            return range(at, next((cut for cut in cuts if cut > at), len(messages)))
+    return ()
 
 
 def _can_start(format: Format, messages: list[Json], at: int) -> bool:
     """A turn or an answer starts here, so no tool call is parted from its result."""
+    if format.opens_turn(messages[at]):
+        return True
     answers = format.is_input(messages[at - 1]) and not format.is_input(messages[at])
-    return answers or format.opens_turn(messages[at])
+    return answers and _takes_text(format, messages, at - 1)

@@ -1,77 +1,97 @@
 """Places cache markers, within the provider's limit and in the order that it demands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
 
 from cachewhy.layout.formats import Format, Prompt
+from cachewhy.layout.history import end_of_inputs, previous_end
 from cachewhy.layout.values import Json
 
 LIMIT = 4
-# A marker finds an earlier entry only among this many blocks, its own included.
-LOOK_BACK_BLOCKS = 20
 
 
 def end_of_head(format: Format, prompt: Prompt) -> Json | None:
     """The last block of the tools and system prompt that can take a marker."""
+    blocks = (block for message in prompt.system for block in format.blocks(message))
     tools = [tool for tool in prompt.tools if format.marks_tools and not tool.get("defer_loading")]
-    return _last_block(format, prompt.system) or (tools[-1] if tools else None)
+    return next(reversed(tools + list(filter(format.can_mark, blocks))), None)
+
+
+def tail(format: Format, history: list[Json], unmarked: int = 0) -> Json | None:
+    """The last block that can take a marker, ahead of the last `unmarked` and of any prefill."""
+    behind_inputs = history[end_of_inputs(format, history, len(history)) :]
+    skipped = max(unmarked, sum(len(format.segments(message)) for message in behind_inputs))
+    backwards = (block for each in reversed(history) for block in reversed(format.segments(each)))
+    return next(filter(None, islice(backwards, skipped, None)), None)
+
+
+def previous_tail(format: Format, history: list[Json], unmarked: int = 0) -> Json | None:
+    return tail(format, history[: previous_end(format, history)], unmarked)
+
+
+def is_out_of_reach(format: Format, history: list[Json]) -> bool:
+    """Whether so much came since the previous request that the new tail would not find its end."""
+    since = history[previous_end(format, history) : end_of_inputs(format, history, len(history))]
+    blocks = sum((len(format.blocks(m)) or 1) + len(m.get("tool_calls") or ()) for m in since)
+    return blocks >= format.look_back_blocks
+
+
+def unmark_behind(format: Format, history: list[Json], last: Json | None) -> bool:
+    """Tells whether there was a marker."""
+    backwards = reversed(list(places(format, Prompt([], [], history))))
+    behind = takewhile(lambda place: place is not last, backwards)
+    return bool([place for place in behind if place.pop(format.marker_key, None)])
 
 
 def place_markers(
-    format: Format, prompt: Prompt, head_ends: list[Json | None], automatic: Json | None, ttl: str
-) -> None:
-    """Mark the tail, keep the caller's markers, and spend the slots left on `head_ends`."""
-    key = format.marker_key
-    places = list(_places(format, prompt))
-    head = list(_places(format, Prompt(prompt.tools, prompt.system, [])))
+    format: Format,
+    prompt: Prompt,
+    request: Json,
+    last: Json | None,
+    spare: Iterable[Json | None],
+    ttl: str,
+) -> bool:
+    """Mark `last`, keep the caller's markers, and spend the slots left on `spare`.
+
+    Tells whether a marker was added.
+    """
+    key, automatic = format.marker_key, format.automatic_marker(request)
+    everywhere = list(places(format, prompt))
+    head = list(places(format, Prompt(prompt.tools, prompt.system, [])))
     # A caller's oldest markers in the history are worth least, so they are the first to go.
-    theirs = [place for place in head + places[len(head) :][::-1] if place.get(key)]
-    tail = _last_block(format, _inputs(format, prompt.history)) if automatic is None else None
-    wanted = [tail, *theirs, _out_of_reach(format, prompt.history), *head_ends]
+    theirs = [place for place in head + everywhere[len(head) :][::-1] if key in place]
+    wanted = [last if automatic is None else None, *(p for p in theirs if p[key]), *spare]
     ranked = list(dict.fromkeys(id(place) for place in wanted if place is not None))
     chosen = ranked[: LIMIT - (automatic is not None)]
+    for place in theirs:
+        if id(place) not in chosen:
+            del place[key]
 
     # One-hour markers must come first. Lengthening one is free: the later one pays for the write.
-    long_lived = automatic is not None and automatic.get("ttl") == "1h"
-    for place in reversed(places):
-        if id(place) not in chosen:
-            place.pop(key, None)
-            continue
+    long_lived, added = automatic is not None and automatic.get("ttl") == "1h", False
+    for place in [place for place in reversed(everywhere) if id(place) in chosen]:
+        added |= not place.get(key)
         marker = place[key] = place.get(key) or format.marker(ttl)
         long_lived = long_lived or marker.get("ttl") == "1h"
         if long_lived:
             marker["ttl"] = "1h"
+    return added
 
 
-def _places(format: Format, prompt: Prompt) -> Iterator[Json]:
+def take_over(format: Format, request: Json, ttl: str) -> str:
+    """Turn off the provider's own marker, which would take in the tail. Gives its lifetime."""
+    if (automatic := format.automatic_marker(request)) is None:
+        return ttl
+    format.stop_automatic_marker(request)
+    return "1h" if automatic.get("ttl") == "1h" else ttl
+
+
+def places(format: Format, prompt: Prompt) -> Iterator[Json]:
     """Everything that could hold a marker, in the order that the provider reads it."""
     yield from prompt.tools
     for message in prompt.system + prompt.history:
         for block in format.blocks(message):
-            if isinstance(block.get("content"), list):
-                yield from block["content"]
+            if isinstance(inner := block.get("content"), list):
+                yield from inner
             yield block
         yield message  # Some gateways take a marker on the message itself.
-
-
-def _out_of_reach(format: Format, history: list[Json]) -> Json | None:
-    """The previous request's tail, if so much came since that the new tail would not find it."""
-    blocks, answered = 0, False
-    for message in reversed(history):
-        if not format.is_input(message):
-            answered = answered or blocks > 0
-        elif answered:
-            return _last_block(format, [message]) if blocks >= LOOK_BACK_BLOCKS else None
-        blocks += (len(format.blocks(message)) or 1) + len(message.get("tool_calls") or ())
-    return None
-
-
-def _inputs(format: Format, history: list[Json]) -> list[Json]:
-    return [message for message in history if format.is_input(message)]
-
-
-def _last_block(format: Format, messages: list[Json]) -> Json | None:
-    for message in reversed(messages):
-        for block in reversed(format.blocks(message)):
-            if block.get("text") != "":  # A marker on empty text is refused.
-                return block
-    return None

@@ -1,6 +1,11 @@
 """Keeps the tool list still. It is read first, so a change to it loses the whole prompt."""
 
-from cachewhy.layout.values import Json, digest, plain
+from typing import Any
+
+from cachewhy.layout.formats import Format, Prompt
+from cachewhy.layout.values import Json, digest
+
+UNAVAILABLE = "Unavailable tools"
 
 
 def tool_name(tool: Json) -> str:
@@ -8,21 +13,48 @@ def tool_name(tool: Json) -> str:
     return str(spec.get("name") or spec.get("server_label") or spec.get("type") or digest(spec))
 
 
-def sort_tools(tools: list[Json]) -> list[Json]:
-    """Sort by name. Deferred tools are outside the cached prefix, and go last."""
-    return sorted(tools, key=lambda tool: (bool(tool.get("defer_loading")), tool_name(tool)))
+def arrange(format: Format, prompt: Prompt, held: dict[str, Json] | None = None) -> list[str]:
+    """Sort the tools by name, with those in `held`, and give the names of any that are only held.
+
+    `held` takes in the tools on offer, and keeps each as it was first spelled.
+    """
+    key, withdrawn = format.marker_key, []
+    # The last marker among them meant "all of the tools".
+    markers = [marker for tool in prompt.tools if (marker := tool.pop(key, None))]
+    tools = list(filter(None, prompt.tools))
+    if held is not None:
+        offered = {tool_name(tool): tool for tool in tools}
+        # Equality ignores the order of a schema's keys.
+        held |= {name: tool for name, tool in offered.items() if held.get(name) != tool}
+        withdrawn = sorted(held.keys() - offered.keys())
+        tools = list(map(dict, held.values()))
+    prompt.tools = sorted(tools, key=lambda tool: (is_deferred(tool), tool_name(tool)))
+    if markers and (prefix := loaded(prompt)):
+        prefix[-1][key] = markers[-1]
+    return withdrawn
 
 
-def take_marker(tools: list[Json], key: str) -> Json | None:
-    """Remove the markers from `tools` and return the last, which meant "all of the tools"."""
-    markers = [marker for tool in tools if (marker := tool.pop(key, None))]
-    tools[:] = filter(None, tools)  # On Bedrock a marker is a list item of its own.
-    return markers[-1] if markers else None
+def loaded(prompt: Prompt) -> list[Json]:
+    return [tool for tool in prompt.tools if not is_deferred(tool)]
 
 
-def hold(held: dict[str, Json], offered: list[Json]) -> list[Json]:
-    """Add `offered` to `held` and return them all, each as it was first spelled."""
-    for tool in offered:
-        if held.get(tool_name(tool)) != tool:  # Equality ignores the order of a schema's keys.
-            held[tool_name(tool)] = plain(tool)
-    return [plain(tool) for tool in held.values()]
+def sorted_inside(value: Any, key: str = "") -> Any:
+    """With every object's keys in order, and the lists of a schema that are really sets."""
+    if isinstance(value, dict):
+        return {name: sorted_inside(value[name], name) for name in sorted(value)}
+    if not isinstance(value, list):
+        return value
+    is_set = key in ("required", "enum") and all(isinstance(item, str) for item in value)
+    return sorted(value) if is_set else list(map(sorted_inside, value))
+
+
+def is_function(tool: Json) -> bool:
+    """The application runs it, and not the provider."""
+    if "type" in tool:
+        return tool["type"] in ("function", "custom", None)
+    return "name" in tool or "toolSpec" in tool
+
+
+def is_deferred(tool: Json) -> bool:
+    """Such a tool is outside the cached prefix."""
+    return bool(tool.get("defer_loading"))

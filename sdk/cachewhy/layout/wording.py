@@ -1,5 +1,6 @@
 """Everything that a layout says to the model."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from difflib import unified_diff
 from html import escape
@@ -21,6 +22,11 @@ def update(name: str, old: str | None, new: str) -> str:
     hunks = list(unified_diff(old.split("\n"), new.split("\n"), n=1, lineterm=""))[2:]
     diff = _element("update", name, "\n".join(hunks), "a diff from the last value")
     return diff if len(diff) < len(whole) / 2 else whole
+
+
+def moved(texts: Iterable[str]) -> str:
+    """Sections of the system prompt, which carry their own titles."""
+    return "<context>\n{}\n</context>".format("\n\n".join(texts))
 
 
 def summary(text: str) -> str:

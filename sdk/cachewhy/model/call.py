@@ -117,6 +117,19 @@ class Unseen(StrEnum):
     TIME = "time"
 
 
+class Fixes(Struct, frozen=True, array_like=True, gc=False):
+    """The strings that the sender lists, by what became of each in this call."""
+
+    applied: tuple[str, ...] = ()
+    # It found nothing to change.
+    unmatched: tuple[str, ...] = ()
+    # The provider refused it, in this call or an earlier one.
+    stopped: tuple[str, ...] = ()
+
+
+_NO_FIXES = Fixes()
+
+
 class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One request and its outcome. Times are in seconds; `started` counts from the epoch."""
 
@@ -156,6 +169,7 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     usage: Usage = Usage()
     prompt: Prompt = Prompt()
     caching: Caching = Caching()
+    fixes: Fixes = _NO_FIXES
     # Hashes of system lines that repeat what a tool exchange already said.
     echoes: tuple[int, ...] = ()
     # Who recorded the call, if the SDK did not.

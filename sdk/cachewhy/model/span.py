@@ -55,6 +55,7 @@ _USAGE = (
     "gen_ai.usage.cache_write.input_tokens",
     "gen_ai.usage.output_tokens",
 )
+_FIXES = ("cachewhy.fixes.applied", "cachewhy.fixes.unmatched", "cachewhy.fixes.stopped")
 _READ = tuple((_RESOURCE | _FIELDS).items())
 _KINDS = "".join(Kind).encode()
 
@@ -115,6 +116,8 @@ def attributes(call: Call, outlines: Outlines) -> dict[str, Any]:
     for attribute, count in zip(_USAGE, msgspec.structs.astuple(call.usage), strict=True):
         if count is not None:
             found[attribute] = count
+    fixes = zip(_FIXES, msgspec.structs.astuple(call.fixes), strict=True)
+    found.update((attribute, strings) for attribute, strings in fixes if strings)
     if call.stack and call.stack[0].line:
         frame = zip(_CODE, msgspec.structs.astuple(call.stack[0]), strict=False)
         found.update((attribute, value) for attribute, value in frame if value)
@@ -136,6 +139,8 @@ def read(attributes: Mapping[str, Any], **fields: Any) -> tuple[Call, Outlines]:
         if attribute in attributes:
             fields[field] = attributes[attribute]
     fields["usage"] = tuple(map(attributes.get, _USAGE))
+    if not attributes.keys().isdisjoint(_FIXES):
+        fields["fixes"] = [attributes.get(attribute, ()) for attribute in _FIXES]
     if given := {n[len(_TAG) :]: value for n, value in attributes.items() if n.startswith(_TAG)}:
         fields["tags"] = tags.bounded(given)
     call = msgspec.convert(fields, Call)

@@ -1,0 +1,1 @@
+"""The fixes as short strings, applied to requests on the wire."""
