@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES, NOT_GRANTED
 from cachewhy_collector.diagnosis.causes.wording import Clue
-from cachewhy_collector.diagnosis.diff.history import CLEARED, MESSAGE_ORDER
+from cachewhy_collector.diagnosis.diff.history import CLEARED, MESSAGE_ORDER, STORED_SOURCES
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Cause, Fix, How
 
@@ -101,6 +101,13 @@ _PARTICULAR: dict[tuple[Fix, str], tuple[str, str]] = {
         "Mark only the text that calls share",
         "A call that does get a second turn will pay for its own text again.",
     ),
+    **{
+        (Fix.BATCH_TRIM, source): (
+            "Prune old messages in batches",
+            "Between two batches the prompt is longer than it is now.",
+        )
+        for source in STORED_SOURCES
+    },
     (Fix.BATCH_TRIM, CLEARED): (
         "Have the server clear rarely and deeply",
         "Right after it clears, the model sees fewer of the old results.",
