@@ -11,7 +11,13 @@ from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.replay import Replay
 from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
-from cachewhy_collector.diagnosis.advice.sample import SAMPLE_CALLS, Played, played
+from cachewhy_collector.diagnosis.advice.sample import (
+    LEAST_CALLS,
+    SAMPLE_CALLS,
+    Played,
+    affordable,
+    played,
+)
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Fix
@@ -21,8 +27,6 @@ from cachewhy_collector.store.queries import Scope, findings_in
 from cachewhy_collector.store.reviews import Review, Standing
 from cachewhy_collector.store.samples import Sampler
 
-# However many agents have findings, each has this many calls replayed.
-_LEAST_CALLS = 300
 # Traffic that loses this many times what it did before a fault began is no longer the same.
 _WORSE = 1.5
 
@@ -36,7 +40,7 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     ignored = {finding.id for finding in found if made.choices.ignores(finding.id)}
     made.offers = {f.id: previous.offers[f.id] for f in found if f.id in previous.offers}
     groups = _unsettled(found, previous, made)
-    limit = max(SAMPLE_CALLS // max(len(groups), 1), _LEAST_CALLS)
+    limit = max(SAMPLE_CALLS // max(len(groups), 1), LEAST_CALLS)
     period = series.current(connection, Scope(service=service, last_minute=last_minute))
     traffic = {key[0]: sums for key, sums in series.by(connection, period.scope, "agent").items()}
     samples: dict[str, list[Played]] = {}
@@ -52,7 +56,8 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     agents: dict[str, Agent] = {}
     for name, calls in samples.items():
         if calls and traffic[name].prompt_tokens:
-            pricing = Pricing(Replay(calls), [f for f in still_open if f.agent == name], ignored)
+            own = [finding for finding in still_open if finding.agent == name]
+            pricing = Pricing(Replay(affordable(calls, len(own))), own, ignored)
             weight = traffic[name].prompt_tokens / pricing.replay.observed.prompt_tokens
             agents[name] = Agent(pricing, weight)
             made.offers |= pricing.offers()

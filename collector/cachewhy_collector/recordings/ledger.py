@@ -10,7 +10,7 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Agent
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.replay import Replay
-from cachewhy_collector.diagnosis.advice.sample import SAMPLE_CALLS, played
+from cachewhy_collector.diagnosis.advice.sample import SAMPLE_CALLS, affordable, played
 from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.rules import Rules
@@ -77,9 +77,10 @@ class Ledger:
             sample = played(
                 prices.sampled(*each, self._rules) for each in [*outside.values(), *own]
             )
-            replay = Replay([call for call in sample if call.call.id in ids])
+            theirs = [finding for finding in found if finding.agent == name]
+            replay = Replay(affordable([c for c in sample if c.call.id in ids], len(theirs)))
             if replayed := replay.observed.prompt_tokens:
-                pricing = Pricing(replay, [f for f in found if f.agent == name], ())
+                pricing = Pricing(replay, theirs, ())
                 yield name, Agent(pricing, totals[name].prompt_tokens / replayed)
 
     def _whole_conversations(self, agent: str) -> list[_Judged]:

@@ -1,6 +1,7 @@
 """Diagnosed calls as the replay takes them, with what it needs of each worked out once."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -13,7 +14,9 @@ from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.sums import Rates
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Verdict
 
-SAMPLE_CALLS = 2000
+SAMPLE_CALLS, LEAST_CALLS = 2000, 300
+# Pricing takes about as many runs as the square of the findings. So many get the whole sample.
+_FEW_FINDINGS = 4
 
 
 class Sampled(Struct):
@@ -89,3 +92,14 @@ def played(sample: Iterable[Sampled]) -> list[Played]:
         if each.verdict.cause not in UNCOUNTED:
             found[each.call.id] = Played(each, found.get(each.verdict.earlier_call))
     return list(found.values())
+
+
+def affordable(calls: Sequence[Played], findings: int) -> list[Played]:
+    """The latest conversations, whole, and the fewer the more findings there are to price."""
+    room = max(SAMPLE_CALLS * _FEW_FINDINGS**2 // max(findings, 1) ** 2, LEAST_CALLS)
+    kept = set()
+    for name, count in Counter(call.verdict.conversation for call in reversed(calls)).items():
+        if room > 0:
+            kept.add(name)
+            room -= count
+    return [call for call in calls if call.verdict.conversation in kept]
