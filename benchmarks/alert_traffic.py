@@ -1,22 +1,20 @@
-"""Seeded traffic for the alert benchmark: conversations against a prefix cache, as plain numbers.
-
-`labelled` takes each call's cause from the simulation. `diagnosed` asks the real diagnosis.
-"""
+"""Seeded traffic for the alert benchmark: conversations against a simulated prefix cache."""
 
 import math
 import random
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate, takewhile
 
 from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.fingerprint.outliner import Outliner
 from cachewhy.formats.wire import Block
 from cachewhy.model.call import Caching, Call, Kind, Prompt, Usage
 from cachewhy.model.outline import Capture, Outline
-from cachewhy_collector.alerts.history import Loss, Minute
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Cause, Fix, Verdict
+from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store.ids import call_id
 
 START = 1_800_057_600  # A midnight.
@@ -27,6 +25,11 @@ _BLOCK, _MINIMUM, _TTL, _LATENCY = 128, 1024, 300, 2
 _MEAN_CALLS = 10
 _COMPACT_AT = 90_000
 _TOOLS = 1200
+_ROLES = (
+    "Answer briefly and cite the order. ",
+    "Sort the ticket and name its team. ",
+    "Check the refund against policy.   ",
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Profile:
     # The share of calls on which a section that the team lives with changes.
     known_drift: float
     nights: bool = True
+    # Each agent's share of the conversations.
+    agents: tuple[float, ...] = (1,)
 
 
 @dataclass(slots=True)
@@ -44,6 +49,7 @@ class Step:
 
     time: float
     conversation: int
+    agent: int
     turns: list[int]
     length: int
     tokens: int
@@ -58,9 +64,6 @@ class Step:
     wording: int = 0
     release: int = 0
     read: int = 0
-    lost: int = 0
-    cause: Cause = Cause.HIT
-    source: str = ""
 
 
 @dataclass
@@ -101,6 +104,7 @@ class Traffic:
         scale = rng.lognormvariate(math.log(500), 0.9)
         pace = rng.lognormvariate(math.log(25 if self._awake(time) > 0.2 else 70), 0.5)
         restless, draw = self.profile.known_drift * rng.expovariate(1), rng.random()
+        agent = bisect([*accumulate(self.profile.agents[:-1])], number * math.e % 1)
         turns: list[int] = []
         parent, epoch, memory, effort, tokens = None, 0, 0, 0, 0
         while True:
@@ -113,7 +117,7 @@ class Traffic:
             turns.append(20 + min(60_000, int(scale * rng.lognormvariate(0, 0.8))))
             tokens += sum(turns[-2:])
             state = epoch, memory, effort, rng.random(), (rng.random(), draw)
-            yield (parent := Step(time, number, turns, len(turns), tokens, parent, *state))
+            yield (parent := Step(time, number, agent, turns, len(turns), tokens, parent, *state))
             if rng.random() < 1 / _MEAN_CALLS:
                 return
             away = rng.uniform(300, 1800) if rng.random() < 0.03 else 0
@@ -124,92 +128,64 @@ class Traffic:
         return _TOOLS + self._system
 
     def serve(self, onset: float = math.inf, reach: float = 0, clustered: bool = False) -> None:
-        """Plays the cache. From `onset` on, a release makes the task list drift."""
-        warm: dict[int, list[float]] = {}
+        """Plays the cache. From `onset` on, a release makes the last agent's task list drift."""
+        warm: dict[tuple[int, int], list[float]] = {}
         for step in self.steps:
             step.release = sum(time <= step.time for time in self._releases)
             step.wording = step.release + sum(time <= step.time for time in self._edits)
             step.release += step.time >= onset
             struck = step.time >= onset and step.draws[clustered] < reach
+            struck &= step.agent == len(self.profile.agents) - 1
             step.tasks = step.parent.tasks + struck if step.parent else 0
-            written, used = warm.get(step.wording, (math.inf, -math.inf))
+            written, used = warm.get((step.agent, step.wording), (math.inf, -math.inf))
             head_alive = step.time - used <= _TTL
             head_ready = head_alive and step.time - written >= _LATENCY
             self._serve(step, head_alive, head_ready)
             if not step.effort:
-                warm[step.wording] = [written if head_alive else step.time, step.time]
+                warm[step.agent, step.wording] = [written if head_alive else step.time, step.time]
 
     def _serve(self, step: Step, head_alive: bool, head_ready: bool) -> None:
         parent, shared = step.parent, self.head if head_ready else 0
         # The sections that drift end the system prompt, and its wording opens it.
         ahead = shared and shared - 40
-        reusable = self.head + (parent.tokens if parent else 0)
-        cause, source, read = Cause.HIT, "", reusable
         if parent is None:
             read = shared
-            if not head_ready:
-                cause = Cause.CONCURRENT if head_alive else Cause.EXPIRED
-        elif step.epoch != parent.epoch:
-            cause, read = Cause.COMPACTION, ahead
-        elif step.time - parent.time > _TTL:
-            cause, read = Cause.EXPIRED, ahead
+        elif step.epoch != parent.epoch or step.time - parent.time > _TTL:
+            read = ahead
         elif step.effort != parent.effort:
-            cause, source, read = Cause.PARAMETER, "effort", 0
+            read = 0
         elif step.wording != parent.wording:
-            cause, source, read = Cause.DRIFT, "Guidelines", ahead or _TOOLS
+            read = ahead or _TOOLS
         elif step.memory != parent.memory:
-            cause, source, read = Cause.DRIFT, "Memory", self.head - 40
+            read = self.head - 40
         elif step.tasks != parent.tasks:
-            cause, source, read = Cause.DRIFT, FAULT, self.head - 20
-        if parent and cause is Cause.DRIFT and step.release != parent.release:
-            source = "new release"
+            read = self.head - 20
+        else:
+            read = self.head + parent.tokens
         if step.luck < self.profile.provider_misses * self._weather[int(step.time // 3600)]:
-            cause, read = Cause.PROVIDER if cause is Cause.HIT else cause, 0
+            read = 0
         step.read = read // _BLOCK * _BLOCK if read >= _MINIMUM else 0
-        lost = cause not in (Cause.HIT, Cause.COMPACTION)
-        step.lost = reusable // _BLOCK * _BLOCK - step.read if lost else 0
-        step.cause, step.source = cause, source or cause.value
 
-    def hit_rate(self, since: float, until: float = math.inf) -> float:
-        steps = [step for step in self.steps if since <= step.time < until]
-        return sum(s.read for s in steps) / sum(self.head + s.tokens for s in steps)
+    def hit_rate(self, since: float, until: float = math.inf, agent: int | None = None) -> float:
+        steps = [s for s in self.steps if since <= s.time < until and agent in (None, s.agent)]
+        return sum(s.read for s in steps) / (sum(self.head + s.tokens for s in steps) or 1)
 
-    def labelled(self) -> list[Minute]:
-        minutes: dict[int, Minute] = {}
-        for step in self.steps:
-            number = int(START + step.time) // 60
-            minute = minutes.get(number) or minutes.setdefault(number, Minute(minute=number))
-            minute.calls += 1
-            minute.prompt_tokens += self.head + step.tokens
-            minute.read_tokens += step.read
-            if step.lost:
-                fix = Fix.NONE if step.source == "new release" else Fix.APPEND
-                source, cause = step.source, step.cause
-                loss = Loss(finding=source, cause=cause, fix=fix, name=source, calls=0, tokens=0)
-                if not (same := [kept for kept in minute.losses if kept.finding == source]):
-                    minute.losses += (same := [loss])
-                same[0].calls += 1
-                same[0].tokens += step.lost
-        return list(minutes.values())
-
-    def diagnosed(self) -> list[tuple[Call, Verdict]]:
+    def diagnosed(self, until: float = math.inf) -> Iterator[tuple[Call, Verdict]]:
         outliner = Outliner(Hasher(b"benchmark"), Capture.TEXT, None)
         outlines: dict[int, Outline] = {}
         diagnoser = Diagnoser(outlines, Rules())
-        judged = []
-        for step in self.steps:
+        for step in takewhile(lambda step: step.time < until, self.steps):
             own = [step.conversation * bool(n) + n / 1000 for n in (step.memory, step.tasks)]
-            if (system := hash((step.wording, *own))) not in outlines:
+            if (system := hash((step.agent, step.wording, *own))) not in outlines:
                 outlines[system] = outliner.outline(Block(Kind.SYSTEM, self._text(step)))[0]
             call = self._call(step, system)
-            judged.append((call, diagnoser.diagnose(call)))
-        return judged
+            yield call, diagnoser.diagnose(call)
 
     def _text(self, step: Step) -> str:
         def note(version: int) -> str:
             return _word(version and step.conversation * 1000 + version).ljust(60, ".")
 
-        rules = ("Answer briefly and cite the order. " * 12 + "\n") * (self._system * 4 // 421)
+        rules = (_ROLES[step.agent] * 12 + "\n") * (self._system * 4 // 421)
         return (
             f"# Guidelines\nBe {_word(step.wording)}.\n\n# Policy\n{rules}\n"
             f"# Memory\n{note(step.memory)}\n\n# {FAULT}\n{note(step.tasks)}\n"
@@ -230,7 +206,7 @@ class Traffic:
             started=START + step.time,
             duration_seconds=_LATENCY,
             usage=Usage(self.head + step.tokens, step.read),
-            prompt=Prompt([1, system, *history], kinds, sizes),
+            prompt=Prompt([1 + step.agent, system, *history], kinds, sizes),
             caching=Caching(settings={"effort": step.effort}),
         )
 

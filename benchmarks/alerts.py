@@ -1,91 +1,96 @@
 """Measures false alerts and time to detection on simulated traffic. docs/alerts.md has the method.
 
-python -m benchmarks.alerts [--seeds NAME] [--only drift|healthy]
+python -m benchmarks.alerts [--seeds NAME] [--only drift|healthy] [--keep FOLDER]
 """
 
 import argparse
+import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 
-from benchmarks.alert_traffic import DAY, FAULT, MODEL, SERVICE, START, Profile, Traffic
-from cachewhy_collector.alerts import queries
-from cachewhy_collector.alerts.alert import Limits
+from sqlalchemy import delete
+
+from benchmarks.alert_traffic import DAY, FAULT, SERVICE, START, Profile, Traffic
+from cachewhy_collector.alerts import queries, wording
+from cachewhy_collector.alerts.alert import Alert
 from cachewhy_collector.alerts.alerter import Alerter
-from cachewhy_collector.alerts.history import History, Minute
+from cachewhy_collector.alerts.history import Ledger, Sums
 from cachewhy_collector.alerts.rollups import GRACE_SECONDS
-from cachewhy_collector.alerts.watch import Watch
+from cachewhy_collector.alerts.tables import ALERT, EVALUATED
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.rollups import Rollup
 
-PROFILES = [Profile(*p) for p in product((0.3, 2, 20, 60), (0.3, 0.3, 0), (0, 0.03))]
+# A third of the services have three agents.
+PROFILES = [
+    Profile(*traits, agents=(0.7, 0.25, 0.05) if number % 3 == 2 else (1,))
+    for number, traits in enumerate(product((0.3, 2, 20, 60), (0.3, 0.3, 0), (0, 0.03)))
+]
+HEALTHY_DAYS = 9
 # The fixed thresholds stand this far under the service's own average hit rate.
 MARGINS = (0.05, 0.10, 0.20)
 DROP = 0.10
 DEADLINE_SECONDS = 600
 BASELINE_SECONDS = 3 * 3600
+# How long after its onset a fault is followed.
+FOLLOWED_SECONDS = 1200
 
 
-def through_collector(traffic: Traffic) -> list[queries.AlertSummary]:
+def through_collector(traffic: Traffic, folder: Path, until: float = math.inf) -> list[Alert]:
     """Real verdicts, rollups, SQLite and alerter. Oldest first."""
-    rollup = Rollup(SERVICE, Rules())
-    for call, verdict in traffic.diagnosed():
-        rollup.add(call.id, rollup.part(call, verdict))
-    with TemporaryDirectory() as folder, closing(Database(Path(folder, "a.db"))) as database:
+    with closing(Database(folder / f"{traffic.seed}.db")) as database:
         with database.write() as connection:
-            services.enrol(connection, [SERVICE])
-            rollup.save(connection)
+            if not services.names(connection):
+                services.enrol(connection, [SERVICE])
+                for _, day in groupby(traffic.diagnosed(until), lambda c: c[0].started // DAY):
+                    rollup = Rollup(SERVICE, Rules())
+                    for call, verdict in day:
+                        rollup.add(call.id, rollup.part(call, verdict))
+                    rollup.save(connection)
+            for table in (ALERT, EVALUATED):
+                connection.execute(delete(table))
         Alerter(database, clock=lambda: START + traffic.seconds + DAY).evaluate()
         with database.read() as connection:
-            return queries.alerts_in(connection, Scope())[::-1]
+            return [record.alert for record in queries.alerts_in(connection, Scope(), 0)[::-1]]
 
 
-def through_rules(minutes: Sequence[Minute]) -> list[str]:
-    watch = Watch(SERVICE, MODEL, Limits())
-    for minute in minutes:
-        watch.judge(minute)
-    return [alert.rule.value for alert in watch.alerts]
+def fixed_threshold(traffic: Traffic, floors: list[float]) -> Iterator[tuple[int, float]]:
+    """Which floor fires when: ten minutes with 20 calls fall under it. It then rests an hour."""
+    ledger, rested = Ledger(), [0] * len(floors)
+    for minute, own in groupby(traffic.steps, lambda step: int(step.time // 60)):
+        steps = list(own)
+        prompt, read = sum(traffic.head + s.tokens for s in steps), sum(s.read for s in steps)
+        ledger.add(minute, Sums(calls=len(steps), prompt=prompt, read=read))
+        sums = ledger.within((minute - 9, minute))
+        for number, floor in enumerate(floors):
+            if sums.calls >= 20 and sums.hit_rate < floor and minute >= rested[number]:
+                rested[number] = minute + 60
+                yield number, (minute + 1) * 60
 
 
-def fixed_threshold(minutes: Sequence[Minute], floor: float) -> Iterator[float]:
-    """When ten minutes with 20 calls or more fall under the floor. It then rests for an hour."""
-    history, rested = History(), 0
-    for minute in minutes:
-        history.add(minute)
-        sums = history.traffic.within((minute.minute - 9, minute.minute))
-        if sums.calls >= 20 and sums.hit_rate < floor and minute.minute >= rested:
-            rested = minute.minute + 60
-            yield (minute.minute + 1) * 60
-
-
-def healthy(name: str, services: int, days: int, diagnose: bool) -> None:
-    alerts: Counter[str] = Counter()
-    fixed: Counter[float] = Counter()
-    calls = 0
-    for number in range(services):
-        profile = PROFILES[number * 7 % len(PROFILES)]
-        traffic = Traffic(profile, f"{name} {diagnose} {number}", days * DAY)
+def healthy(name: str, folder: Path) -> None:
+    false_alerts, calls, fixed = 0, 0, Counter[int]()
+    for number, profile in enumerate(PROFILES):
+        traffic = Traffic(profile, f"{name} healthy {number}", HEALTHY_DAYS * DAY)
         traffic.serve()
-        minutes, usual = traffic.labelled(), traffic.hit_rate(0)
-        if diagnose:
-            alerts.update(alert.rule.value for alert in through_collector(traffic))
-        else:
-            alerts.update(through_rules(minutes))
-        fixed.update(m for m in MARGINS for _ in fixed_threshold(minutes, usual - m))
+        for alert in through_collector(traffic, folder):
+            false_alerts += 1
+            print(f"False alert for {profile}:\n{wording.firing(alert).body}", flush=True)
+        usual = traffic.hit_rate(0)
+        fixed.update(n for n, _ in fixed_threshold(traffic, [usual - m for m in MARGINS]))
         calls += len(traffic.steps)
-    causes = "diagnosed" if diagnose else "labelled"
-    print(f"Healthy, causes {causes}: {services * days} service-days, {calls:,} calls")
-    print(f"  cachewhy: {alerts.total()} false alerts {dict(alerts) or ''}")
-    for margin in MARGINS:
-        print(f"  fixed threshold {margin * 100:.0f} points under: {fixed[margin]} false alerts")
+    print(f"Healthy: {len(PROFILES) * HEALTHY_DAYS} service-days, {calls:,} calls")
+    print(f"  cachewhy: {false_alerts} false alerts")
+    for number, margin in enumerate(MARGINS):
+        print(f"  fixed threshold {margin * 100:.0f} points under: {fixed[number]} false alerts")
 
 
 def break_traffic(traffic: Traffic, onset: float, clustered: bool) -> float:
@@ -93,7 +98,8 @@ def break_traffic(traffic: Traffic, onset: float, clustered: bool) -> float:
     until = onset + (DEADLINE_SECONDS if clustered else 3600)
     traffic.serve()
     unharmed, low, high = traffic.hit_rate(onset, until), 0.0, 1.0
-    for _ in range(10):
+    # A small agent collapses: all its calls drift.
+    for _ in range(10 if len(traffic.profile.agents) == 1 else 0):
         traffic.serve(onset, middle := (low + high) / 2, clustered)
         too_mild = unharmed - traffic.hit_rate(onset, until) < DROP
         low, high = (middle, high) if too_mild else (low, middle)
@@ -101,45 +107,51 @@ def break_traffic(traffic: Traffic, onset: float, clustered: bool) -> float:
     return unharmed - traffic.hit_rate(onset, until)
 
 
-def regressions(name: str, runs: int, clustered: bool) -> None:
-    delays, drops, rates = [], [], []
-    fixed: Counter[float] = Counter()
+def regressions(
+    name: str, folder: Path, runs: int, *, clustered: bool, agents: tuple[float, ...] = (1,)
+) -> None:
+    delays, drops, several, fixed = [], [], 0, Counter[int]()
     for run in range(runs):
         seed = f"{name} {clustered} {run}"
-        profile = Profile(20, (0.3, 0)[run % 2], (0, 0.03)[run // 2 % 2], nights=False)
+        profile = Profile(20, (0.3, 0)[run % 2], (0, 0.03)[run // 2 % 2], False, agents)
         onset = BASELINE_SECONDS + random.Random(seed).uniform(0, 60)
         traffic = Traffic(profile, seed, int(onset) + 3600)
         drops.append(break_traffic(traffic, onset, clustered))
-        rates.append(sum(step.time >= onset for step in traffic.steps) / 60)
-        began = START + onset - GRACE_SECONDS  # A minute is judged that long after its end.
-        right = (a for a in through_collector(traffic) if f"drift in “{FAULT}”" in a.message)
-        delays.append(next((alert.fired - began for alert in right), float("inf")))
-        after = [minute for minute in traffic.labelled() if minute.minute * 60 > began - 600]
-        for margin in MARGINS:
-            fired = fixed_threshold(after, traffic.hit_rate(0, onset) - margin)
-            fixed[margin] += any(time - began <= DEADLINE_SECONDS for time in fired)
+        began = onset - GRACE_SECONDS  # A minute is judged that long after its end.
+        alerts = through_collector(traffic, folder, onset + FOLLOWED_SECONDS)
+        right = (a for a in alerts if a.culprit and a.culprit.source == FAULT)
+        delays.append(next(((a.fired + 1) * 60 - START - began for a in right), math.inf))
+        several += len(alerts) > 1
+        floors = [traffic.hit_rate(0, onset) - margin for margin in MARGINS]
+        traffic.steps = [step for step in traffic.steps if step.time > began - 600]
+        fired = fixed_threshold(traffic, floors)
+        fixed.update({number for number, time in fired if time - began <= DEADLINE_SECONDS})
     where = "every call of some conversations" if clustered else "calls at random"
-    print(f"Drift on {where}: {runs} runs")
-    print(f"  mean drop {mean(drops) * 100:.1f} points, {mean(rates):.1f} calls a minute")
+    where = f"an agent with {agents[-1]:.0%} of the calls" if agents[1:] else where
+    print(f"Drift on {where}: {runs} runs, mean drop {mean(drops) * 100:.1f} points")
     print(
         f"  cachewhy: {sum(delay <= DEADLINE_SECONDS for delay in delays)} named in 10 minutes, "
-        f"{sum(delay <= 3600 for delay in delays)} in an hour, median {median(delays) / 60:.1f} min"
+        f"{sum(delay <= FOLLOWED_SECONDS for delay in delays)} in 20, "
+        f"median {median(delays) / 60:.1f} min, {several} with a second alert"
     )
-    for margin in MARGINS:
-        print(f"  fixed threshold {margin * 100:.0f} points under: {fixed[margin]} in 10 minutes")
+    for number, margin in enumerate(MARGINS):
+        print(f"  fixed threshold {margin * 100:.0f} points under: {fixed[number]} in 10 minutes")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="report", help="the rules were tuned on 'tune'")
     parser.add_argument("--only", choices=["drift", "healthy"], help="run one half")
+    parser.add_argument("--keep", type=Path, help="a folder for the rollups, to try other rules on")
     options = parser.parse_args()
-    if options.only != "healthy":
-        regressions(options.seeds, runs=200, clustered=False)
-        regressions(options.seeds, runs=50, clustered=True)
-    if options.only != "drift":
-        healthy(options.seeds, services=24, days=2, diagnose=True)
-        healthy(options.seeds, services=120, days=5, diagnose=False)
+    with TemporaryDirectory() as scratch:
+        name, folder = options.seeds, options.keep or Path(scratch)
+        if options.only != "healthy":
+            regressions(name, folder, runs=200, clustered=False)
+            regressions(name, folder, runs=30, clustered=True)
+            regressions(f"{name} small", folder, runs=20, clustered=False, agents=(0.95, 0.05))
+        if options.only != "drift":
+            healthy(name, folder)
 
 
 if __name__ == "__main__":

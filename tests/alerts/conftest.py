@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from cachewhy_collector.store.database import Database
 from tests.alerts.support import Site, Webhook
 
 
@@ -9,9 +12,16 @@ def webhook():
         yield server
 
 
+@pytest.fixture(scope="session")
+def blank(tmp_path_factory):
+    """Copying a database is quicker than migrating one."""
+    Database(path := tmp_path_factory.mktemp("blank") / "blank.db").close()
+    return path
+
+
 @pytest.fixture
-def site(tmp_path, caplog):
-    site = Site(tmp_path / "cachewhy.db")
+def site(blank, tmp_path, caplog):
+    site = Site(shutil.copy(blank, tmp_path / "cachewhy.db"))
     yield site
     site.database.close()
     assert not [record for record in caplog.get_records("call") if record.exc_info]

@@ -2,43 +2,93 @@
 
 import json
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from email import message_from_bytes, policy
+from functools import cache
+from types import SimpleNamespace
+from typing import NamedTuple
 
+import msgspec
 from aiosmtpd.controller import Controller
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from sqlalchemy import delete
 
 from cachewhy.model.call import Call, Usage
-from cachewhy_collector.alerts import queries
+from cachewhy.model.outline import Location
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.diagnosis.advice.tally import finding_id
+from cachewhy_collector.diagnosis.agents import Sketch
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
-from cachewhy_collector.store import services
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Trail, Verdict
+from cachewhy_collector.store import agents, reviews, services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import call_id
-from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import LOSS, TRAFFIC
+from cachewhy_dashboard.views.alerts import Alerts
+from cachewhy_dashboard.web import site
 from tests.support.loopback import LoopbackServer
 
 START = 30_000_960  # In minutes: 2027-01-16 00:00 UTC.
-HIT = Cause.HIT, None, None
-COLD = Cause.COLD, None, None
-COMPACTION = Cause.COMPACTION, None, None
-RELEASE = Cause.DRIFT, "new release", Fix.NONE
-PROVIDER = Cause.PROVIDER, "unexplained", Fix.NONE
-EXPIRED = Cause.EXPIRED, "idle gaps", Fix.EXTEND_TTL
-UNKNOWN = Cause.UNKNOWN, None, None
+AGENTS = "chat", "refunds", "reports"
+
+
+class Made(NamedTuple):
+    """A call of 10,000 tokens, which reads or loses 9,000 of them."""
+
+    cause: Cause
+    source: str | None = None
+    fix: Fix | None = None
+    # A source that drifts too, and has a third of the loss.
+    behind: str | None = None
+    agent: str = "chat"
+    model: str | None = None
+
+
+HIT, COLD, COMPACTION, UNKNOWN = map(Made, (Cause.HIT, Cause.COLD, Cause.COMPACTION, Cause.UNKNOWN))
+RELEASE = Made(Cause.DRIFT, "new release", Fix.NONE)
+PROVIDER = Made(Cause.PROVIDER, "unexplained", Fix.NONE)
+EXPIRED = Made(Cause.EXPIRED, "idle gaps", Fix.EXTEND_TTL)
 HEALTHY = [HIT] * 10
 
 
 def drift(source="Task list", calls=2):
     """A minute of ten calls, of which some lose everything."""
-    return [(Cause.DRIFT, source, Fix.APPEND)] * calls + [HIT] * (10 - calls)
+    return [Made(Cause.DRIFT, source, Fix.APPEND)] * calls + [HIT] * (10 - calls)
+
+
+def by(calls, **origin):
+    return [call._replace(**origin) for call in calls]
+
+
+def agent_id(name):
+    return f"{AGENTS.index(name) + 1:08x}"
+
+
+def finding(source="Task list", agent="chat"):
+    return finding_id("shop", Cause.DRIFT, source, agent_id(agent))
+
+
+def at(minute):
+    """Counted from the start."""
+    return datetime.fromtimestamp((START + minute) * 60, UTC)
+
+
+def states(alerts):
+    """The rules that each alert has tripped, and how it ended."""
+    return [(*(each.rule for each in alert.evidence), alert.ending or "firing") for alert in alerts]
+
+
+@cache
+def _pages():
+    site.install(app := FastAPI(), None, Rules())
+    return TestClient(app, "http://localhost")
 
 
 class Site:
-    """Verdicts are given, and all from the rollups on is real. A prompt has 10,000 tokens."""
+    """Verdicts are given, and all from the rollups on is real."""
 
     def __init__(self, path, **settings):
         self.path, self.settings = path, settings
@@ -58,14 +108,19 @@ class Site:
     def store(self, minutes, calls, every=1):
         """Writes the next minutes, each with these calls. Leaves the clock alone."""
         first, self.minute = self.minute, self.minute + minutes
-        judged = [
-            self._judged(m, *call) for m in range(first, self.minute, every) for call in calls
-        ]
         rollup = Rollup(self.service, Rules())
-        for call, verdict in judged:
-            rollup.add(call.id, rollup.part(call, verdict))
+        for minute in range(first, self.minute, every):
+            judged = {made: self._judged(minute, made) for made in set(calls)}
+            parts = {made: (pair[0].id, rollup.part(*pair)) for made, pair in judged.items()}
+            for made in calls:
+                rollup.add(*parts[made])
+        sketches = {
+            agent_id(made.agent): (first, Sketch((Location("app.py", 1, function=made.agent),)))
+            for made in calls
+        }
         with self.database.write() as connection:
             services.enrol(connection, [self.service])
+            agents.note(connection, self.service, sketches)
             for table in (TRAFFIC, LOSS):
                 own = table.c.service == self.service, table.c.grain == 1, table.c.minute >= first
                 connection.execute(delete(table).where(*own, table.c.minute < self.minute))
@@ -86,31 +141,53 @@ class Site:
         self.play(60, HEALTHY)
         return self.play(10, drift(source))
 
-    def alerts(self, **scope):
-        with self.database.read() as connection:
-            return queries.alerts_in(connection, Scope(**scope))[::-1]
+    def ignore(self, id, ignored=True):
+        with self.database.write() as connection:
+            reviews.set_ignored(connection, SimpleNamespace(id=id, service="shop"), ignored)
+
+    def mute(self, alert, duration):
+        self.client.post(f"/alerts/{alert.id}/mute", data={"duration": duration}).raise_for_status()
+
+    @property
+    def client(self):
+        state = _pages().app.state
+        state.database, state.alerter = self.database, self.alerter
+        return _pages()
+
+    def get(self, path, first=-10_000, last=10**6, **filters):
+        """The range is in minutes from the start, the last one included."""
+        period = {"from": at(first).isoformat(), "to": at(last + 1).isoformat()}
+        return self.client.get(path, params=period | filters).raise_for_status()
+
+    def page(self, **query):
+        return msgspec.json.decode(self.get("/api/alerts", **query).content, type=Alerts)
+
+    def alerts(self, **query):
+        return sorted(self.page(**query).alerts, key=lambda alert: (alert.fired, alert.title))
 
     def channels(self):
-        with self.database.read() as connection:
-            return queries.channels(connection)
+        return self.page().channels
 
-    def _judged(self, minute, cause, source, fix, behind=None):
-        lost = 9000 if source else 0
+    def _judged(self, minute, made):
+        lost = 9000 if made.source else 0
         call = Call(
             id=call_id(minute * 60 * 10**9, b""),
             service=self.service,
             release=self.release,
             host="api.openai.com",
-            model=self.model,
+            model=made.model or self.model,
             started=minute * 60,
-            usage=Usage(10_000, 9000 if cause is Cause.HIT else 0),
+            usage=Usage(10_000, 9000 if made.cause is Cause.HIT else 0),
         )
-        blame = source and Blame(source=source, name=source, fix=fix, lost_tokens=lost)
-        verdict = Verdict(cause=cause, evidence="", conversation="", lost_tokens=lost, blame=blame)
-        verdict.excused_tokens = 0
-        if behind:  # A source that drifts, and has a third of the loss.
+        source = made.source
+        blame = source and Blame(source=source, name=source, fix=made.fix, lost_tokens=lost)
+        verdict = Verdict(
+            cause=made.cause, evidence="", conversation="", lost_tokens=lost, blame=blame
+        )
+        verdict.excused_tokens, verdict.trail = 0, Trail(agent=int(agent_id(made.agent), 16))
+        if behind := made.behind:
             blame.lost_tokens = 6000
-            verdict.changes = (Blame(source=behind, name=behind, fix=Fix.APPEND, lost_tokens=3000),)
+            verdict.further = (Blame(source=behind, name=behind, fix=Fix.APPEND, lost_tokens=3000),)
         return call, verdict
 
 
@@ -120,6 +197,14 @@ class Webhook(LoopbackServer):
     @property
     def channel(self):
         return self.url.replace("http", "json") + "/s3cret-path"
+
+    @property
+    def kinds(self):
+        return [request["type"] for request in self.requests]
+
+    @property
+    def titles(self):
+        return [request["title"] for request in self.requests]
 
     def serve(self, request):
         if self.status == 200:

@@ -1,5 +1,6 @@
 """When the rules run, and on which minutes."""
 
+from msgspec.structs import replace
 from sqlalchemy import delete
 
 from benchmarks.alert_traffic import DAY, FAULT, Profile, Traffic
@@ -8,13 +9,13 @@ from cachewhy.model.call import Call
 from cachewhy_collector.store import pending
 from cachewhy_collector.store.ids import first_id
 from cachewhy_collector.store.tables import PENDING
-from tests.alerts.support import HEALTHY, START, Site, drift
+from tests.alerts.support import HEALTHY, START, Site, at, drift
 
 WEEK_SECONDS = 7 * DAY
 
 
 def test_a_minute_waits_for_calls_that_are_still_in_flight(site):
-    fired = site.regress()[0].fired
+    fired = site.regress()[0].fired.timestamp()
     early = Site(site.path.with_name("early.db"))
     early.store(60, HEALTHY)
     early.store(10, drift())
@@ -36,8 +37,10 @@ def test_live_traffic_and_a_backlog_give_the_same_alerts(site):
     for calls in [HEALTHY] * 8 + [drift()] * 4 + [HEALTHY] * 6:
         site.play(7, calls)
         backlog.store(7, calls)
-    assert backlog.wait(WEEK_SECONDS) == site.alerts()
-    assert [alert.state for alert in site.alerts()] == ["recovered"]
+    assert [replace(alert, deliveries=[]) for alert in backlog.wait(WEEK_SECONDS)] == [
+        replace(alert, deliveries=[]) for alert in site.alerts()
+    ]
+    assert [alert.ending for alert in site.alerts()] == ["mended"]
 
 
 def test_a_baseline_that_arrives_after_the_fault_still_gives_the_alert(site):
@@ -46,13 +49,15 @@ def test_a_baseline_that_arrives_after_the_fault_still_gives_the_alert(site):
     assert site.play(30, drift()) == []
     site.restart()
     site.minute = START
-    assert [alert.since for alert in site.play(120, HEALTHY)] == [(START + 120) * 60]
+    assert [alert.since for alert in site.play(120, HEALTHY)] == [at(120)]
 
 
 def test_an_alert_on_old_data_is_recorded_but_not_sent(hooked, webhook):
     hooked.now += DAY
-    assert hooked.regress()[0].state == "firing"
-    assert hooked.play(60, HEALTHY)[0].state == "recovered"
+    [alert] = hooked.regress()
+    assert (alert.ending, "over an hour old" in alert.deliveries[0].why_not) == (None, True)
+    [alert] = hooked.play(60, HEALTHY)
+    assert (alert.ending, "calls that were old" in alert.deliveries[0].why_not) == ("mended", True)
     assert webhook.requests == []
 
 
@@ -61,7 +66,7 @@ def test_an_old_alert_is_sent_once_live_calls_show_the_same_fault(hooked, webhoo
     hooked.regress()
     hooked.minute += 1440
     hooked.play(1, drift())
-    assert [request["type"] for request in webhook.requests] == ["failure"]
+    assert webhook.kinds == ["failure"]
 
 
 def test_a_new_diagnosis_takes_back_an_alert_that_nobody_was_told_of(site):
@@ -72,15 +77,17 @@ def test_a_new_diagnosis_takes_back_an_alert_that_nobody_was_told_of(site):
 
 
 def test_an_announced_alert_stands_though_its_minutes_are_diagnosed_anew(hooked, webhook):
-    before = hooked.regress()
+    [before] = hooked.regress()
     hooked.minute -= 10
-    assert hooked.play(10, drift(calls=5)) == before
+    assert [(a.id, a.message) for a in hooked.play(10, drift(calls=5))] == [
+        (before.id, before.message)
+    ]
     assert len(webhook.requests) == 1
 
 
-def test_real_verdicts_on_noisy_traffic_fire_once_and_name_the_drifting_source():
+def test_real_verdicts_on_noisy_traffic_fire_once_and_name_the_drifting_source(tmp_path):
     traffic = Traffic(Profile(20, 0.3, 0.03, nights=False), "test", 2 * 3600)
     traffic.serve(onset=6000, reach=0.2)
-    [alert] = through_collector(traffic)
-    assert f"drift in “{FAULT}”" in alert.message
-    assert 0 < alert.fired - START * 60 - 6000 < 540
+    [alert] = through_collector(traffic, tmp_path)
+    assert alert.culprit.source == FAULT
+    assert 0 < (alert.fired + 1 - START) * 60 - 6000 < 540

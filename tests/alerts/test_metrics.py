@@ -9,8 +9,9 @@ from sqlalchemy import delete
 
 from cachewhy_collector import metrics
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.jobs.retention import erase
 from cachewhy_collector.store.tables import TRAFFIC
-from tests.alerts.support import COLD, HEALTHY, HIT, UNKNOWN, drift
+from tests.alerts.support import COLD, HEALTHY, HIT, START, UNKNOWN, Made, drift
 from tests.support.programs import require_program
 
 RULES = Path(__file__).parents[2] / "examples" / "prometheus-rules.yml"
@@ -50,8 +51,57 @@ def test_tokens_are_summed_by_cause(site, scrape):
     assert scrape("cachewhy_lost_dollars_total") == {"drift": pytest.approx(0.0675)}
 
 
+def test_money_is_that_of_the_overview_and_unpriced_is_not_zero(site, scrape, exposed):
+    site.play(3, drift())
+    site.model = "house-model"
+    site.play(3, drift())
+    # 84,000 tokens at $2.50 a million, and 216,000 read at half of that.
+    assert scrape("cachewhy_input_dollars_total", "model") == {"gpt-4o": pytest.approx(0.48)}
+    assert scrape("cachewhy_saved_dollars_total", "model") == {"gpt-4o": pytest.approx(0.27)}
+    assert scrape("cachewhy_priced_tokens_total", "model") == {"gpt-4o": 300_000}
+    lost = site.get("/api/overview").json()["totals"]["cost"]
+    assert scrape("cachewhy_lost_dollars_total") == {"drift": pytest.approx(lost)}
+    assert 'cachewhy_write_dollars_total{model="gpt-4o",service="shop"} 0.0' in exposed()
+    assert not [line for line in exposed().splitlines() if "dollars" in line and "house" in line]
+
+
+def test_the_month_is_that_of_the_overview_and_needs_a_price(site, scrape, exposed):
+    site.play(120, drift())
+    site.service, site.model, site.minute = "house", "house-model", START
+    site.play(120, drift())
+    overview = site.get("/api/overview", last=site.now // 60 - START, service="shop").json()
+    for name, key in (("input", "spend"), ("lost", "lost")):
+        month = scrape(f"cachewhy_monthly_{name}_dollars", "service")
+        assert month == {"shop": pytest.approx(overview["month"][key])}
+    assert 'dollars{service="house"' not in exposed()
+
+
+def test_a_mute_shows_and_its_held_messages_are_not_pending(hooked, webhook, scrape):
+    webhook.status = 503
+    [alert] = hooked.regress()
+    assert scrape("cachewhy_alerts_firing", "muted") == {"false": 1}
+    assert [*scrape("cachewhy_alert_messages_pending", "channel").values()] == [1]
+    hooked.mute(alert, "1h")
+    assert scrape("cachewhy_alerts_firing", "muted") == {"true": 1}
+    assert scrape("cachewhy_alert_messages_pending", "channel") == {}
+
+
+def test_a_deleted_service_leaves_the_metrics_and_comes_back_from_zero(site, scrape, exposed):
+    def delete_it():
+        with site.database.write() as connection:
+            erase(connection, "shop")
+
+    site.regress()
+    assert "shop" in exposed()
+    delete_it()
+    site.play(1, HEALTHY)
+    assert scrape("cachewhy_calls_total") == {"hit": 10}
+    delete_it()
+    assert "shop" not in exposed()
+
+
 def test_a_call_counts_once_and_its_loss_under_each_of_its_causes(site, scrape):
-    site.play(1, [(Cause.ROUTE, "host", Fix.HOLD_ROUTE, "Task list"), UNKNOWN])
+    site.play(1, [Made(Cause.ROUTE, "host", Fix.HOLD_ROUTE, "Task list"), UNKNOWN])
     assert scrape("cachewhy_calls_total") == {"route": 1, "unknown": 1}
     assert scrape("cachewhy_lost_tokens_total") == {"route": 6000, "drift": 3000}
     assert scrape("cachewhy_new_tokens_total") == {"route": 1000}

@@ -1,6 +1,6 @@
 import pytest
 
-from cachewhy_collector.diagnosis.advice.tally import finding_id
+from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from tests.alerts.support import (
     COLD,
@@ -10,16 +10,16 @@ from tests.alerts.support import (
     HIT,
     PROVIDER,
     RELEASE,
-    START,
     UNKNOWN,
+    Made,
+    at,
+    by,
     drift,
+    finding,
+    states,
 )
 
 DAY = 1440
-
-
-def states(alerts):
-    return [(alert.rule, alert.state) for alert in alerts]
 
 
 def test_an_alert_says_what_fell_since_which_release_why_and_at_what_cost(site):
@@ -27,15 +27,15 @@ def test_an_alert_says_what_fell_since_which_release_why_and_at_what_cost(site):
     site.release = "1.1"
     [alert] = site.play(6, drift())
 
-    assert alert.title == "shop (gpt-4o) is losing its prompt cache"
+    assert alert.title == "shop (gpt-4o) is losing its prompt cache: drift in “Task list”"
     # 2 calls a minute lose 9,000 tokens each, at $1.25 a million above the price of a read.
     assert alert.message.splitlines() == [
         "The hit rate fell from 90% to 72%. Avoidable losses rose from 0% to 18% of prompt tokens.",
         "It began at 2027-01-16 02:00 UTC with the new release 1.1. "
         "To blame: drift in “Task list”.",
-        "It costs about $32.40 a day.",
+        "At that rate a day loses about $32.40.",
     ]
-    assert alert.finding == finding_id("shop", Cause.DRIFT, "Task list")
+    assert alert.finding == finding()
 
 
 def test_a_release_that_ran_well_for_hours_is_not_called_new(site):
@@ -48,8 +48,8 @@ def test_a_release_that_ran_well_for_hours_is_not_called_new(site):
 def test_an_unpriced_loss_is_given_in_tokens(site):
     site.model = "house-model"
     [alert] = site.regress()
-    assert alert.cost_per_day is None
-    assert "25,920,000 tokens a day" in alert.message
+    assert "a day loses about 25,920,000 tokens with no known price" in alert.message
+    assert "$" not in alert.message + alert.state
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_second_fault_fires_while_the_first_still_does(site):
     site.regress()
     site.play(30, drift())
     first, second = site.play(10, drift() + drift("Clock", 6))
-    assert (first.state, second.state, "“Clock”" in second.message) == ("firing", "firing", True)
+    assert (first.ending, second.ending, "“Clock”" in second.message) == (None, None, True)
 
 
 def test_a_quiet_service_is_judged_over_a_longer_window(site):
@@ -119,58 +119,88 @@ def test_a_lasting_regression_does_not_become_the_baseline(site):
 def test_a_relapse_fires_again_however_long_the_first_fault_lasted(site):
     site.regress()
     site.play(600, drift())
-    assert states(site.play(40, HEALTHY)) == [("avoidable_loss", "recovered")]
-    assert [alert.state for alert in site.play(10, drift())] == ["recovered", "firing"]
+    assert states(site.play(40, HEALTHY)) == [("avoidable_loss", "mended")]
+    assert [alert.ending for alert in site.play(10, drift())] == ["mended", None]
 
 
 def test_silence_is_no_recovery_until_it_has_lasted_a_week(site):
     site.regress()
-    assert site.wait(6 * DAY * 60)[0].state == "firing"
-    assert site.wait(2 * DAY * 60)[0].state == "recovered"
+    assert site.wait(6 * DAY * 60)[0].ending is None
+    assert "A week had no calls, which is no sign of a fix." in site.wait(2 * DAY * 60)[0].state
 
 
-def test_a_floor_fires_without_a_baseline_and_recovers_only_well_above_it(site):
-    site.restart(alert_min_hit_rate="0.1,shop=0.8")
-    [alert] = site.play(10, [COLD] * 5 + HEALTHY)
-    assert "The hit rate is 60% over the last hour, and the floor is 80%." in alert.message
-    assert states(site.play(70, [COLD] + [HIT] * 9)) == [("floor", "firing")]
-    assert states(site.play(70, HEALTHY)) == [("floor", "recovered")]
-
-
-def test_a_services_first_minutes_are_not_scaled_to_a_day(site):
-    site.restart(alert_min_hit_rate="0.8")
-    [alert] = site.play(5, drift(calls=8))
-    assert "a day" not in alert.message
-
-
-def test_a_limit_on_money_fires_when_an_hour_has_lost_more(site):
-    site.restart(alert_max_loss_per_hour="1")
-    assert site.play(44, drift()) == []
-    assert "The last hour lost $1.01, and the limit is $1.00." in site.play(1, drift())[0].message
-    assert states(site.play(30, HEALTHY)) == [("cost", "recovered")]
-
-
-def test_a_scope_holds_the_alerts_that_were_firing_in_it(site):
+def test_a_range_holds_the_alerts_that_were_firing_in_it(site):
     site.regress()
     [alert] = site.play(60, HEALTHY)
-    assert site.alerts(first_minute=START + 80, last_minute=START + 81, service="shop") == [alert]
-    assert site.alerts(last_minute=START + 59) == site.alerts(first_minute=START + 120) == []
-    assert site.alerts(model="other") == []
+    assert site.alerts(first=80, last=81, service="shop") == [alert]
+    assert site.alerts(last=59) == site.alerts(first=120) == []
+    assert site.alerts(model="other") == site.alerts(agent="00000002") == []
 
 
 def test_markers_that_begin_to_be_ignored_fire_though_no_prompt_can_fix_them(site):
     site.play(60, HEALTHY)
-    [alert] = site.play(10, [(Cause.MARKER, "ignored markers", Fix.NONE)] * 10)
+    [alert] = site.play(10, [Made(Cause.MARKER, "ignored markers", Fix.NONE)] * 10)
     assert "“ignored markers”" in alert.message
 
 
-def test_mending_one_of_two_causes_is_no_recovery(site):
+def test_of_two_faults_the_one_that_is_fixed_recovers_while_the_other_goes_on(hooked, webhook):
+    hooked.play(60, HEALTHY)
+    both = Made(Cause.MARKER, "cache marker", Fix.PLACE_MARKER, "Task list")
+    hooked.play(10, [both] * 2 + [HIT] * 8)
+    assert [alert.ending for alert in hooked.play(120, drift())] == [None, "mended"]
+    assert webhook.kinds == ["failure", "failure", "success"]
+    assert webhook.titles[-1] == "shop (gpt-4o) has recovered from the “cache marker”"
+    assert "that still fire: 1." in webhook.requests[-1]["message"]
+
+
+def test_small_faults_that_matter_only_together_get_one_alert(site):
+    site.play(60, HEALTHY * 6)
+    assert len(site.play(30, drift("A") + drift("B") + drift("C") + drift("D") + HEALTHY * 2)) == 1
+
+
+def test_a_providers_misses_fire_while_a_drift_does(site):
+    site.play(180, HEALTHY * 2)
+    site.play(10, drift() + HEALTHY)
+    alerts = site.play(90, drift() + [PROVIDER] * 5 + [HIT] * 5)
+    assert states(alerts) == [("avoidable_loss", "firing"), ("hit_rate", "firing")]
+
+
+def test_writes_that_nothing_reads_are_no_misses_of_reusable_tokens(site):
+    unread = [Made(Cause.MARKER, UNREAD_WRITES, Fix.PLACE_MARKER)] * 5
+    site.play(180, HEALTHY + unread)
+    [alert] = site.play(60, [HIT] * 5 + [PROVIDER] * 5 + unread)
+    assert "Misses rose from 0% to 50% of reusable tokens." in alert.message
+
+
+def test_a_small_agents_collapse_is_not_lost_in_a_large_ones_traffic(site):
+    site.play(60, HEALTHY * 6 + by([HIT] * 2, agent="refunds"))
+    [alert] = site.play(8, HEALTHY * 6 + by(drift()[:2], agent="refunds"))
+    assert alert.title.startswith("shop (gpt-4o, app.py:refunds) is losing")
+    assert "The hit rate fell from 90% to 0%." in alert.message
+    assert alert.finding == finding(agent="refunds")
+
+
+def test_another_agents_calls_are_no_recovery(site):
+    site.play(60, HEALTHY + by(HEALTHY, agent="refunds"))
+    site.play(10, HEALTHY + by(drift(calls=8), agent="refunds"))
+    assert [alert.ending for alert in site.play(120, HEALTHY)] == [None]
+    assert [alert.ending for alert in site.play(40, by(HEALTHY, agent="refunds"))] == ["mended"]
+
+
+def test_a_new_agent_is_held_against_its_models_baseline(site):
     site.play(60, HEALTHY)
-    site.play(10, [(Cause.MARKER, "cache marker", Fix.PLACE_MARKER, "Task list")] * 2 + [HIT] * 8)
-    assert states(site.play(120, drift())) == [("avoidable_loss", "firing")]
+    [alert] = site.play(10, HEALTHY + by(drift(calls=5), agent="refunds"))
+    assert (alert.since, "“Task list”, in app.py:refunds." in alert.message) == (at(60), True)
+
+
+def test_a_batch_of_an_agent_that_always_had_a_fault_does_not_fire(site):
+    batch = by(drift(calls=9), agent="reports")
+    site.play(10, batch)
+    site.play(180, HEALTHY)
+    assert site.play(30, HEALTHY + batch * 2) == []
 
 
 def test_a_loss_that_can_no_longer_be_seen_is_no_recovery(site):
     site.regress()
     assert states(site.play(120, [UNKNOWN] * 9 + [HIT])) == [("avoidable_loss", "firing")]
-    assert states(site.play(60, HEALTHY)) == [("avoidable_loss", "recovered")]
+    assert states(site.play(60, HEALTHY)) == [("avoidable_loss", "mended")]

@@ -104,7 +104,7 @@ def test_the_clock_costs_money_from_one_release_on(demo):
 
 def test_one_alert_fires_and_names_the_clock_and_its_release(demo):
     [alert] = demo.alerts
-    assert (alert.service, alert.recovery) == ("shop-assistant", None)
+    assert (alert.service, alert.ending) == ("shop-assistant", None)
     assert (alert.culprit.source, alert.culprit.release) == ("Current time", "2.4.0")
 
 

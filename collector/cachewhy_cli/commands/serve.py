@@ -59,8 +59,10 @@ def serve(
     ] = False,
 ) -> None:
     """Collect spans and serve the dashboard."""
+    from cachewhy_collector.alerts import in_force
     from cachewhy_collector.alerts.settings import BadSetting, Settings
     from cachewhy_collector.jobs.retention import Retention
+    from cachewhy_collector.store import services
     from cachewhy_collector.store.database import Database, UnusableDatabase
     from cachewhy_dashboard import server
     from cachewhy_dashboard.access.policy import Policy, Unprotected
@@ -86,6 +88,8 @@ def serve(
         f"Dashboard and OTLP endpoint: {server.address(listener)}\n"
         f"Database: {store.name}\nKeeping {retention}."
     )
+    with store.read() as connection:
+        typer.echo(in_force.summary(alerts, services.names(connection)))
     # The server raises the signal again once it has stopped, which would skip the closing.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with closing(store):

@@ -7,7 +7,7 @@ from cachewhy_cli.commands.options import fail
 
 def test_alert() -> None:
     """Send a test message to each channel in CACHEWHY_ALERT_CHANNELS."""
-    from cachewhy_collector.alerts import wording
+    from cachewhy_collector.alerts.channels import send_test
     from cachewhy_collector.alerts.settings import BadSetting, Settings
 
     try:
@@ -16,7 +16,7 @@ def test_alert() -> None:
         fail(str(error))
     if not channels:
         fail("There is no channel to test: set CACHEWHY_ALERT_CHANNELS to an Apprise URL.")
-    errors = {channel.name: channel.send(wording.TEST) for channel in channels}
-    for name, reason in errors.items():
-        typer.echo(f"{name}: {f'not sent. {reason}' if reason else 'sent.'}")
+    errors = send_test(channels)
+    for position, (name, reason) in enumerate(errors.items(), 1):
+        typer.echo(f"{position}. {name}: {f'not sent. {reason}' if reason else 'sent.'}")
     raise typer.Exit(1 if any(errors.values()) else 0)

@@ -1,1 +1,1 @@
-"""Alerts. `history`, `rules` and `watch` decide, with no I/O and no clock. The rest is edges."""
+"""Alerts. `watch` and what it imports decide, with no I/O and no clock. The rest is edges."""

@@ -1,11 +1,18 @@
-"""What the rules say about one service and model."""
+"""An alert is one fault of a service. The rules that it trips, wherever, are its evidence.
+
+Minutes count from the epoch. A minute is judged once it has ended.
+"""
 
 from enum import StrEnum
 from hashlib import blake2b
 
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.advice.tally import fault_of
 from cachewhy_collector.diagnosis.verdict import Cause
+
+# A model and an agent.
+Part = tuple[str, str]
 
 
 class Rule(StrEnum):
@@ -14,15 +21,27 @@ class Rule(StrEnum):
     FLOOR = "floor"
     COST = "cost"
 
+    @property
+    def is_limit(self) -> bool:
+        """The user set it. The others compare with a baseline."""
+        return self in (Rule.FLOOR, Rule.COST)
 
-class Limits(Struct, frozen=True):
-    """What a user fixed for one service."""
 
-    min_hit_rate: float | None = None
-    max_loss_per_hour: float | None = None
+Limits = dict[Rule, float]
+
+
+class Series(Struct, frozen=True):
+    """The calls of a service that a rule looks at. None stands for all."""
+
+    model: str | None = None
+    agent: str | None = None
+
+    def holds(self, part: Part) -> bool:
+        return self.model in (None, part[0]) and self.agent in (None, part[1])
 
 
 class Culprit(Struct, frozen=True, kw_only=True):
+    # That of the agent that lost the most.
     finding: str
     cause: Cause
     source: str
@@ -31,39 +50,105 @@ class Culprit(Struct, frozen=True, kw_only=True):
     new_release: bool
 
 
-class Recovery(Struct, frozen=True):
+class Reason(StrEnum):
+    MENDED = "mended"
+    WITHIN_LIMIT = "within_limit"
+    QUIET = "quiet"
+    LIMIT_CHANGED = "limit_changed"
+    IGNORED = "ignored"
+
+    @property
+    def is_recovery(self) -> bool:
+        return self in (Reason.MENDED, Reason.WITHIN_LIMIT)
+
+
+class Ending(Struct, frozen=True):
     minute: int
-    # None if the traffic stopped.
-    hit_rate: float | None
+    reason: Reason
+    # Of the calls that showed a recovery.
+    hit_rate: float | None = None
 
 
-class Alert(Struct, kw_only=True):
-    """Minutes count from the epoch. A minute is judged once it has ended."""
+class Breach(Struct, kw_only=True):
+    """One rule that one series tripped."""
 
-    service: str
-    model: str
     rule: Rule
+    series: Series
+    # Where the fault showed. Only their calls can show that it is gone. Empty if not known.
+    parts: list[Part]
     since: int
     fired: int
-    # The rule's own measure, and its baseline or limit. Recovery is judged against this
-    # baseline, so a lasting regression never becomes normal.
+    # The rule's own measure, and its baseline or limit.
     level: float
     baseline: float
     hit_rate: float
     usual_hit_rate: float | None
-    culprit: Culprit | None
-    # Every finding that grew. None of them opens a second alert while this one fires.
-    findings: list[str]
-    tokens_per_day: int
-    # None if the lost tokens have no price.
-    cost_per_day: float | None
+    # The dollars that expected and ignored losses add to a `level` in dollars.
+    unheeded_cost: float = 0
+    # The fault's share of those parts' prompt tokens. Recovery is judged against the usual one
+    # from before the alert, so a lasting regression never becomes normal.
+    share: float
+    usual_share: float
     # So many calls without the fault would be no coincidence.
     proving_calls: int
     # The share of the calls whose loss was known.
     judged_share: float = 1
-    recovery: Recovery | None = None
+    ending: Ending | None = None
+
+    def covers(self, part: Part) -> bool:
+        return part in self.parts if self.parts else self.series.holds(part)
+
+
+class Toll(Struct, frozen=True):
+    """What a fault lost: dollars for the tokens that have a price, and those that have none."""
+
+    cost: float = 0
+    unpriced_tokens: int = 0
+
+
+class Alert(Struct, kw_only=True):
+    id: str
+    service: str
+    # None if the service fell under its floor with no loss to blame.
+    culprit: Culprit | None
+    # The oldest first.
+    breaches: list[Breach]
+    # The name of each agent that has the fault. Empty if the service has only one.
+    agents: dict[str, str] = {}
+    # As estimated when it fired, and as counted when it ended.
+    per_day: Toll | None = None
+    total: Toll | None = None
+
+    @classmethod
+    def opened(cls, service: str, culprit: Culprit | None, breach: Breach) -> "Alert":
+        key = f"{service}\n{culprit and fault_of(culprit.finding)}\n{breach.fired}"
+        id = blake2b(key.encode(), digest_size=8).hexdigest()
+        return cls(id=id, service=service, culprit=culprit, breaches=[breach])
 
     @property
-    def id(self) -> str:
-        key = f"{self.service}\n{self.model}\n{self.rule}\n{self.fired}"
-        return blake2b(key.encode(), digest_size=8).hexdigest()
+    def fault(self) -> str:
+        return fault_of(self.culprit.finding) if self.culprit else ""
+
+    @property
+    def since(self) -> int:
+        return self.breaches[0].since
+
+    @property
+    def fired(self) -> int:
+        return self.breaches[0].fired
+
+    @property
+    def ending(self) -> Ending | None:
+        """It is over once its last breach is."""
+        endings = [breach.ending for breach in self.breaches if breach.ending]
+        over = len(endings) == len(self.breaches)
+        return max(endings, key=lambda ending: ending.minute) if over else None
+
+    def covers(self, part: Part) -> bool:
+        return any(breach.covers(part) for breach in self.breaches)
+
+    @property
+    def findings(self) -> list[str]:
+        agents = {*self.agents, *(agent for b in self.breaches for _, agent in b.parts)}
+        own = {self.culprit.finding, *(self.fault + a for a in agents)} if self.culprit else ()
+        return sorted(own)

@@ -1,99 +1,93 @@
-"""Once a rule has fired: since when, which source and release, and at what cost."""
+"""Once a rule has tripped: since when, where, and which source and release."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import accumulate
 
-from cachewhy_collector.alerts.alert import Alert, Culprit, Rule
+from cachewhy_collector.alerts.alert import Breach, Culprit, Rule, Series
 from cachewhy_collector.alerts.evidence import Comparison, ratio
-from cachewhy_collector.alerts.history import DAY, History, Span
+from cachewhy_collector.alerts.history import HOUR, Group, Minute, Span
 from cachewhy_collector.alerts.rules import MEASURES
 from cachewhy_collector.diagnosis.verdict import labelled
 
-# A release that appeared up to this long before a loss may have brought it.
-_RELEASE_MINUTES = 60
 _PROVING_OCCURRENCES = 30
 
 
-def describe(
-    series: tuple[str, str],
-    rule: Rule,
-    seen: Comparison,
-    suspects: Collection[str],
-    breach: tuple[float, float] | None = None,
-) -> Alert:
-    """`breach` is the figure and the limit, if the rule is one of the user's."""
-    history = seen.history
-
-    def share(finding: str, span: Span) -> float:
-        """A limit is about all that is lost, and a baseline about what is lost besides."""
-        if breach:
-            return history.findings[finding].within(span).lost / (seen.now.prompt or 1)
-        return max(seen.growth(finding, span), 0)
-
-    worst = max(sorted(suspects), key=lambda finding: share(finding, seen.window), default=None)
-    span = (_onset(seen, worst), seen.window[1]) if worst and not breach else seen.window
-    now, usual = history.traffic.within(span), seen.usual
-    level, baseline = breach or (ratio(MEASURES[rule], now), ratio(MEASURES[rule], usual))
-    tokens = sum(share(finding, span) for finding in suspects) * _daily_tokens(seen)
-    lost = [history.findings[finding].within(span) for finding in suspects]
-    price = sum(sums.cost for sums in lost) / (sum(sums.lost for sums in lost) or 1)
-    occurrences = max((sums.calls for sums in lost), default=1)
-    return Alert(
-        service=series[0],
-        model=series[1],
+def breach(
+    rule: Rule, series: Series, seen: Comparison, fault: str, earliest: int, limit: float = 0
+) -> Breach:
+    """Its figures are those of the overview, whatever `seen` has set aside."""
+    group, fired = Group(seen.group.histories), seen.window[1]
+    span = _onset(rule, seen, fault, (min(earliest, seen.window[0]), fired), limit), fired
+    since_then = Comparison.of(group, span, seen.incidents)
+    seen = since_then if since_then.has_baseline and not rule.is_limit else seen.on(group)
+    now, usual = seen.now, seen.usual
+    if rule.is_limit:
+        level, baseline = now.cost if rule is Rule.COST else now.hit_rate, limit
+    else:
+        level, baseline = ratio(MEASURES[rule], now), ratio(MEASURES[rule], usual)
+    parts = sorted({m.part for m in group.minutes(span) if m.lost_to(fault)})
+    struck = group.only(parts.__contains__) if parts else group
+    theirs = struck.within(span)
+    return Breach(
         rule=rule,
+        series=series,
+        parts=parts,
         since=span[0],
-        fired=span[1],
+        fired=fired,
         level=level,
         baseline=baseline,
         hit_rate=now.hit_rate,
-        usual_hit_rate=usual.hit_rate if usual.calls else None,
-        culprit=_culprit(history, span, worst) if worst else None,
-        findings=sorted(finding for finding in seen.findings() if seen.growth(finding) > 0),
-        tokens_per_day=round(tokens),
-        cost_per_day=tokens * price if tokens and price else None,
-        proving_calls=_PROVING_OCCURRENCES * now.calls // occurrences,
-        judged_share=now.judged_share,
+        usual_hit_rate=usual.hit_rate if seen.has_baseline else None,
+        unheeded_cost=now.all_cost - now.cost,
+        share=struck.share(fault, span),
+        # A limit is about all that is lost, and a baseline about what is lost besides.
+        usual_share=0 if rule.is_limit else seen.on(struck).usual_share(fault),
+        proving_calls=(
+            _PROVING_OCCURRENCES * theirs.calls // (struck.lost_to(fault, span).calls or 1)
+        ),
+        judged_share=theirs.judged_share,
     )
 
 
-def _onset(seen: Comparison, finding: str) -> int:
-    """The minute from which on the finding's excess is greatest."""
-    history, (_, last) = seen.history, seen.window
-
-    def excess(first: int) -> float:
-        # Charging half the growth keeps healthy minutes ahead of the fault out of it.
-        growth = seen.growth(finding, (first, last)) - seen.growth(finding) / 2
-        return growth * history.traffic.within((first, last)).prompt
-
-    return max(
-        (m for m, loss in history.losses(seen.window) if loss.finding == finding), key=excess
-    )
-
-
-def _daily_tokens(seen: Comparison) -> float:
-    """The last day's prompt tokens, or those of a younger service scaled to a day.
-
-    It is 0, for unknown, in a service's first hour: a burst says nothing about a day.
-    """
-    last = seen.window[1]
-    first = max(last - DAY + 1, seen.history.minutes[0].minute)
-    if last + 1 - first < 60:
-        return 0
-    return seen.history.traffic.within((first, last)).prompt * DAY / (last + 1 - first)
-
-
-def _culprit(history: History, span: Span, finding: str) -> Culprit:
-    losses = [loss for _, loss in history.losses(span) if loss.finding == finding]
-    by_release: Counter[str] = Counter()
+def culprit(service: Group, breach: Breach, fault: str) -> Culprit | None:
+    opening = breach.since, breach.since + HOUR - 1
+    found = service.only(breach.covers).losses(opening)
+    if not (losses := [loss for _, loss in found if loss.fault == fault]):
+        return None
+    releases, findings = Counter[str](), Counter[str]()
     for loss in losses:
-        by_release[loss.release] += loss.tokens
-    release, details = by_release.most_common(1)[0][0], {loss.detail for loss in losses}
-    appeared = history.release_seen.get(release, 0)
+        releases[loss.release] += loss.tokens
+        findings[loss.finding] += loss.tokens
+    release, details = releases.most_common(1)[0][0], {loss.detail for loss in losses}
+    appeared = min(m.minute for m in service.minutes((0, opening[1])) if release in m.releases)
     return Culprit(
-        finding=finding,
+        finding=findings.most_common(1)[0][0],
         cause=losses[-1].cause,
         source=labelled(losses[-1].name, details.pop() if len(details) == 1 else None),
         release=release,
-        new_release=appeared > max(span[0] - _RELEASE_MINUTES, history.minutes[0].minute),
+        new_release=appeared > max(breach.since - HOUR, service.began),
     )
+
+
+def _onset(rule: Rule, seen: Comparison, fault: str, span: Span, limit: float) -> int:
+    """The minute with the fault from which on the traffic is furthest beyond what is allowed."""
+    excess, allowance = _excess(rule, seen, fault, limit), limit / HOUR * (rule is Rule.COST)
+    by_minute, candidates = defaultdict[int, float](float), set()
+    for minute in seen.group.minutes(span):
+        by_minute[minute.minute] += excess(minute)
+        if not fault or minute.lost_to(fault):
+            candidates.add(minute.minute)
+    minutes = sorted(by_minute, reverse=True)
+    totals = dict(zip(minutes, accumulate(by_minute[m] for m in minutes), strict=True))
+    return max(sorted(candidates), key=lambda m: totals[m] - allowance * (span[1] - m))
+
+
+def _excess(rule: Rule, seen: Comparison, fault: str, limit: float) -> Callable[[Minute], float]:
+    if rule is Rule.COST:
+        return lambda minute: minute.sums.cost
+    if rule is Rule.FLOOR:
+        return lambda minute: (limit - minute.sums.spared_rate) * minute.prompt_tokens
+    # Allowing half the growth keeps healthy minutes ahead of the fault out of it.
+    allowed = seen.usual_share(fault) + seen.growth(fault) / 2
+    return lambda minute: minute.lost_to(fault) - allowed * minute.prompt_tokens

@@ -4,51 +4,64 @@ An alert that nobody was told of is derived data: when calls arrive late, the ru
 hour and judge again. What was announced stands.
 """
 
+from collections.abc import Container
+
 import msgspec
 from sqlalchemy import Connection, delete, func, or_, select
 
 from cachewhy_collector.alerts import rollups
 from cachewhy_collector.alerts.alert import Alert, Limits
-from cachewhy_collector.alerts.history import DAY, WEEK, Minute
+from cachewhy_collector.alerts.history import DAY, HOUR, WEEK, Minute
 from cachewhy_collector.alerts.outbox import Outbox
 from cachewhy_collector.alerts.rollups import Digest
 from cachewhy_collector.alerts.tables import ALERT, EVALUATED
+from cachewhy_collector.alerts.tolls import Reach
 from cachewhy_collector.alerts.watch import Watch
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store import agents, services
 from cachewhy_collector.store.bulk import upsert
 from cachewhy_collector.store.database import Database
 
 # The longest baseline and the window behind it.
 _MEMORY_MINUTES = WEEK + DAY
-# An alert is news only if it still fires on calls as recent as this.
-_LIVE_MINUTES = 60
 
 
 class Evaluation:
     def __init__(self, database: Database, outbox: Outbox, service: str, limits: Limits) -> None:
         self._database, self._outbox = database, outbox
         self._service, self._limits = service, limits
-        self._watches: dict[str, Watch] = {}
-        # The minutes that the watches hold.
-        self._held = range(0)
+        self._token: int | None = None
+        self._start_afresh(0)
 
-    def run(self, now: float) -> None:
+    def run(self, now: float, ignored: Container[str]) -> None:
         with self._database.read() as connection:
+            if (token := services.fencing_token(connection, self._service)) is None:
+                return
+            chosen_anew = any((f in ignored) != was for f, was in self._findings.items())
+            if chosen_anew or not services.is_same_service(self._token, token):
+                self._start_afresh(0)
+            self._token = token
             last = rollups.last_settled(connection, self._service, now)
             changed = self._changed_hours(connection, last)
-            # With nothing new, an alert can still lapse, so look once an hour.
-            if not changed and last // 60 <= (self._held.stop - 1) // 60:
+            # With nothing new, an alert can still lapse.
+            if self._held and not changed and not (self._watch.firing() and last not in self._held):
                 return
             first = min(changed) * 60 if changed else last + 1
-            minutes = self._load(connection, first, last)
+            minutes = self._load(connection, first, last, ignored)
             stored = self._stored(connection, first)
-        announced = {alert.id: messages for alert, messages in stored}
-        for model in {*minutes, *self._watches, *(alert.model for alert, _ in stored)}:
-            own = [(alert, messages) for alert, messages in stored if alert.model == model]
-            self._replay(self._watch(model), own, minutes.get(model, []), first, last)
+            self._replay(stored, minutes, first, last)
+            self._describe(connection, [alert for alert, _ in stored])
         with self._database.write() as connection:
-            self._save(connection, announced, now)
-            self._mark(connection, changed, last)
+            if (token := services.hold(connection, self._service)) is None:
+                return
+            if services.is_same_service(self._token, token):
+                self._save(connection, {alert.id: messages for alert, messages in stored}, now)
+                self._mark(connection, changed, last)
+
+    def _start_afresh(self, minute: int) -> None:
+        self._watch = Watch(self._service, self._limits)
+        # The minutes that the watch holds, and whether it took each of their findings as ignored.
+        self._held = range(minute, minute)
+        self._findings: dict[str, bool] = {}
 
     def _changed_hours(self, connection: Connection, last: int) -> dict[int, Digest]:
         c, own = EVALUATED.c, EVALUATED.c.service == self._service
@@ -59,15 +72,20 @@ class Evaluation:
         current = rollups.digests(connection, self._service, (oldest * 60, last))
         return {hour: digest for hour, digest in current.items() if seen.get(hour) != digest}
 
-    def _load(self, connection: Connection, first: int, last: int) -> dict[str, list[Minute]]:
-        """The minutes that the watches lack. They start afresh daily, to let old ones go."""
-        oldest, held = first - _MEMORY_MINUTES, self._held
-        if not oldest - DAY <= held.start <= oldest + DAY or not held:
-            self._watches, held = {}, range(oldest, oldest)
-        start, self._held = min(first, held.stop), range(held.start, last + 1)
-        for watch in self._watches.values():
-            watch.history.rewind(start)
-        return rollups.minutes(connection, self._service, (start, last))
+    def _load(
+        self, connection: Connection, first: int, last: int, ignored: Container[str]
+    ) -> list[list[Minute]]:
+        """The minutes that the watch lacks. It starts afresh daily, to let old ones go."""
+        oldest = first - _MEMORY_MINUTES
+        if not self._held or abs(self._held.start - oldest) > DAY:
+            self._start_afresh(oldest)
+        start, self._held = min(first, self._held.stop), range(self._held.start, last + 1)
+        self._watch.ignored = ignored
+        self._watch.forget(start)
+        minutes = rollups.minutes(connection, self._service, (start, last), ignored)
+        losses = (loss for parts in minutes for minute in parts for loss in minute.losses)
+        self._findings |= {loss.finding: loss.ignored for loss in losses}
+        return minutes
 
     def _stored(self, connection: Connection, first: int) -> list[tuple[Alert, int]]:
         c = ALERT.c
@@ -75,42 +93,53 @@ class Evaluation:
         rows = select(c.body, c.announced).where(c.service == self._service, recent)
         return [
             (msgspec.json.decode(body, type=Alert), messages)
-            for body, messages in connection.execute(rows.order_by(c.fired))
+            for body, messages in connection.execute(rows.order_by(c.fired, c.id))
         ]
 
-    def _watch(self, model: str) -> Watch:
-        return self._watches.setdefault(model, Watch(self._service, model, self._limits))
-
-    @staticmethod
     def _replay(
-        watch: Watch, stored: list[tuple[Alert, int]], minutes: list[Minute], first: int, last: int
+        self, stored: list[tuple[Alert, int]], minutes: list[list[Minute]], first: int, last: int
     ) -> None:
-        told = [
-            (a.recovery.minute if a.recovery else a.fired) for a, messages in stored if messages
-        ]
-        first = max(first, max(told, default=0) + 1)
-        watch.alerts = [alert for alert, _ in stored if alert.fired < first]
-        for alert in watch.alerts:
-            if alert.recovery and alert.recovery.minute >= first:
-                alert.recovery = None
-        for minute in minutes:
-            (watch.judge if minute.minute >= first else watch.history.add)(minute)
-        watch.lapse(last)
+        told = [(a.ending.minute if a.ending else a.fired) for a, messages in stored if messages]
+        first, watch = max(first, max(told, default=0) + 1), self._watch
+        watch.resume([alert for alert, _ in stored], first)
+        for parts in minutes:
+            (watch.judge if parts[0].minute >= first else watch.add)(parts)
+        watch.settle(last)
+
+    def _describe(self, connection: Connection, stored: list[Alert]) -> None:
+        """Adds what the rules do not know: the agents' names, and the tolls."""
+        ignored, kept = self._watch.ignored, set(map(id, stored))
+        unfinished = [alert for alert in self._watch.alerts if alert.total is None]
+        names = agents.names(connection, [self._service]) if unfinished else {}
+        for alert in unfinished:
+            parts = {part for breach in alert.breaches for part in breach.parts}
+            if id(alert) not in kept:
+                reach = Reach(connection, alert, alert.fired, ignored)
+                alert.per_day, parts = reach.per_day(), reach.parts
+            if ending := alert.ending:
+                alert.total = Reach(connection, alert, ending.minute, ignored).total()
+            for _, agent in sorted(parts) if len(names) > 1 else ():
+                if name := names.get((self._service, agent)):
+                    alert.agents[agent] = name
 
     def _save(self, connection: Connection, announced: dict[str, int], now: float) -> None:
-        rows, ignored = [], reviews.ignored(connection)
-        for watch in self._watches.values():
-            live = any(m.minute > now / 60 - _LIVE_MINUTES for m in watch.history.minutes[-1:])
-            for alert in watch.alerts:
-                messages = announced.pop(alert.id, 0)
-                is_news = live and not (alert.culprit and alert.culprit.finding in ignored)
-                if messages == 1 if alert.recovery else (messages == 0 and is_news):
-                    self._outbox.queue(connection, alert, alert.recovery is not None, now)
-                    messages += 1
-                rows.append(_row(alert) | {"announced": messages})
+        rows, firing = [], self._watch.firing()
+        for alert in self._watch.alerts:
+            messages = announced.pop(alert.id, 0)
+            if alert.ending and messages == 1:
+                self._outbox.close(connection, alert, len(firing), now)
+                messages = 2
+            elif not alert.ending and (messages or self._is_live(alert, now)):
+                self._outbox.open(connection, alert, now, is_new=not messages)
+                messages = 1
+            rows.append(_row(alert) | {"announced": messages})
         upsert(connection, ALERT, rows)
         revoked = ALERT.c.service == self._service, ALERT.c.id.in_(announced)
         connection.execute(delete(ALERT).where(*revoked))
+
+    def _is_live(self, alert: Alert, now: float) -> bool:
+        """An alert is news only if it still fires on calls of the last hour."""
+        return (self._watch.calls.only(alert.covers).last_call or 0) > now / 60 - HOUR
 
     def _mark(self, connection: Connection, changed: dict[int, Digest], last: int) -> None:
         c, own = EVALUATED.c, EVALUATED.c.service == self._service
@@ -130,8 +159,8 @@ def _row(alert: Alert) -> dict[str, object]:
     return {
         "service": alert.service,
         "id": alert.id,
-        "model": alert.model,
+        "fault": alert.fault,
         "fired": alert.fired,
-        "recovered": alert.recovery and alert.recovery.minute,
+        "recovered": alert.ending and alert.ending.minute,
         "body": msgspec.json.encode(alert).decode(),
     }

@@ -1,14 +1,15 @@
 """Holds a window of recent traffic against its baseline, and tells a change from chance."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from math import hypot, log, sqrt
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.history import DAY, WEEK, History, Ledger, Span, Sums
+from cachewhy_collector.alerts.history import DAY, WEEK, Group, Span, Sums
 
 # With fewer calls in the last day, as after a weekend, the baseline is the last week.
 _AMPLE_CALLS = 500
+BASELINE_CALLS = 50
 
 # Picks a ratio's two terms.
 Measure = Callable[[Sums], tuple[int, int]]
@@ -20,7 +21,7 @@ def avoidable_share(sums: Sums) -> tuple[int, int]:
 
 def missed_share(sums: Sums) -> tuple[int, int]:
     """Of the tokens that could have been read. New conversations and compaction leave it alone."""
-    return sums.lost, sums.lost + sums.read
+    return sums.missed, sums.missed + sums.read + sums.spared
 
 
 def ratio(measure: Measure, sums: Sums) -> float:
@@ -28,29 +29,36 @@ def ratio(measure: Measure, sums: Sums) -> float:
     return part / (whole or 1)
 
 
-def standard_error(measure: Measure, ledger: Ledger, spans: Iterable[Span]) -> float:
-    """From the scatter between minutes, so that a few huge prompts count as few."""
-    terms = [measure(sums) for span in spans for sums in ledger.entries(span)]
+def standard_error(terms: Sequence[tuple[int, int]]) -> float:
+    """Of a ratio, from the scatter between minutes, so that a few huge prompts count as few."""
     total = sum(whole for _, whole in terms) or 1
     mean = sum(part for part, _ in terms) / total
     return sqrt(sum((part - mean * whole) ** 2 for part, whole in terms)) / total
 
 
 class Comparison(Struct):
-    history: History
+    group: Group
     window: Span
+    incidents: Sequence[Span]
     baseline: list[Span]
     now: Sums
     usual: Sums
 
     @classmethod
-    def of(cls, history: History, window: Span, incidents: Sequence[Span]) -> "Comparison":
+    def of(cls, group: Group, window: Span, incidents: Sequence[Span]) -> "Comparison":
         """The baseline is the day before the window, less the `incidents`, which are sorted."""
         for length in (DAY, WEEK):
             baseline = _without((window[0] - length, window[0] - 1), incidents)
-            if (usual := history.traffic.over(baseline)).calls >= _AMPLE_CALLS:
+            if (usual := group.within(*baseline)).calls >= _AMPLE_CALLS:
                 break
-        return cls(history, window, baseline, history.traffic.within(window), usual)
+        return cls(group, window, incidents, baseline, group.within(window), usual)
+
+    def on(self, group: Group) -> "Comparison":
+        return Comparison.of(group, self.window, self.incidents)
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.usual.calls >= BASELINE_CALLS
 
     @property
     def minutes(self) -> int:
@@ -58,7 +66,7 @@ class Comparison(Struct):
 
     @property
     def usual_minutes(self) -> int:
-        began = self.history.minutes[0].minute
+        began = self.group.began
         return sum(max(0, last + 1 - max(first, began)) for first, last in self.baseline)
 
     def thirds(self) -> list[Span]:
@@ -67,27 +75,36 @@ class Comparison(Struct):
         return [(start, start + step - 1) for start in range(first, last, step)]
 
     def rise(self, measure: Measure, span: Span | None = None) -> float:
-        sums = self.history.traffic.within(span) if span else self.now
+        sums = self.group.within(span) if span else self.now
         return ratio(measure, sums) - ratio(measure, self.usual)
 
     def error(self, measure: Measure) -> float:
         """The standard error of `rise`."""
-        sides = [self.window], self.baseline
-        return hypot(*(standard_error(measure, self.history.traffic, spans) for spans in sides))
+        sides = self.group.entries(self.window), self.group.entries(*self.baseline)
+        return hypot(*(standard_error([*map(measure, entries)]) for entries in sides))
 
-    def findings(self) -> set[str]:
-        return {loss.finding for _, loss in self.history.losses(self.window)}
+    def faults(self) -> list[str]:
+        return sorted({loss.fault for _, loss in self.group.losses(self.window)})
 
-    def growth(self, finding: str, span: Span | None = None) -> float:
-        """How much more of the prompt tokens than usual the finding loses."""
-        ledger, span = self.history.findings[finding], span or self.window
-        now = ledger.within(span).lost / (self.history.traffic.within(span).prompt or 1)
-        return now - ledger.over(self.baseline).lost / (self.usual.prompt or 1)
+    def usual_share(self, fault: str) -> float:
+        return self.group.lost_to(fault, *self.baseline).lost / (self.usual.prompt or 1)
 
-    def surprise(self, finding: str) -> float:
-        """The log-likelihood ratio for the finding's occurring more often per call than it did."""
-        ledger = self.history.findings[finding]
-        now, usual = ledger.within(self.window).calls, ledger.over(self.baseline).calls
+    def growth(self, fault: str, span: Span | None = None) -> float:
+        """How much more of the prompt tokens than usual the fault loses."""
+        return self.group.share(fault, span or self.window) - self.usual_share(fault)
+
+    def growth_within_agents(self, fault: str) -> float:
+        """Without what comes of an agent that always had the fault being busier than usual."""
+        expected = 0.0
+        for part, history in self.group.histories.items():
+            own = self.on(Group({part: history}))
+            expected += (own if own.has_baseline else self).usual_share(fault) * own.now.prompt
+        return self.group.share(fault, self.window) - expected / self.now.prompt
+
+    def surprise(self, fault: str) -> float:
+        """The log-likelihood ratio for the fault's occurring more often per call than it did."""
+        now = self.group.lost_to(fault, self.window).calls
+        usual = self.group.lost_to(fault, *self.baseline).calls
         pooled = (now + usual) / (self.now.calls + self.usual.calls)
         if now <= pooled * self.now.calls:
             return 0

@@ -1,20 +1,70 @@
-"""One service and model's recent minutes, with running sums so that any span costs the same."""
+"""A service's recent minutes by model and agent, with running sums: any span costs the same."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
+from operator import add, sub
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from cachewhy_collector.alerts.alert import Part
+from cachewhy_collector.diagnosis.advice.tally import fault_of
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 
-DAY = 24 * 60
+HOUR = 60
+DAY = 24 * HOUR
 WEEK = 7 * DAY
 # Expiry and concurrency have fixes too, but they rise and fall with the traffic.
 _AVOIDABLE = (Cause.DRIFT, Cause.PARAMETER, Cause.MARKER, Cause.ROUTE)
 
 # The first and the last minute.
 Span = tuple[int, int]
+
+
+class Sums(Struct, frozen=True, gc=False):
+    """Tokens, but for the calls and the costs."""
+
+    calls: int = 0
+    unknown_calls: int = 0
+    prompt: int = 0
+    read: int = 0
+    all_cost: float = 0
+    # Missed tokens that the rules count as read, since their finding is ignored or set aside.
+    spared: int = 0
+    # From here on, those losses and the expected ones are left out.
+    lost: int = 0
+    # The lost tokens that could have been read, unlike a write that nothing reads.
+    missed: int = 0
+    avoidable: int = 0
+    cost: float = 0
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(*map(add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        return Sums(*map(sub, astuple(self), astuple(other)))
+
+    def sparing(self, loss: "Sums") -> "Sums":
+        return self - loss + Sums(calls=loss.calls, spared=loss.missed)
+
+    @property
+    def hit_rate(self) -> float:
+        return self.read / (self.prompt or 1)
+
+    @property
+    def spared_rate(self) -> float:
+        """The hit rate that the rules go by."""
+        return (self.read + self.spared) / (self.prompt or 1)
+
+    @property
+    def judged_share(self) -> float:
+        return 1 - self.unknown_calls / (self.calls or 1)
+
+
+def total(sums: Iterable[Sums]) -> Sums:
+    return reduce(add, [*sums] or [Sums()])
 
 
 class Loss(Struct, kw_only=True, gc=False):
@@ -29,58 +79,53 @@ class Loss(Struct, kw_only=True, gc=False):
     calls: int
     tokens: int
     cost: float = 0
+    reusable: bool = True
+    ignored: bool = False
 
     @property
-    def expected(self) -> bool:
-        """Nothing could have saved it: a release changed each prompt once, or a gap was long."""
-        return self.fix is Fix.NONE and self.cause in (Cause.DRIFT, Cause.EXPIRED)
+    def fault(self) -> str:
+        return fault_of(self.finding)
 
     @property
-    def avoidable(self) -> bool:
-        return self.cause in _AVOIDABLE and not self.expected
+    def heeded(self) -> bool:
+        # Nothing could have saved these: a release changed each prompt once, or a gap was long.
+        expected = self.fix is Fix.NONE and self.cause in (Cause.DRIFT, Cause.EXPIRED)
+        return not (expected or self.ignored)
+
+    @property
+    def sums(self) -> Sums:
+        """Its `calls` are the occurrences."""
+        return Sums(
+            calls=self.calls,
+            lost=self.tokens,
+            missed=self.tokens * self.reusable,
+            avoidable=self.tokens * (self.cause in _AVOIDABLE),
+            cost=self.cost,
+        )
 
 
 class Minute(Struct, kw_only=True):
-    """The calls of one minute that reported their usage."""
+    """One part's calls of one minute that reported their usage."""
 
     minute: int
+    part: Part
     calls: int = 0
+    unknown_calls: int = 0
     prompt_tokens: int = 0
     read_tokens: int = 0
-    unknown_calls: int = 0
+    cost: float = 0
     releases: set[str] = set()
     losses: list[Loss] = []
 
-
-class Sums(Struct, frozen=True, gc=False):
-    """Tokens, but for the calls and `cost`. Expected losses are left out."""
-
-    calls: int = 0
-    prompt: int = 0
-    read: int = 0
-    lost: int = 0
-    avoidable: int = 0
-    cost: float = 0
-    unknown_calls: int = 0
-
-    def plus(self, other: "Sums", sign: int = 1) -> "Sums":
-        return Sums(
-            self.calls + sign * other.calls,
-            self.prompt + sign * other.prompt,
-            self.read + sign * other.read,
-            self.lost + sign * other.lost,
-            self.avoidable + sign * other.avoidable,
-            self.cost + sign * other.cost,
-            self.unknown_calls + sign * other.unknown_calls,
-        )
-
     @property
-    def hit_rate(self) -> float:
-        return self.read / (self.prompt or 1)
+    def sums(self) -> Sums:
+        spared = sum(loss.sums.missed for loss in self.losses if loss.ignored)
+        lost = total(loss.sums for loss in self.losses if loss.heeded)
+        calls, tokens = self.calls - lost.calls, (self.prompt_tokens, self.read_tokens)
+        return lost + Sums(calls, self.unknown_calls, *tokens, self.cost, spared)
 
-    @property
-    def judged_share(self) -> float:
-        return 1 - self.unknown_calls / (self.calls or 1)
+    def lost_to(self, fault: str) -> int:
+        return sum(loss.tokens for loss in self.losses if loss.heeded and loss.fault == fault)
 
 
 class Ledger:
@@ -92,7 +137,7 @@ class Ledger:
 
     def add(self, minute: int, sums: Sums) -> None:
         self._minutes.append(minute)
-        self._running.append(self._running[-1].plus(sums))
+        self._running.append(self._running[-1] + sums)
 
     def rewind(self, minute: int) -> None:
         kept = bisect_left(self._minutes, minute)
@@ -100,18 +145,10 @@ class Ledger:
 
     def within(self, span: Span) -> Sums:
         start, end = self.positions(span)
-        return self._running[end].plus(self._running[start], -1)
-
-    def over(self, spans: Iterable[Span]) -> Sums:
-        total = Sums()
-        for span in spans:
-            total = total.plus(self.within(span))
-        return total
+        return self._running[end] - self._running[start]
 
     def entries(self, span: Span) -> list[Sums]:
-        return [
-            self._running[i + 1].plus(self._running[i], -1) for i in range(*self.positions(span))
-        ]
+        return [self._running[i + 1] - self._running[i] for i in range(*self.positions(span))]
 
     def positions(self, span: Span) -> tuple[int, int]:
         start = bisect_left(self._minutes, span[0])
@@ -119,37 +156,76 @@ class Ledger:
 
 
 class History:
+    """Of one part."""
+
     def __init__(self) -> None:
         self.minutes: list[Minute] = []
         self.traffic = Ledger()
-        # In these, `calls` counts the finding's occurrences.
-        self.findings: dict[str, Ledger] = defaultdict(Ledger)
-        self.release_seen: dict[str, int] = {}
+        self.faults: dict[str, Ledger] = defaultdict(Ledger)
 
     def add(self, minute: Minute) -> None:
-        total = Sums(
-            minute.calls,
-            minute.prompt_tokens,
-            minute.read_tokens,
-            unknown_calls=minute.unknown_calls,
-        )
-        for loss in minute.losses:
-            if not loss.expected:
-                lost = Sums(0, 0, 0, loss.tokens, loss.tokens * loss.avoidable, loss.cost)
-                self.findings[loss.finding].add(minute.minute, lost.plus(Sums(loss.calls)))
-                total = total.plus(lost)
         self.minutes.append(minute)
-        self.traffic.add(minute.minute, total)
-        for release in minute.releases:
-            self.release_seen.setdefault(release, minute.minute)
+        self.traffic.add(minute.minute, minute.sums)
+        for loss in minute.losses:
+            if loss.heeded:
+                self.faults[loss.fault].add(minute.minute, loss.sums)
 
     def rewind(self, minute: int) -> None:
         """Forget this minute and all later ones."""
         del self.minutes[bisect_left(self.minutes, minute, key=lambda kept: kept.minute) :]
-        for ledger in (self.traffic, *self.findings.values()):
+        for ledger in (self.traffic, *self.faults.values()):
             ledger.rewind(minute)
-        self.release_seen = {r: seen for r, seen in self.release_seen.items() if seen < minute}
 
-    def losses(self, span: Span) -> list[tuple[int, Loss]]:
-        minutes = self.minutes[slice(*self.traffic.positions(span))]
-        return [(m.minute, loss) for m in minutes for loss in m.losses if not loss.expected]
+
+class Group(Struct):
+    """Parts, taken together."""
+
+    histories: Mapping[Part, History]
+    # Faults to leave out, each up to a minute.
+    aside: Mapping[str, int] = {}
+
+    def only(self, wanted: Callable[[Part], bool]) -> "Group":
+        return Group({part: own for part, own in self.histories.items() if wanted(part)})
+
+    def without(self, faults: Mapping[str, int]) -> "Group":
+        return Group(self.histories, {**self.aside, **faults})
+
+    @property
+    def began(self) -> int:
+        return min(own.minutes[0].minute for own in self.histories.values())
+
+    @property
+    def last_call(self) -> int | None:
+        return max((own.minutes[-1].minute for own in self.histories.values()), default=None)
+
+    def within(self, *spans: Span) -> Sums:
+        sums = total(own.traffic.within(s) for own in self.histories.values() for s in spans)
+        for fault, until in self.aside.items():
+            sums = sums.sparing(self._lost(fault, [(a, min(b, until)) for a, b in spans]))
+        return sums
+
+    def lost_to(self, fault: str, *spans: Span) -> Sums:
+        """Its `calls` are the fault's occurrences."""
+        after = self.aside.get(fault, -1) + 1
+        return self._lost(fault, [(max(first, after), last) for first, last in spans])
+
+    def share(self, fault: str, *spans: Span) -> float:
+        return self.lost_to(fault, *spans).lost / (self.within(*spans).prompt or 1)
+
+    def entries(self, *spans: Span) -> list[Sums]:
+        histories = self.histories.values()
+        return [sums for own in histories for span in spans for sums in own.traffic.entries(span)]
+
+    def minutes(self, span: Span) -> Iterator[Minute]:
+        for own in self.histories.values():
+            yield from own.minutes[slice(*own.traffic.positions(span))]
+
+    def losses(self, span: Span) -> Iterator[tuple[Minute, Loss]]:
+        for minute in self.minutes(span):
+            for loss in minute.losses:
+                if loss.heeded and minute.minute > self.aside.get(loss.fault, -1):
+                    yield minute, loss
+
+    def _lost(self, fault: str, spans: list[Span]) -> Sums:
+        ledgers = [own.faults[fault] for own in self.histories.values() if fault in own.faults]
+        return total(ledger.within(span) for ledger in ledgers for span in spans)

@@ -1,12 +1,15 @@
 """Reads the rollups as the rules want them."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 import msgspec
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, func, or_, select
 
+from cachewhy_collector.alerts.alert import Part
 from cachewhy_collector.alerts.history import Loss, Minute, Span
 from cachewhy_collector.diagnosis.advice.tally import Example
+from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import pending
 from cachewhy_collector.store.queries import Scope
@@ -43,34 +46,44 @@ def digests(connection: Connection, service: str, span: Span) -> dict[int, Diges
     }
 
 
-def minutes(connection: Connection, service: str, span: Span) -> dict[str, list[Minute]]:
-    """Each model's minutes, in order."""
-    found: dict[str, dict[int, Minute]] = defaultdict(dict)
-    traffic = select(TRAFFIC).where(
-        *_scope(service, span).conditions(TRAFFIC, 1), TRAFFIC.c.prompt_tokens > 0
-    )
-    for row in connection.execute(traffic.order_by(TRAFFIC.c.minute)):
-        minute = found[row.model].setdefault(row.minute, Minute(minute=row.minute))
+def minutes(
+    connection: Connection, service: str, span: Span, ignored: Container[str]
+) -> list[list[Minute]]:
+    """The parts of each minute, in order."""
+    found: dict[int, dict[Part, Minute]] = defaultdict(dict)
+    c, scope = TRAFFIC.c, _scope(service, span)
+    counted = or_(c.prompt_tokens > 0, c.lost_tokens > 0)
+    traffic = select(
+        *c["minute", "model", "agent", "release", "calls", "unknown_calls"],
+        *c["prompt_tokens", "read_tokens", "cost"],
+    ).where(*scope.conditions(TRAFFIC, 1), counted)
+    for row in connection.execute(traffic.order_by(c.minute, c.model, c.agent)):
+        part = row.model, row.agent
+        minute = found[row.minute].setdefault(part, Minute(minute=row.minute, part=part))
         minute.calls += row.calls
+        minute.unknown_calls += row.unknown_calls
         minute.prompt_tokens += row.prompt_tokens
         minute.read_tokens += row.read_tokens
-        minute.unknown_calls += row.unknown_calls
+        minute.cost += row.cost
         minute.releases.add(row.release)
-    losses = select(LOSS).where(*_scope(service, span).conditions(LOSS, 1), LOSS.c.lost_tokens > 0)
+    losses = select(LOSS).where(*scope.conditions(LOSS, 1), LOSS.c.lost_tokens > 0)
     for row in connection.execute(losses):
+        blame = _decode_example(row.latest).blame
         loss = Loss(
             finding=row.finding,
             cause=Cause(row.cause),
             fix=Fix(row.vote),
-            name=_decode_example(row.latest).blame.name,
+            name=blame.name,
             detail=row.detail,
             release=row.release,
             calls=row.calls,
             tokens=row.lost_tokens,
             cost=row.cost,
+            reusable=blame.source != UNREAD_WRITES,
+            ignored=row.finding in ignored,
         )
-        found[row.model][row.minute].losses.append(loss)
-    return {model: list(own.values()) for model, own in found.items()}
+        found[row.minute][row.model, row.agent].losses.append(loss)
+    return [list(parts.values()) for parts in found.values()]
 
 
 def _scope(service: str, span: Span) -> Scope:

@@ -1,37 +1,27 @@
 """The `CACHEWHY_*` variables that alerts read."""
 
+import re
 from collections.abc import Callable
-from math import inf
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from cachewhy_collector.alerts.alert import Limits
+from cachewhy_collector.alerts.alert import Limits, Rule
+from cachewhy_collector.alerts.amounts import EVERY_SERVICE, dollars, rates
 from cachewhy_collector.alerts.channels import Channel, open_channels
 
-_EVERY_SERVICE = ""
+# An address to listen on, which no browser can open.
+_ANY_ADDRESS = re.compile(r"(?<=://)(0\.0\.0\.0|\[::\])(?=[:/]|$)")
 
 
 class BadSetting(Exception):
-    """Its message names the variable and what is wrong, but never its value."""
+    """Its message names the variable and what is wrong, but never quotes a URL."""
 
 
-def _by_service(most: float, advice: str) -> Callable[[str | dict[str, float]], dict[str, float]]:
-    def parse(value: str | dict[str, float]) -> dict[str, float]:
-        if isinstance(value, dict):
-            return value
-        entries = [entry.rpartition("=") for entry in value.split(",") if entry.strip()]
-        try:
-            limits = {service.strip(): float(number) for service, _, number in entries}
-        except ValueError:
-            raise ValueError(advice) from None
-        if not all(0 <= limit < most for limit in limits.values()):
-            raise ValueError(advice)
-        return limits
-
-    return parse
+def _by_service(read: Callable[[str], dict[str, float]]) -> BeforeValidator:
+    return BeforeValidator(lambda value: read(value) if isinstance(value, str) else value)
 
 
 def _address(url: str) -> str:
@@ -39,26 +29,21 @@ def _address(url: str) -> str:
     plain = not (parts.query or parts.fragment or parts.username)
     if not (parts.scheme in ("http", "https") and parts.hostname and plain):
         raise ValueError("give the dashboard's address, such as https://cachewhy.example.com")
-    return url.rstrip("/")
+    return _ANY_ADDRESS.sub("localhost", url.rstrip("/"))
 
 
 def _deliverable(urls: SecretStr) -> SecretStr:
-    open_channels(urls.get_secret_value().split())
+    open_channels(urls.get_secret_value())
     return urls
-
-
-_rates = _by_service(1, "give a rate below 1, such as 0.6, or rates by service: 0.6,shop=0.8")
-_dollars = _by_service(inf, "give dollars, such as 5, or dollars by service: 5,shop=20")
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CACHEWHY_", env_ignore_empty=True)
 
     public_url: Annotated[str, AfterValidator(_address)] = "http://127.0.0.1:4318"
-    # Apprise URLs, apart by white space, since they may hold commas.
     alert_channels: Annotated[SecretStr, AfterValidator(_deliverable)] = SecretStr("")
-    alert_min_hit_rate: Annotated[dict[str, float], NoDecode, BeforeValidator(_rates)] = {}
-    alert_max_loss_per_hour: Annotated[dict[str, float], NoDecode, BeforeValidator(_dollars)] = {}
+    alert_min_hit_rate: Annotated[dict[str, float], NoDecode, _by_service(rates)] = {}
+    alert_max_loss_per_hour: Annotated[dict[str, float], NoDecode, _by_service(dollars)] = {}
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -73,11 +58,17 @@ class Settings(BaseSettings):
     def served_at(self, url: str) -> "Settings":
         """Links lead to `url`, unless the user gave another."""
         given = "public_url" in self.model_fields_set
-        return self if given else self.model_copy(update={"public_url": url})
+        return self if given else self.model_copy(update={"public_url": _address(url)})
 
     def channels(self) -> list[Channel]:
-        return open_channels(self.alert_channels.get_secret_value().split())
+        return open_channels(self.alert_channels.get_secret_value())
+
+    def amounts(self) -> dict[Rule, dict[str, float]]:
+        return {Rule.FLOOR: self.alert_min_hit_rate, Rule.COST: self.alert_max_loss_per_hour}
 
     def limits(self, service: str) -> Limits:
-        kinds = self.alert_min_hit_rate, self.alert_max_loss_per_hour
-        return Limits(*(limits.get(service, limits.get(_EVERY_SERVICE)) for limits in kinds))
+        found = {
+            rule: own.get(service, own.get(EVERY_SERVICE)) for rule, own in self.amounts().items()
+        }
+        # A floor of 0 is how one service goes without.
+        return {rule: n for rule, n in found.items() if n or (n == 0 and rule is Rule.COST)}

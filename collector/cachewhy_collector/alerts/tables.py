@@ -1,4 +1,4 @@
-"""The alerts' tables. None holds any part of a channel's URL."""
+"""The alerts' tables. None holds a channel's URL."""
 
 from sqlalchemy import BigInteger, Double, Index
 from sqlmodel import Field, SQLModel
@@ -11,7 +11,7 @@ class AlertRow(SQLModel, table=True):
 
     service: str = Field(primary_key=True)
     id: str = Field(primary_key=True)
-    model: str
+    fault: str
     fired: int
     recovered: int | None
     # How many of its two messages were queued. With none, late calls may still revise the alert.
@@ -46,18 +46,37 @@ class DeliveryRow(SQLModel, table=True):
     attempts: int
     due: float | None = Field(sa_type=Double)
     sent: float | None = Field(sa_type=Double)
+    # Why it was dropped.
+    unsent: str | None
 
 
 class ChannelRow(SQLModel, table=True):
     __tablename__ = "channel"
 
-    name: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    name: str
+    # In the setting, from 1.
+    position: int
     last_success: float | None = Field(sa_type=Double)
     last_failure: float | None = Field(sa_type=Double)
     last_error: str | None
+    last_test: float | None = Field(sa_type=Double)
+    test_error: str | None
+
+
+class MuteRow(SQLModel, table=True):
+    """With `until` it covers every alert of the fault, and without it only this `alert`."""
+
+    __tablename__ = "mute"
+
+    service: str = Field(primary_key=True)
+    fault: str = Field(primary_key=True)
+    alert: str
+    until: float | None = Field(sa_type=Double)
 
 
 ALERT = table(AlertRow)
 EVALUATED = table(EvaluatedRow)
 DELIVERY = table(DeliveryRow)
 CHANNEL = table(ChannelRow)
+MUTE = table(MuteRow)

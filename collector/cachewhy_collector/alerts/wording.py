@@ -1,17 +1,23 @@
-"""What an alert says."""
+"""What an alert says. Its figures carry their time, since it may be read days later."""
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.alert import Alert, Culprit, Rule
+from cachewhy_collector.alerts.alert import Alert, Breach, Culprit, Reason, Rule, Series, Toll
+from cachewhy_collector.alerts.tolls import Standing
+from cachewhy_collector.diagnosis.causes.wording import listed
 from cachewhy_collector.diagnosis.verdict import Cause
 
+# Applied to every string that an application chose.
+Name = Callable[[str], str]
+
 _NAME_CHARACTERS = 80
+_NAMED_AGENTS = 3
 # Markup, mentions and links in any chat service's dialect. Inside a word, @ and _ do nothing.
 _ACTIVE = re.compile(r"[<>\[\]*~`|&\\]|(?<![^\W_])[@_#]|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _FULL_WIDTH = 0xFEE0
@@ -20,6 +26,22 @@ _CAUSES = {
     Cause.PARAMETER: "the changing parameter",
     Cause.ROUTE: "the changing route",
     Cause.PROVIDER: "misses at the provider,",
+}
+_SUBJECTS = {
+    Rule.AVOIDABLE_LOSS: "is losing its prompt cache",
+    Rule.HIT_RATE: "has a falling cache hit rate",
+    Rule.FLOOR: "is under its hit rate floor",
+    Rule.COST: "is over its limit on money lost",
+}
+_RISES = {
+    Rule.AVOIDABLE_LOSS: "Avoidable losses {} of prompt tokens.",
+    Rule.HIT_RATE: "Misses {} of reusable tokens.",
+}
+RULES = {
+    Rule.AVOIDABLE_LOSS: "avoidable losses",
+    Rule.HIT_RATE: "falling hit rate",
+    Rule.FLOOR: "hit rate floor",
+    Rule.COST: "limit on money lost",
 }
 
 
@@ -37,75 +59,167 @@ def inert(name: str) -> str:
     return _ACTIVE.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH), flat[:_NAME_CHARACTERS])
 
 
-def firing(alert: Alert, name: Callable[[str], str] = str) -> Message:
-    """`name` is applied to every string that an application chose."""
-    subject = {
-        Rule.AVOIDABLE_LOSS: "is losing its prompt cache",
-        Rule.HIT_RATE: "has a falling cache hit rate",
-        Rule.FLOOR: "is under its hit rate floor",
-        Rule.COST: "is over its limit on money lost",
-    }[alert.rule]
-    lines = [_change(alert), _blame(alert, name), _cost(alert)]
-    return Message(f"{_series(alert, name)} {subject}", "\n".join(filter(None, lines)))
+def firing(alert: Alert, name: Name = str) -> Message:
+    first_of_each = {breach.rule: breach for breach in reversed(alert.breaches)}
+    lines = [evidence(alert, b, name) for b in alert.breaches if first_of_each[b.rule] is b]
+    lines.append(blame(alert, name))
+    if alert.culprit and alert.per_day:
+        lines.append(f"At that rate a day loses about {_toll(alert.per_day)}.")
+    title = f"{_subject(alert, name)} {_SUBJECTS[alert.breaches[0].rule]}"
+    about = f": {_source(alert.culprit, name)}" if alert.culprit else ""
+    return Message(title + about, "\n".join(lines))
 
 
-def recovered(alert: Alert, name: Callable[[str], str] = str) -> Message:
-    series, fired = _series(alert, name), f"The alert of {_time(alert.fired + 1)}"
-    if alert.recovery is None or alert.recovery.hit_rate is None:
-        return Message(f"{series} has gone quiet", f"{fired} is closed: a week had no calls.")
-    about = f" about “{name(alert.culprit.source)}”" if alert.culprit else ""
-    rates = f"The hit rate is {alert.recovery.hit_rate:.0%}, against {alert.hit_rate:.0%} then."
-    return Message(f"{series} has recovered", f"{fired}{about} is over. {rates}")
+def ended(alert: Alert, others: int, name: Name = str) -> Message:
+    """`others` is how many of the service's alerts still fire."""
+    assert alert.ending
+    subject, reason = _subject(alert, name), alert.ending.reason
+    if reason is Reason.MENDED and alert.culprit:
+        title = f"{subject} has recovered from {_source(alert.culprit, name)}"
+    elif reason.is_recovery:
+        title = f"{subject} is back within its {_rules(_last_breaches(alert))}"
+    else:
+        title = f"An alert of {subject} is closed"
+    lines = [f"{_reference(alert, name)} is over.", outcome(alert)]
+    if others:
+        lines.append(f"Other alerts of this service that still fire: {others}.")
+    return Message(title, "\n".join(lines))
+
+
+def deleted(alert: Alert, name: Name = str) -> Message:
+    title = f"An alert of {_subject(alert, name)} is closed"
+    return Message(title, f"{_reference(alert, name)} is over.\nThe service was deleted.")
+
+
+def evidence(alert: Alert, breach: Breach, name: Name = str) -> str:
+    level, baseline, usual = breach.level, breach.baseline, breach.usual_hit_rate
+    rate = f"The hit rate was {percent(breach.hit_rate)}"
+    hour = f"hour to {_time(breach.fired + 1)}"
+    if breach.rule is Rule.FLOOR:
+        said = f"{rate} in the {hour}, under the floor of {percent(baseline)}."
+    elif breach.rule is Rule.COST:
+        lost = money(level + breach.unheeded_cost)
+        if lost != money(level):
+            lost += f", or {money(level)} without expected and ignored losses"
+        said = f"The {hour} lost {lost}, over the limit of {money(baseline)}."
+    else:
+        if usual is not None and round(usual, 3) > round(breach.hit_rate, 3):
+            rate = f"The hit rate fell from {percent(usual)} to {percent(breach.hit_rate)}"
+        rose = f"rose from {percent(baseline)} to {percent(level)}"
+        said = f"{rate}. {_RISES[breach.rule].format(rose)}"
+    place = _place(alert, breach.series, name)
+    return said if place == _place(alert, series(alert), name) else f"{place}: {said}"
+
+
+def blame(alert: Alert, name: Name = str) -> str:
+    began = f"It began at {_time(alert.since)}"
+    if not (culprit := alert.culprit):
+        return f"{began}. No finding explains it: the calls had little to reuse."
+    if culprit.release:
+        began += f" {'with the new' if culprit.new_release else 'under'} release"
+        began += f" {name(culprit.release)}"
+    names = sorted(map(name, alert.agents.values()))
+    if len(names) > _NAMED_AGENTS:
+        names[_NAMED_AGENTS - 1 :] = [f"{len(names) - _NAMED_AGENTS + 1} more agents"]
+    where = f", in {listed(names)}" if names and [*alert.agents] != [series(alert).agent] else ""
+    return f"{began}. To blame: {_source(culprit, name)}{where}."
+
+
+def outcome(alert: Alert) -> str:
+    assert alert.ending
+    reason, rules = alert.ending.reason, _rules(_last_breaches(alert))
+    if (hit_rate := alert.ending.hit_rate) is not None:
+        what = "The fault has gone" if reason is Reason.MENDED else f"It is back within the {rules}"
+        said = f"{what}, and the hit rate was then {percent(hit_rate)}."
+    elif reason is Reason.QUIET:
+        only_cost = all(breach.rule is Rule.COST for breach in _last_breaches(alert))
+        said = f"{'An hour' if only_cost else 'A week'} had no calls, which is no sign of a fix."
+    elif reason is Reason.IGNORED:
+        said = "Its finding is now ignored."
+    else:
+        said = f"The {rules} was changed or removed, which is no sign of a fix."
+    lost = f" It lost {_toll(alert.total)} in all." if alert.culprit and alert.total else ""
+    return said + lost
+
+
+def standing(alert: Alert, now: Standing) -> str:
+    if now.hit_rate is not None:
+        said = f"In the last hour the hit rate was {percent(now.hit_rate)}"
+        said += f", and this fault lost {_toll(now.hour)}." if alert.culprit else "."
+    elif now.last_call is not None:
+        said = f"Its last call was at {_time(now.last_call)}, and nothing since shows a fix."
+    else:
+        said = "Its calls are no longer kept."
+    if not alert.culprit:
+        return said
+    said += f" It has lost {_toll(now.total)} since it began"
+    if now.per_day and now.has_lasted_a_day:
+        return f"{said}, {_toll(now.per_day)} of it in the last 24 hours."
+    if now.per_day and now.hit_rate is not None:
+        return f"{said}. At that rate a day loses about {_toll(now.per_day)}."
+    return f"{said}."
+
+
+def series(alert: Alert) -> Series:
+    """The model and the agent, where the alert has only one."""
+    models = {breach.series.model for breach in alert.breaches} - {None}
+    agents = {breach.series.agent for breach in alert.breaches} - {None}
+    alone = len(agents) == 1 and alert.agents.keys() <= agents
+    return Series(models.pop() if len(models) == 1 else None, agents.pop() if alone else None)
 
 
 def path(alert: Alert) -> str:
     """The page that explains the alert."""
     if alert.culprit:
         return f"/findings/{alert.culprit.finding}"
-    return "/?" + urlencode({"service": alert.service, "model": alert.model})
+    filters = {"service": alert.service, "model": series(alert).model}
+    return "/?" + urlencode({key: value for key, value in filters.items() if value is not None})
 
 
-def _series(alert: Alert, name: Callable[[str], str]) -> str:
-    return f"{name(alert.service)} ({name(alert.model)})" if alert.model else name(alert.service)
+def percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%")
 
 
-def _change(alert: Alert) -> str:
-    level, baseline, usual = alert.level, alert.baseline, alert.usual_hit_rate
-    rate = f"The hit rate is {alert.hit_rate:.0%}"
-    if usual is not None and round(usual, 2) > round(alert.hit_rate, 2):
-        rate = f"The hit rate fell from {usual:.0%} to {alert.hit_rate:.0%}"
-    return {
-        Rule.AVOIDABLE_LOSS: (
-            f"{rate}. Avoidable losses rose from {baseline:.0%} to {level:.0%} of prompt tokens."
-        ),
-        Rule.HIT_RATE: (
-            f"{rate}. Misses rose from {baseline:.0%} to {level:.0%} of reusable tokens."
-        ),
-        Rule.FLOOR: f"{rate} over the last hour, and the floor is {baseline:.0%}.",
-        Rule.COST: f"{rate}. The last hour lost ${level:,.2f}, and the limit is ${baseline:,.2f}.",
-    }[alert.rule]
+def money(dollars: float) -> str:
+    return "under $0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"
 
 
-def _blame(alert: Alert, name: Callable[[str], str]) -> str:
-    if not (culprit := alert.culprit):
-        return "No finding explains it: the calls had little to reuse."
-    source = f"{_CAUSES.get(culprit.cause, 'the')} “{name(culprit.source)}”"
-    if alert.rule in (Rule.FLOOR, Rule.COST):
-        return f"The largest loss{_release(culprit, name)} is {source}."
-    return f"It began at {_time(alert.since)}{_release(culprit, name)}. To blame: {source}."
+def _toll(toll: Toll) -> str:
+    unpriced = f"{toll.unpriced_tokens:,} tokens with no known price"
+    if not toll.unpriced_tokens:
+        return money(toll.cost) if toll.cost else "nothing"
+    return f"{money(toll.cost)} and {unpriced}" if toll.cost else unpriced
 
 
-def _release(culprit: Culprit, name: Callable[[str], str]) -> str:
-    if not culprit.release:
-        return ""
-    return f" {'with the new' if culprit.new_release else 'under'} release {name(culprit.release)}"
+def _names(alert: Alert, series: Series, name: Name) -> str:
+    names = series.model, alert.agents.get(series.agent or "")
+    return ", ".join(name(each) for each in names if each)
 
 
-def _cost(alert: Alert) -> str:
-    if alert.cost_per_day is not None:
-        return f"It costs about ${alert.cost_per_day:,.2f} a day."
-    tokens = alert.tokens_per_day
-    return f"It loses about {tokens:,} tokens a day, which have no known price." if tokens else ""
+def _subject(alert: Alert, name: Name) -> str:
+    names = _names(alert, series(alert), name)
+    return f"{name(alert.service)} ({names})" if names else name(alert.service)
+
+
+def _place(alert: Alert, series: Series, name: Name) -> str:
+    return _names(alert, series, name) or "The whole service"
+
+
+def _reference(alert: Alert, name: Name) -> str:
+    about = f" about {_source(alert.culprit, name)}" if alert.culprit else ""
+    return f"The alert of {_time(alert.fired + 1)}{about} ({_rules(alert.breaches)})"
+
+
+def _last_breaches(alert: Alert) -> list[Breach]:
+    return [breach for breach in alert.breaches if breach.ending == alert.ending]
+
+
+def _rules(breaches: Iterable[Breach]) -> str:
+    return listed(list(dict.fromkeys(RULES[breach.rule] for breach in breaches)))
+
+
+def _source(culprit: Culprit, name: Name) -> str:
+    return f"{_CAUSES.get(culprit.cause, 'the')} “{name(culprit.source)}”"
 
 
 def _time(minute: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, select, tuple_, update
 from sqlmodel import SQLModel
 
+from cachewhy_collector.alerts import deliveries
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
 from cachewhy_collector.store import conversations, services
 from cachewhy_collector.store.database import Database, Unavailable
@@ -184,8 +185,7 @@ class Retention:
 def erase(connection: Connection, service: str) -> None:
     """Deletes all that is kept of a service."""
     services.lock(connection, service)
-    alerts = select(ALERT.c.id).where(ALERT.c.service == service)
-    connection.execute(delete(DELIVERY).where(DELIVERY.c.alert.in_(alerts)))
+    deliveries.withdraw(connection, service, time.time())
     for table in SQLModel.metadata.tables.values():
         if "service" in table.c:
             connection.execute(delete(table).where(table.c.service == service))

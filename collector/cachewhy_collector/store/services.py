@@ -36,6 +36,12 @@ def fencing_token(connection: Connection, service: str) -> int | None:
     return connection.execute(token).scalar_one_or_none()
 
 
+def hold(connection: Connection, service: str) -> int | None:
+    """Its fencing token, if it is there. It then cannot be deleted until the transaction ends."""
+    there = connection.scalar(_HOLD, {"name": service}) is not None
+    return fencing_token(connection, service) if there else None
+
+
 def is_same_service(earlier: int | None, later: int) -> bool:
     """Tokens count up from a random start, so this tells one that was deleted and came back."""
     return earlier is not None and 0 <= later - earlier < 2**32

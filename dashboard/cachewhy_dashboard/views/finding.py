@@ -120,7 +120,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         prediction=prediction,
         left_out=next((f for f in plan.left_out if f.finding == id), None) if plan else None,
         result=reviews.standings_of(connection, found)[id].result,
-        alerts=[alert for alert in alerts_of(selection) if alert.finding == id],
+        alerts=[alert for alert in alerts_of(selection) if id in alert.findings],
         steps=steps,
         points=points(lost, steps.count),
         releases=releases(selection),

@@ -34,12 +34,6 @@ def classify(
     return _reviewed(request, finding)
 
 
-@router.post("/alerts/test", status_code=303, summary="Send a test message to every channel")
-def send_test(request: Request) -> RedirectResponse:
-    request.app.state.alerter.send_test()
-    return _back(request, "/alerts")
-
-
 def _finding(request: Request, id: str) -> Finding:
     with request.app.state.database.read() as connection:
         found = queries.findings_in(connection, queries.Scope(), request.app.state.rules, id)

@@ -20,7 +20,7 @@ from cachewhy_dashboard.views.overview import overview
 from cachewhy_dashboard.views.plan import plan
 from cachewhy_dashboard.views.search import search
 from cachewhy_dashboard.views.sources import sources
-from cachewhy_dashboard.web import assets, forms
+from cachewhy_dashboard.web import alert_forms, assets, forms
 from cachewhy_dashboard.web.pages import Pages
 from cachewhy_dashboard.web.rendering import render
 
@@ -41,6 +41,7 @@ def install(app: FastAPI, database: Database, rules: Rules) -> None:
     pages.add("/search", search)
     pages.add("/alerts", alerts)
     app.include_router(forms.router)
+    app.include_router(alert_forms.router)
     assets.serve(app)
     app.exception_handler(HTTPException)(_refused)
     app.exception_handler(RequestValidationError)(_invalid)
