@@ -107,6 +107,12 @@ def test_each_provider_has_its_own_upstream_and_each_call_counts_once(stub_provi
     assert len(found["calls"]) == 5
 
 
+@pytest.mark.parametrize("options", [(), ("--proxy",)])
+def test_a_program_that_instruments_itself_counts_each_call_once(options):
+    program = python("import cachewhy; cachewhy.instrument(service='shop'); ask()")
+    assert len(report(*options, *program)["calls"]) == 1
+
+
 def test_input_output_and_status_pass_through_and_silence_is_explained():
     done = run("sh", "-c", "cat; echo oops >&2; exit 7", input="hello")
     assert (done.returncode, done.stdout) == (7, "hello")
@@ -172,6 +178,12 @@ def test_a_saved_run_is_compared_with_the_next(agents):
     agent.write_text(agent.read_text().replace("system(turn)", "system(0)"))
     done = run("--before", "before.jsonl", "--markdown", "--", sys.executable, "agent.py")
     assert re.search(r"\| Progress.*\| gone \|", done.stdout)
+
+
+@pytest.mark.parametrize("program", [(sys.executable, "agent.py"), ("node", "main.mjs", "Ada")])
+def test_a_fix_is_applied_to_the_unchanged_program(agents, program):
+    found = report("--fix", "append=Progress", "--", *program)
+    assert (found["findings"], found["hit_rate"] > 0.7) == ([], True)
 
 
 def test_the_dashboard_stays_open_afterwards(agents):

@@ -19,6 +19,14 @@ AdminToken = Annotated[
 Token = Annotated[
     str, typer.Option(envvar="CACHEWHY_TOKEN", help="The collector's token for sending spans.")
 ]
+Fixes = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="A fix to apply to each request, as a finding gives it. Repeat it for more.",
+        metavar="STRING",
+        show_default="CACHEWHY_FIXES",
+    ),
+]
 Port = Annotated[
     int, typer.Option(envvar="CACHEWHY_PORT", min=0, max=65535, help="0 picks a free one.")
 ]

@@ -9,7 +9,7 @@ from cachewhy import hash_key
 from cachewhy.model.outline import Capture
 from cachewhy.settings import DEFAULT_ENDPOINT, Settings
 from cachewhy.worker import Worker
-from cachewhy_cli.commands.options import fail
+from cachewhy_cli.commands.options import Fixes, fail
 
 
 def proxy(
@@ -33,14 +33,7 @@ def proxy(
     endpoint: Annotated[
         str, typer.Option(envvar="CACHEWHY_ENDPOINT", help="The collector's URL.")
     ] = DEFAULT_ENDPOINT,
-    fix: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="A fix to apply to each request, as a finding gives it. Repeat it for more.",
-            metavar="STRING",
-            show_default="CACHEWHY_FIXES",
-        ),
-    ] = None,
+    fix: Fixes = None,
     host: Annotated[
         str, typer.Option(envvar="CACHEWHY_PROXY_HOST", help="The address to listen on.")
     ] = "127.0.0.1",

@@ -14,7 +14,7 @@ import typer
 
 from cachewhy.model.outline import Capture
 from cachewhy.settings import Settings
-from cachewhy_cli.commands.options import Port, Token, fail
+from cachewhy_cli.commands.options import Fixes, Port, Token, fail
 from cachewhy_cli.commands.reporting import Reporting, with_reporting
 from cachewhy_collector.diffs import printable
 
@@ -29,6 +29,7 @@ CONTEXT = {"allow_interspersed_args": False}
 def run(
     reporting: Reporting,
     command: Annotated[list[str], typer.Argument(help="The program and its arguments, after --.")],
+    fix: Fixes = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")
     ] = None,
@@ -74,7 +75,7 @@ def run(
         }
         # A mistake shows before the program has spent time and money.
         try:
-            settings = Settings.read(None, endpoint=endpoint, **given)
+            settings = Settings.read(None, fix or None, endpoint=endpoint, **given)
             listener = stack.enter_context(afterwards.listen(port)) if dashboard else None
         except ValueError as error:
             fail(str(error))
@@ -82,8 +83,10 @@ def run(
         to = _opened(stack, output, "w") or _stream(reporting)
         saved = _opened(stack, save, "ab")
 
+        # Behind the proxy, a program's own instrument() would count and fix each call again.
+        given |= {"fixes": ";".join(map(str, settings.fixes)), "disabled": str(proxy)}
         variables = {f"CACHEWHY_{name.upper()}": value for name, value in given.items()}
-        watch = Watch(folder, settings, variables | {"CACHEWHY_DISABLED": ""}, direct=not proxy)
+        watch = Watch(folder, settings, variables, direct=not proxy)
         status = _run(watch, command)
         if saved:
             saved.truncate(0)  # Only now, since it may be the recording of --before.
