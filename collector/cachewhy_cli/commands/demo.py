@@ -11,7 +11,7 @@ from cachewhy_cli.commands.options import Port, fail
 from cachewhy_collector.diagnosis.rules import Rules
 
 _INTRODUCTION = """\
-Playing a week of three example services. The SDK and the collector are real.
+Playing a week of four example services. The SDK and the collector are real.
 The provider, the users and the clock are simulated, and nothing leaves this machine.
 """
 

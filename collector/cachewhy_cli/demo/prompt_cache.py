@@ -30,6 +30,8 @@ class Block:
     text: str
     marked: bool = False
     ttl_seconds: float | None = None
+    # Those of an uploaded file that it refers to. Only the marker cache takes files.
+    file_tokens: int = 0
 
     @property
     def tokens(self) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ class MarkerCache:
 
     def serve(self, prompt: Prompt, now: float, answered_at: float) -> Usage:
         keys = self._keys(prompt)
-        sizes = list(accumulate((len(block.tokens) for block in prompt.blocks), initial=0))
+        sizes = [0, *accumulate(len(block.tokens) + block.file_tokens for block in prompt.blocks)]
         markers = {
             end: ttl for end, ttl in self._markers(prompt).items() if sizes[end] >= self.minimum
         }

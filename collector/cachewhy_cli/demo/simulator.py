@@ -4,6 +4,7 @@ It shares no code with the SDK's request parsing, so that tests can hold one aga
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,12 +13,15 @@ from uuid import uuid4
 
 from .prompt_cache import Block, MarkerCache, PrefixCache, Prompt, Usage, tokenize
 
-__all__ = ["MarkerCache", "PrefixCache", "SimulatedProvider"]
+__all__ = ["MarkerCache", "PrefixCache", "SimulatedProvider", "document"]
 
 Json = dict[str, Any]
 
 _MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 _TTL_SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200}
+# A page of a PDF is read as text and as an image.
+_PAGE_TOKENS = 2000
+_UPLOADED = re.compile(r'"file_id": "file_\w+_(\d+)_pages"')
 # A change to one of these loses the whole prompt.
 _SCOPE_KEYS = (
     "model",
@@ -82,6 +86,12 @@ class SimulatedProvider:
 
     def _serve(self, prompt: Prompt, now: float) -> Usage:
         return self.cache.serve(prompt, now, now + self.latency_seconds)
+
+
+def document(number: int, pages: int) -> Json:
+    """A block that refers to an uploaded PDF. Its id tells the simulator how long it is."""
+    source = {"type": "file", "file_id": f"file_{number:08x}_{pages}_pages"}
+    return {"type": "document", "source": source}
 
 
 def _prompt(url: str, request: Json, pieces: Iterable[Block]) -> Prompt:
@@ -152,7 +162,8 @@ def _blocks(role: str, content: str | list[Json] | None) -> Iterator[Block]:
         if "cachePoint" not in item:
             bare = {key: value for key, value in item.items() if key not in _MARKER_KEYS}
             text = bare["text"] if "text" in bare else json.dumps(bare, ensure_ascii=False)
-            yield Block(_kind(role, bare), text)
+            pages = int(file[1]) if "source" in bare and (file := _UPLOADED.search(text)) else 0
+            yield Block(_kind(role, bare), text, file_tokens=pages * _PAGE_TOKENS)
         yield from _markers(item)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import product
 
 import cachewhy
+from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals, busyness
 from cachewhy_cli.demo.simulator import MarkerCache
+from cachewhy_cli.demo.stage import Json, Service, Stage
 
 from .coding_prompts import SKILLS, Workspace, build_request, build_system
-from .rhythm import DAY, HOUR, MINUTE, WEEK, arrivals, busyness
-from .stage import Json, Service, Stage
 
 _AREAS = ("basket", "checkout", "coupons", "invoices", "returns", "search", "shipping", "stock")
 _LAYERS = ("api", "models", "pricing", "reports", "tasks", "views")
@@ -21,14 +21,18 @@ _TEAM = ("Amara", "Bao", "Chidi", "Dagny", "Emre", "Farah")
 _MESSAGES_BEFORE_COMPACTION = 64
 
 
-def service(now: float) -> Service:
+def service(start: float, now: float) -> Service:
+    starts = arrivals(start, now - HOUR, lambda at: 0.06 * busyness(at))
     return Service(
         name="coding-agent",
         cache=MarkerCache(minimum=512),
         releases={0: "0.41.0", now - 5.1 * DAY: "0.42.0", now - 1.3 * DAY: "0.43.0"},
-        starts=arrivals(now - WEEK, now - HOUR, lambda at: 0.075 * busyness(at)),
-        conversation=lambda stage: _Session(stage).run(),
+        agents=[(starts, work)],
     )
+
+
+def work(stage: Stage) -> Iterator[float]:
+    yield from _Session(stage).run()
 
 
 class _Session:
@@ -98,6 +102,6 @@ class _Session:
         request = build_request(
             build_system(self._workspace, self._stage.now, skill), self._history
         )
-        with cachewhy.conversation(self._id):
+        with cachewhy.conversation(self._id), cachewhy.tags(team="engineering"):
             self._stage.ask("/v1/messages", request, json.dumps(reply))
         self._history.append({"role": "assistant", "content": reply})

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .stage import Json
+from cachewhy_cli.demo.stage import Json
 
 RULES = """You are Acme's coding agent. You work in the shop's repository, beside its engineers.
 
@@ -79,7 +79,7 @@ TOOLS = [
 def build_request(system: str, history: list[Json]) -> Json:
     marker = {"cache_control": {"type": "ephemeral"}}
     return {
-        "model": "claude-opus-5",
+        "model": "claude-fable-5",
         "max_tokens": 8192,
         "tools": TOOLS,
         "system": [{"type": "text", "text": system, **marker}],

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+import cachewhy
+from cachewhy_cli.demo.rhythm import DAY, arrivals, busyness
 from cachewhy_cli.demo.simulator import PrefixCache
+from cachewhy_cli.demo.stage import Json, Service, Stage
 
 from . import catalogue
-from .rhythm import DAY, WEEK, arrivals, busyness
-from .stage import Json, Service, Stage
 
 SYSTEM = f"""You answer questions about orders for Acme, a shop for outdoor gear.
 
@@ -27,17 +28,16 @@ def build_request(history: list[Json]) -> Json:
     }
 
 
-def service(now: float) -> Service:
+def service(start: float, now: float) -> Service:
     return Service(
         name="help-desk",
         cache=PrefixCache(ttl=DAY),
         releases={0: "1.18.0", now - 4.2 * DAY: "1.19.0"},
-        starts=arrivals(now - WEEK, now, lambda at: 1.1 * busyness(at)),
-        conversation=_case,
+        agents=[(arrivals(start, now, lambda at: 0.45 * busyness(at)), answer_case)],
     )
 
 
-def _case(stage: Stage) -> Iterator[float]:
+def answer_case(stage: Stage) -> Iterator[float]:
     item, order = stage.random.choice(catalogue.PRODUCTS), stage.random.randrange(10**5, 10**6)
     script = [
         (f"My {item} from order {order} arrived with a broken part.", "Sorry! Which part is it?"),
@@ -49,6 +49,7 @@ def _case(stage: Stage) -> Iterator[float]:
     history: list[Json] = []
     for question, answer in script[: stage.random.randint(3, 5)]:
         history.append({"role": "user", "content": question})
-        stage.ask("/v1/chat/completions", build_request(history), answer)
+        with cachewhy.tags(team="support"):
+            stage.ask("/v1/chat/completions", build_request(history), answer)
         history.append({"role": "assistant", "content": answer})
         yield stage.random.uniform(20, 180)

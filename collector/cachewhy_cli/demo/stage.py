@@ -17,7 +17,7 @@ from cachewhy.capture import observation
 from cachewhy_cli.demo.simulator import MarkerCache, PrefixCache, SimulatedProvider
 
 Json = dict[str, Any]
-# Makes its calls on the stage, and yields the seconds that pass before it goes on.
+# A generator: it makes its calls on the stage, and yields the seconds that pass before it goes on.
 Conversation = Callable[["Stage"], Iterator[float]]
 
 # A week passes in seconds, which would overflow the SDK's queue.
@@ -31,8 +31,8 @@ class Service:
     cache: MarkerCache | PrefixCache
     # Each release by the time it went out, oldest first.
     releases: dict[float, str]
-    starts: Iterable[float]
-    conversation: Conversation
+    # For each: when its conversations begin, and what they are.
+    agents: list[tuple[Iterable[float], Conversation]]
 
 
 class Stage:
@@ -51,7 +51,10 @@ class Stage:
 
     def play(self, until: float) -> None:
         order = count()
-        due = sorted((start, next(order), self._converse()) for start in self._service.starts)
+        agents = self._service.agents
+        due = sorted(
+            (at, next(order), converse(self)) for starts, converse in agents for at in starts
+        )
         # The only thing that the demo changes in the SDK: the clocks that time a call.
         with patch.multiple(observation, time=lambda: self.now, perf_counter=lambda: self.now):
             while due and due[0][0] < until:
@@ -67,9 +70,6 @@ class Stage:
         self._calls += 1
         if self._calls % _CALLS_PER_FLUSH == 0:
             _flush()
-
-    def _converse(self) -> Iterator[float]:
-        yield from self._service.conversation(self)
 
     def _answer(self, request: httpx2.Request) -> httpx2.Response:
         body, reply = json.decode(request.content), request.extensions["reply"]
