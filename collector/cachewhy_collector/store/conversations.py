@@ -38,9 +38,9 @@ class Order(StrEnum):
     LATEST = "latest"
 
 
-# Each is the order of an index.
+# Each is an index, which also holds all that the conditions read.
 _KEYS: dict[Order, tuple[ColumnElement[Any], ...]] = {
-    Order.LOSS: (_c.cost, _c.lost_tokens, _c.last_second),
+    Order.LOSS: (_c.cost, _c.lost_tokens, _c.last_second, _c.first_second, _c.origins),
     Order.LATEST: (_c.last_second, _c.first_second, _c.cost, _c.lost_tokens, _c.origins),
 }
 

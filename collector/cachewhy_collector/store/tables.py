@@ -190,7 +190,9 @@ class ConversationRow(SQLModel, table=True):
         Index(
             "conversation_by_time", "last_second", "first_second", "cost", "lost_tokens", "origins"
         ),
-        Index("conversation_by_loss", "cost", "lost_tokens", "last_second"),
+        Index(
+            "conversation_by_loss", "cost", "lost_tokens", "last_second", "first_second", "origins"
+        ),
         Index("conversation_stale", "stale", sqlite_where=IS_STALE, postgresql_where=IS_STALE),
         _CLUSTERED | _spread("digest"),
     )

@@ -17,7 +17,7 @@ COLUMNS: dict[str, Any] = {
 }
 INDEXES = {
     "conversation_by_time": ["last_second", "first_second", "cost", "lost_tokens", "origins"],
-    "conversation_by_loss": ["cost", "lost_tokens", "last_second"],
+    "conversation_by_loss": ["cost", "lost_tokens", "last_second", "first_second", "origins"],
 }
 # Sums need prices, so the worker makes them.
 MARK = sa.text(
