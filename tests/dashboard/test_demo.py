@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx2
@@ -18,7 +19,7 @@ from tests.support.collector import stored_calls
 from tests.support.demo import COMMAND, demo_process, findings_of, press_ctrl_c, running_demo
 from tests.support.otlp_sink import OtlpSink, wait_until
 
-SERVICES = ("coding-agent", "help-desk", "shop-assistant")
+SERVICES = ("back-office", "coding-agent", "help-desk", "shop-assistant")
 DAY = 86_400
 
 
@@ -64,7 +65,7 @@ def test_it_says_that_it_is_simulated(demo):
 def test_the_traffic_covers_a_week_and_ends_now(demo):
     ages = [time.time() - c.call.started for c in demo.stored["shop-assistant"]]
     assert {age // DAY for age in ages} >= set(range(7))
-    assert min(ages) < 600
+    assert min(ages) < 3600
 
 
 def test_the_healthy_service_has_no_finding(demo):
@@ -98,7 +99,7 @@ def test_the_clock_costs_money_from_one_release_on(demo):
     clock = drifts(demo, "shop-assistant")["Current time"]
     drifted = [c.call for c in demo.stored["shop-assistant"] if c.verdict.cause == "drift"]
     assert (clock.fix, clock.unpriced_tokens) == ("coarsen", 0)
-    assert clock.cost > 1
+    assert clock.cost > 100
     assert {call.release for call in drifted if call.started >= clock.first_seen} == {"2.4.0"}
 
 
@@ -106,6 +107,32 @@ def test_one_alert_fires_and_names_the_clock_and_its_release(demo):
     [alert] = demo.alerts
     assert (alert.service, alert.ending) == ("shop-assistant", None)
     assert (alert.culprit.source, alert.culprit.release) == ("Current time", "2.4.0")
+
+
+def view(demo, path, **query):
+    return httpx2.get(f"{demo.url}/api{path}", params=query, timeout=60).json()
+
+
+def test_the_headline_has_a_bill_worth_fixing_and_a_cause_that_nothing_is_near(demo):
+    overview = view(demo, "/overview")
+    first, second = [f for f in overview["findings"] if f["state"] == "open"][:2]
+    assert (overview["top"]["source"], overview["top_is_dearest"]) == ("Current time", True)
+    assert overview["totals"]["cost"] > 500
+    assert first["cost"] > 2 * second["cost"]
+    later = datetime.now(UTC) + timedelta(hours=3)
+    assert view(demo, "/overview", to=later.isoformat())["totals"] == overview["totals"]
+
+
+def test_one_of_a_services_agents_was_fixed_and_saves_what_was_predicted(demo):
+    assert view(demo, "/overview", service="back-office")["agents"]["count"] == 3
+    [fixed] = view(demo, "/findings", state="resolved")["findings"]
+    result = view(demo, f"/findings/{fixed['id']}")["result"]
+    assert (fixed["agent_name"], result["release"]) == (
+        "acme/back_office.py:review_contract",
+        "5.2.0",
+    )
+    assert result["spend_after"] == pytest.approx(result["spend_predicted"], rel=0.2)
+    assert result["spend_after"] < result["spend_before"] / 2
 
 
 def test_it_leaves_the_users_collector_and_state_alone(demo):

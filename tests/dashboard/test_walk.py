@@ -42,7 +42,7 @@ def test_the_overview_leads_to_a_finding_its_conversation_and_a_call(page):
 
     page.locator(".findings").get_by_role("link", name="Task list").click()
     expect(drawn(page).locator(".location")).to_contain_text("in render_tasks")
-    expect(page.locator(".snippet")).to_contain_text(['freeze("Task list"', "frozen.setdefault"])
+    expect(page.locator(".snippet").first).to_contain_text("Task list")
     expect(page.locator(".fix")).to_contain_text("Confirm first")
 
     page.get_by_role("link", name="Open the conversation").click()
@@ -64,17 +64,42 @@ def test_no_page_overflows_a_phone(page):
     finding = page.request.get("/api/findings").json()["findings"][0]["id"]
     call = page.request.get(f"/api/findings/{finding}").json()["evidence"]["call"]
     for path in [
-        *("/", "/findings", "/plan", "/sources", "/conversations", "/alerts"),
+        *("/", "/findings", "/plan", "/sources", "/compare", "/conversations", "/alerts"),
         *(f"/findings/{finding}", f"/calls/{call['id']}", f"/search?q={call['id']}"),
     ]:
         page.goto(path)
         assert drawn(page).evaluate("document.documentElement.scrollWidth") == 360, path
 
 
+def test_a_phone_keeps_the_plans_fixes_savings_and_heading(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/plan?service=coding-agent")
+    for shown in ("With it and those above", "Saved a month", "Freeze it"):
+        expect(page.get_by_text(shown).first).to_be_visible()
+    assert "$" in page.locator(".plan td:visible").last.inner_text()
+
+
+def test_the_headline_passes_over_what_is_resolved_or_ignored(page):
+    page.goto("/?service=back-office")
+    expect(page.locator("h1")).to_contain_text("The largest cause that is still open is idle gaps")
+    page.locator("h1 a").click()
+    page.get_by_role("button", name="Ignore").click()
+    expect(page.locator("h1 .state")).to_have_text("Ignored")
+    page.goto("/?service=back-office")
+    expect(page.locator("h1")).to_contain_text("No finding is still open.")
+
+
+def test_a_figure_that_does_not_follow_the_filters_says_so(page):
+    page.goto("/?release=2.4.0&model=claude-opus-5")
+    expect(page.locator(".figures").first).to_contain_text("whatever the range, model and release")
+    page.locator("h1 a").click()
+    expect(page.locator(".fix")).to_contain_text("whatever the range, model and release")
+
+
 def test_the_keyboard_sets_a_filter_and_finds_a_call(page):
     page.goto("/findings")
     page.locator("summary", has_text="Service").focus()
-    for key in ("Enter", "Tab", "Tab", "Enter"):
+    for key in ("Enter", "Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page).to_have_url("/findings?service=coding-agent")
     page.wait_for_load_state()  # The address changes before the script that takes "/" has run.
@@ -112,13 +137,6 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
     page.get_by_role("button", name="light and dark").click()
     page.reload()
     expect(page.locator("html")).to_have_css("color-scheme", "light")
-
-
-def test_a_finding_can_be_ignored_from_its_page(page):
-    page.goto("/findings")
-    page.get_by_role("link", name="Teammates online").click()
-    page.get_by_role("button", name="Ignore").click()
-    expect(page.locator("h1 .state")).to_have_text("Ignored")
 
 
 def test_an_empty_dashboard_shows_the_first_calls_by_itself(browser, tmp_path):

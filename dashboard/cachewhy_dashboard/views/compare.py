@@ -79,7 +79,7 @@ def _origins(
     selection: Selection, origins: Mapping[tuple[str, ...], Sums], total: Sums
 ) -> Iterator[Field]:
     several = len({service for service, *_ in origins}) > 1
-    agents = selection.frame.agents
+    agents = {agent: name for (_, agent), name in selection.agent_names.items()}
     for name in FILTERS:
         # The names of agents and releases mean something only within their service.
         own = ("service", name) if several and name in ("agent", "release") else (name,)

@@ -31,7 +31,7 @@ _TELLING_DIFFERENCE = 0.1
 
 
 class Lead(Struct, kw_only=True):
-    """A value that is commoner among the finding's calls than among the service's others."""
+    """A value that is commoner among the finding's calls than among its agent's others."""
 
     field: str
     value: str
@@ -68,6 +68,7 @@ class FindingDetail(Struct, kw_only=True):
     widened: bool
     finding: FindingSummary
     first_seen: datetime
+    # Those of its agent, or of its service if it has none.
     service_calls: int
     # The application's line, where a library wrote the text.
     called_from: str | None
@@ -105,6 +106,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
     lost = series.losses(connection, scope, steps.seconds // 60, [id])[id]
     examples = lookups.examples(connection, scope, id, _OCCURRENCES)
     occurrences = lookups.by_ids(connection, [(this.service, each.call) for each in examples])
+    peers = [origin for origin in selection.origins if this.agent in ("", origin.agent)]
     plan = reviews.plan_of(connection, this.service, this.agent)
     prediction = _prediction(plan, this) if plan else None
     return FindingDetail(
@@ -112,7 +114,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         widened=widened,
         finding=summaries(selection, found)[0],
         first_seen=moment(this.first_seen),
-        service_calls=sum(origin.calls for origin in selection.origins),
+        service_calls=sum(origin.calls for origin in peers),
         called_from=this.called_from,
         advice=this.advice,
         brief=brief(this, prediction.step if prediction else None),
@@ -124,7 +126,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         steps=steps,
         points=points(lost, steps.count),
         releases=releases(selection),
-        leads=_leads(series.origins_of(connection, scope, id), selection.origins),
+        leads=_leads(series.origins_of(connection, scope, id), peers),
         evidence=_evidence(selection, this),
         occurrences=[CallSummary.of(stored) for stored in reversed(occurrences)],
     )

@@ -13,6 +13,7 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import reviews, series
+from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
 _PAGE_FINDINGS = 40
@@ -61,7 +62,7 @@ def findings(
     selection: Selected,
     cause: Cause | None = None,
     state: Annotated[State | None, Query(description="By default, all but ignored.")] = None,
-    page: Annotated[int, Query(ge=1)] = 1,
+    page: PageNumber = 1,
 ) -> Findings:
     """Findings, the dearest first"""
     found = [finding for finding in selection.findings() if cause in (None, finding.cause)]
@@ -69,8 +70,7 @@ def findings(
     counts = Counter(standing.state for standing in standings.values())
     wanted = {state} if state else set(State) - {State.IGNORED}
     found = [finding for finding in found if standings[finding.id].state in wanted]
-    pages = max(-(-len(found) // _PAGE_FINDINGS), 1)
-    page = min(page, pages)
+    page, pages, some = paged(len(found), _PAGE_FINDINGS, page)
     return Findings(
         frame=selection.frame,
         cause=cause,
@@ -78,7 +78,7 @@ def findings(
         counts={each: counts[each] for each in State},
         page=page,
         pages=pages,
-        findings=summaries(selection, found[(page - 1) * _PAGE_FINDINGS :][:_PAGE_FINDINGS]),
+        findings=summaries(selection, found[some.start : some.stop]),
     )
 
 

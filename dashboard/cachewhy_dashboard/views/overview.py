@@ -7,6 +7,7 @@ from fastapi import Request
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.plan import Plan
+from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import gaps, reviews, series
@@ -66,6 +67,9 @@ class Overview(Struct, kw_only=True):
     disk_is_full: bool
     causes: list[Share]
     services: list[Share]
+    # The dearest finding that is neither resolved nor ignored, and whether any is dearer.
+    top: FindingSummary | None
+    top_is_dearest: bool
     # Those that are not ignored.
     finding_count: int
     findings: list[FindingSummary]
@@ -76,8 +80,9 @@ def overview(selection: Selected, request: Request) -> Overview:
     scope, steps = selection.stepped()
     slices = series.slices(selection.connection, scope)
     found = selection.findings()
-    ignored = reviews.ignored(selection.connection)
-    heeded = [finding for finding in found if finding.id not in ignored]
+    standings = reviews.standings_of(selection.connection, found)
+    heeded = [finding for finding in found if standings[finding.id].state is not State.IGNORED]
+    top = [finding for finding in heeded if standings[finding.id].state is not State.RESOLVED][:1]
     sums = Sums.of(part.sums for part in slices)
     totals = Totals.of(sums)
     fixable = sum(finding.lost_tokens for finding in found if finding.offered)
@@ -116,6 +121,8 @@ def overview(selection: Selected, request: Request) -> Overview:
         disk_is_full=request.app.state.database.is_full(),
         causes=_ranked(_cause(*each) for each in causes.items()),
         services=_ranked(Share(name, total(group)) for name, group in services.items()),
+        top=summaries(selection, top)[0] if top else None,
+        top_is_dearest=top == found[:1],
         finding_count=len(heeded),
         findings=summaries(selection, heeded[:_TOP_FINDINGS]),
     )

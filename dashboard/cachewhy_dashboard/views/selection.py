@@ -141,13 +141,17 @@ class Selection:
 
     @property
     def frame(self) -> Frame:
+        several = len({service for service, _ in self.agent_names}) > 1
         return Frame(
             range=self.range,
             start=moment(self.scope.first_minute * 60),
             end=moment(self.scope.last_minute * 60 + 60),
             filters={name: getattr(self.scope, name) for name in FILTERS},
             choices={name: self._choices(name) for name in FILTERS},
-            agents={agent: name for (_, agent), name in self.agent_names.items()},
+            agents={
+                agent: f"{service}: {name}" if several else name
+                for (service, agent), name in self.agent_names.items()
+            },
             has_traffic=bool(self.origins),
             simulated=any(origin.environment == SIMULATED for origin in self.origins),
             last_call=moment(self._extent[1] * 60) if self._extent else None,

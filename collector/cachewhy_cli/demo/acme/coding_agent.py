@@ -59,7 +59,7 @@ class _Session:
         for tool, arguments in self._plan(title, path):
             id = f"toolu_{self._random.randrange(16**12):012x}"
             use = {"type": "tool_use", "id": id, "name": tool, "input": arguments}
-            self._ask([use], skill)
+            self.ask([use], skill)
             result = {
                 "type": "tool_result",
                 "tool_use_id": id,
@@ -67,7 +67,7 @@ class _Session:
             }
             self._history.append({"role": "user", "content": [result]})
             yield self._random.uniform(0.1, 1)
-        self._ask([{"type": "text", "text": f"I have changed {path}, and its tests pass."}], skill)
+        self.ask([{"type": "text", "text": f"I have changed {path}, and its tests pass."}], skill)
 
     def _plan(self, title: str, path: str) -> Iterator[tuple[str, Json]]:
         random = self._random
@@ -98,7 +98,7 @@ class _Session:
         finished = "; ".join(self._workspace.tasks)
         self._history = [{"role": "user", "content": f"Summary of the work so far: {finished}."}]
 
-    def _ask(self, reply: list[Json], skill: str | None) -> None:
+    def ask(self, reply: list[Json], skill: str | None) -> None:
         request = build_request(
             build_system(self._workspace, self._stage.now, skill), self._history
         )
