@@ -1,5 +1,6 @@
 """`cachewhy demo`, as a user runs it. One run serves the tests that only look."""
 
+import re
 import socket
 import subprocess
 import time
@@ -121,6 +122,15 @@ def test_the_headline_has_a_bill_worth_fixing_and_a_cause_that_nothing_is_near(d
     assert first["cost"] > 2 * second["cost"]
     later = datetime.now(UTC) + timedelta(hours=3)
     assert view(demo, "/overview", to=later.isoformat())["totals"] == overview["totals"]
+
+
+def test_the_alerts_cost_a_day_is_what_the_overview_shows_for_the_last_day(demo):
+    [alert] = view(demo, "/alerts")["alerts"]
+    [said] = re.findall(r"\$([\d.]+)", alert["state"])
+    # A minute may pass between the two, and take a few calls out of the day.
+    assert float(said) == pytest.approx(
+        view(demo, "/overview", range="24h")["top"]["cost"], rel=0.05
+    )
 
 
 def test_one_of_a_services_agents_was_fixed_and_saves_what_was_predicted(demo):

@@ -92,8 +92,11 @@ def test_the_headline_passes_over_what_is_resolved_or_ignored(page):
 def test_a_figure_that_does_not_follow_the_filters_says_so(page):
     page.goto("/?release=2.4.0&model=claude-opus-5")
     expect(page.locator(".figures").first).to_contain_text("whatever the range, model and release")
+    expect(page.locator(".banner")).to_contain_text("whatever the range and release")
     page.locator("h1 a").click()
     expect(page.locator(".fix")).to_contain_text("whatever the range, model and release")
+    page.goto("/?model=gpt-5.4")
+    expect(page.locator(".banner")).to_have_count(0)
 
 
 def test_the_keyboard_sets_a_filter_and_finds_a_call(page):

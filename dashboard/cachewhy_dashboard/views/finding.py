@@ -13,7 +13,7 @@ from cachewhy_collector.diagnosis.advice.texts import Advice
 from cachewhy_collector.store import lookups, reviews, series
 from cachewhy_collector.store.series import Origin
 from cachewhy_dashboard.brief import brief
-from cachewhy_dashboard.views.alerts import Alert, alerts_of
+from cachewhy_dashboard.views.alerts import Alert, firing_of
 from cachewhy_dashboard.views.conversation import excerpt
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
@@ -82,6 +82,7 @@ class FindingDetail(Struct, kw_only=True):
     left_out: LeftOut | None
     # Set once the finding is resolved.
     result: Result | None
+    # Those that fire now.
     alerts: list[Alert]
     steps: Steps
     points: list[Totals | None]
@@ -122,7 +123,7 @@ def finding(selection: Selected, id: str) -> FindingDetail:
         prediction=prediction,
         left_out=next((f for f in plan.left_out if f.finding == id), None) if plan else None,
         result=reviews.standings_of(connection, found)[id].result,
-        alerts=[alert for alert in alerts_of(selection) if id in alert.findings],
+        alerts=[alert for alert in firing_of(selection) if id in alert.findings],
         steps=steps,
         points=points(lost, steps.count),
         releases=releases(selection),

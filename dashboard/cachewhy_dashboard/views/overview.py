@@ -14,7 +14,7 @@ from cachewhy_collector.store import gaps, reviews, series
 from cachewhy_collector.store.gaps import Gaps
 from cachewhy_collector.store.series import Slice
 from cachewhy_dashboard.views import spend
-from cachewhy_dashboard.views.alerts import Alert, alerts_of
+from cachewhy_dashboard.views.alerts import Alert, alerts_of, firing_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.plan import plans_of
@@ -61,7 +61,9 @@ class Overview(Struct, kw_only=True):
     steps: Steps
     points: list[Totals | None]
     releases: list[Release]
+    # Those that fired in the range, and those that fire now.
     alerts: list[Alert]
+    firing: list[Alert]
     gaps: Gaps
     # New calls are turned away for lack of room.
     disk_is_full: bool
@@ -115,6 +117,7 @@ def overview(selection: Selected, request: Request) -> Overview:
         points=points(series.steps(selection.connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
         alerts=alerts_of(selection),
+        firing=firing_of(selection),
         gaps=gaps.within(
             selection.connection, scope.service, scope.first_minute, scope.last_minute
         ),

@@ -20,6 +20,8 @@ export class Steps {
   axis(anchor) {
     const tickvals = this.#ticks();
     const ticktext = tickvals.map((time) => (clock(time) === "00:00" ? day(time) : clock(time)));
+    // Clocks alone would not tell the day.
+    if (tickvals.every((time) => clock(time) !== "00:00")) ticktext[0] &&= format(tickvals[0]);
     const range = [...this.range];
     return axis({
       type: "linear",
@@ -27,6 +29,7 @@ export class Steps {
       tickvals,
       ticktext,
       anchor,
+      tickangle: 0,
       showgrid: false,
       fixedrange: false,
     });
