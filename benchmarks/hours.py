@@ -12,7 +12,7 @@ from benchmarks.servers import Cachewhy
 from benchmarks.sink import count_spans
 from cachewhy_collector.store import resolutions, reviews
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.tables import CALL, VERDICT
+from cachewhy_collector.store.tables import CALL, CONVERSATION, VERDICT
 
 SERVICES = ("support", "coding", "research", "billing", "search", "triage")
 HOURS = 7 * 24
@@ -20,9 +20,11 @@ ROLLUPS = [table for table in SQLModel.metadata.tables.values() if "grain" in ta
 # What differs in the copy that lies so many `hours` back.
 _CHANGES = {
     **dict.fromkeys(("id", "call_id"), "earlier({}, hours)"),
-    **dict.fromkeys(("trace", "response", "conversation"), "{} / 2 + hours"),
+    **dict.fromkeys(("trace", "response", "conversation", "digest"), "{} / 2 + hours"),
     **dict.fromkeys(("minute", "first_minute"), "{} - 60 * hours"),
-    **dict.fromkeys(("first_seen", "last_seen"), "{} - 3600 * hours"),
+    **dict.fromkeys(
+        ("first_seen", "last_seen", "first_second", "last_second"), "{} - 3600 * hours"
+    ),
     "release": "'1.' || (7 - hours / 24)",
 }
 
@@ -48,7 +50,7 @@ def fill(calls: int, end: float, folder: Path) -> Path:
     with closing(Database(server.database)) as database, database.write() as connection:
         connection.exec_driver_sql("PRAGMA cache_size = -4000000")
         connection.connection.create_function("earlier", 2, _earlier)
-        for table in (CALL, VERDICT, *ROLLUPS):
+        for table in (CALL, VERDICT, CONVERSATION, *ROLLUPS):
             _repeat(connection, table)
         for service in SERVICES:
             first = (start - HOURS * fleet.HOUR) // 60

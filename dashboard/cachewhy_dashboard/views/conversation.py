@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.store import calls, conversations, lookups
 from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.ids import conversation_digest
+from cachewhy_collector.store.ids import conversation_digest, start_of
 from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_dashboard.views.paging import paged
 from cachewhy_dashboard.views.rows import Unfolded
@@ -71,8 +71,8 @@ def conversation(
         id=id,
         calls=len(ids),
         missed_calls=len(missed),
-        first_call=moment(whole.first_second),
-        last_call=moment(whole.last_second),
+        first_call=moment(start_of(ids[0])),
+        last_call=moment(start_of(ids[-1])),
         totals=Totals.of(whole.sums),
         estimated=whole.estimated_tokens > 0,
         simulated=shown[0].call.environment == SIMULATED,
