@@ -66,7 +66,7 @@ def test_it_says_that_it_is_simulated(demo):
 def test_the_traffic_covers_a_week_and_ends_now(demo):
     ages = [time.time() - c.call.started for c in demo.stored["shop-assistant"]]
     assert {age // DAY for age in ages} >= set(range(7))
-    assert min(ages) < 3600
+    assert min(ages) < 600
 
 
 def test_the_healthy_service_has_no_finding(demo):
@@ -126,7 +126,7 @@ def test_the_headline_has_a_bill_worth_fixing_and_a_cause_that_nothing_is_near(d
 
 def test_the_alerts_cost_a_day_is_what_the_overview_shows_for_the_last_day(demo):
     [alert] = view(demo, "/alerts")["alerts"]
-    [said] = re.findall(r"\$([\d.]+)", alert["state"])
+    [said] = re.findall(r"\$([\d.]+) of it in the last 24 hours", alert["state"])
     # A minute may pass between the two, and take a few calls out of the day.
     assert float(said) == pytest.approx(
         view(demo, "/overview", range="24h")["top"]["cost"], rel=0.05

@@ -302,6 +302,22 @@ def test_a_long_prompt_folds_its_steady_sources(site):
     assert [row["name"] for row in rows] == ["3 unchanged sources", "Tasks", "61 unchanged sources"]
 
 
+def test_a_service_folds_no_source_that_changed_so_each_has_its_own_share(site):
+    scene, chat = stage(step_tokens=150)
+    topics = sorted({scene.writer.phrase() for _ in range(30)})
+    for topic in [*topics, *topics[:14]]:
+        changes = topic in chat.sections
+        chat.show(topic, scene.writer.lines(10), at=99)
+        if changes or topic == topics[-1]:
+            scene.send(chat.step())
+    [agent] = site.take(scene).json("/sources")["agents"]
+    assert [(row["sources"], sum(row["calls"])) for row in agent["rows"]] == [
+        (4, 0),
+        *[(1, 1)] * 14,
+        (len(topics) - 14, 0),
+    ]
+
+
 def test_a_fault_of_our_own_gets_a_page_that_does_not_quote_it(shop, monkeypatch):
     monkeypatch.setattr("cachewhy_dashboard.views.finding.releases", lambda *_: {}["hunter2"])
     client = TestClient(shop.client.app, "http://localhost", raise_server_exceptions=False)

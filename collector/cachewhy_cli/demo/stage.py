@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count
 from random import Random
-from typing import Any
+from typing import Any, Literal
 from unittest.mock import patch
 
 import httpx2
@@ -33,6 +33,7 @@ class Service:
     releases: dict[float, str]
     # For each: when its conversations begin, and what they are.
     agents: list[tuple[Iterable[float], Conversation]]
+    capture: Literal["names", "text"] = "names"
 
 
 class Stage:
@@ -82,7 +83,10 @@ class Stage:
         if release != self.release:
             _flush()
             cachewhy.instrument(
-                service=self._service.name, release=release, environment="simulated"
+                service=self._service.name,
+                release=release,
+                environment="simulated",
+                capture=self._service.capture,
             )
             self.release = release
 

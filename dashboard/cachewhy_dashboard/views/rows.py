@@ -70,10 +70,8 @@ def merged_order(orders: Iterable[Iterable[str]]) -> list[str]:
     return merged
 
 
-def folded(rows: Sequence[R], alone: Callable[[R], bool], *, unfold: bool) -> list[list[R]]:
-    """Groups of neighbours. When rows are too many, only some stand alone."""
-    if unfold or len(rows) <= MOST_ROWS:
-        return [[row] for row in rows]
+def folded(rows: Sequence[R], alone: Callable[[R], bool]) -> list[list[R]]:
+    """Groups of neighbours, for when there are more than `MOST_ROWS`."""
     return [list(run) for _, run in groupby(rows, lambda row: alone(row) and id(row))]
 
 

@@ -68,22 +68,23 @@ def sources(selection: Selected, unfold: Unfolded = False) -> Sources:
     for finding in drifts:
         lost[finding.agent] += finding.lost_tokens
     ranked = sorted(calls, key=lambda agent: (-lost[agent], -calls[agent], agent))
+    agents = [
+        _agent(selection, replace(scope, agent=id), steps, drifts) for id in ranked[:_MOST_AGENTS]
+    ]
+    if not unfold and sum(len(agent.rows) for agent in agents) > rows.MOST_ROWS:
+        for agent in agents:
+            agent.rows = [*map(_joined, rows.folded(agent.rows, lambda row: bool(row.finding)))]
     return Sources(
         frame=selection.frame,
         steps=steps,
         points=points(series.steps(selection.connection, scope, steps.seconds // 60), steps.count),
         releases=releases(selection),
-        agents=[
-            _agent(selection, replace(scope, agent=agent), steps, drifts, unfold=unfold)
-            for agent in ranked[:_MOST_AGENTS]
-        ],
+        agents=agents,
         more_agents=len(ranked[_MOST_AGENTS:]),
     )
 
 
-def _agent(
-    selection: Selection, scope: Scope, steps: Steps, drifts: list[Finding], *, unfold: bool
-) -> Agent:
+def _agent(selection: Selection, scope: Scope, steps: Steps, drifts: list[Finding]) -> Agent:
     connection, minutes, agent = selection.connection, steps.seconds // 60, scope.agent or ""
     drifts = [finding for finding in drifts if finding.agent == agent]
     losses = series.losses(connection, scope, minutes, [finding.id for finding in drifts])
@@ -100,13 +101,12 @@ def _agent(
             locations=finding.locations,
         )
     traffic = points(series.steps(connection, scope, minutes), steps.count)
-    groups = rows.folded([*found.values()], lambda row: row.finding is not None, unfold=unfold)
     return Agent(
         id=agent,
         name=selection.agent_among_several(scope.service or "", agent),
         calls=[point.calls if point else 0 for point in traffic],
         reported=[bool(point and point.hit_rate is not None) for point in traffic],
-        rows=[_joined(group) for group in groups],
+        rows=[*found.values()],
     )
 
 

@@ -75,13 +75,9 @@ def timeline(
         for stored, entry, reading in zip(calls, entries, readings, strict=True)
     ]
     found = _rows(calls, entries, readings, outlines)
-    changed = sorted(
-        (row for row in found if row.changes), key=attrgetter("lost_tokens", "changes")
-    )
-    alone = {id(row) for row in changed[-rows.MOST_ROWS // 2 :]}
-    sources = rows.folded(found, lambda row: id(row) in alone, unfold=unfold)
+    sources = found if unfold or len(found) <= rows.MOST_ROWS else _folded(found)
     return Timeline(
-        rows=[*_obstacles(columns), *map(_joined, sources)],
+        rows=[*_obstacles(columns), *sources],
         columns=columns,
         system_prompts=len(systems),
     )
@@ -131,6 +127,12 @@ def _charge(row: Row, change: Blame, finding: str | None) -> None:
     row.changes += 1
     row.lost_tokens += change.lost_tokens
     row.locations = row.locations or [str(location) for location in change.locations]
+
+
+def _folded(found: list[Row]) -> list[Row]:
+    changed = sorted((r for r in found if r.changes), key=attrgetter("lost_tokens", "changes"))
+    alone = {id(row) for row in changed[-rows.MOST_ROWS // 2 :]}
+    return [*map(_joined, rows.folded(found, lambda row: id(row) in alone))]
 
 
 def _joined(group: list[Row]) -> Row:

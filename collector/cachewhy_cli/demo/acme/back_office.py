@@ -44,7 +44,7 @@ def service(start: float, now: float) -> Service:
         agents=[
             (arrivals(start, now, lambda at: 0.36 * busyness(at)), review_contract),
             (arrivals(start, now, lambda at: 0.2 * busyness(at)), audit_invoices),
-            (arrivals(start, now, lambda at: 0.2 * busyness(at)), write_product_page),
+            (arrivals(start, now, lambda at: 0.12 * busyness(at)), write_copy),
         ],
     )
 
@@ -78,7 +78,7 @@ def audit_invoices(stage: Stage) -> Iterator[float]:
         yield stage.random.uniform(2, 20) * MINUTE
 
 
-def write_product_page(stage: Stage) -> Iterator[float]:
+def write_copy(stage: Stage) -> Iterator[float]:
     item, history = stage.random.choice(catalogue.PRODUCTS), list[Json]()
     for wish in (
         f"Draft page {stage.random.randrange(10**4)}: the {item}.",

@@ -22,7 +22,7 @@ _MESSAGES_BEFORE_COMPACTION = 64
 
 
 def service(start: float, now: float) -> Service:
-    starts = arrivals(start, now - HOUR, lambda at: 0.06 * busyness(at))
+    starts = arrivals(start, now - HOUR, lambda at: 0.045 * busyness(at))
     return Service(
         name="coding-agent",
         cache=MarkerCache(minimum=512),

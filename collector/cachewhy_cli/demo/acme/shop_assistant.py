@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import cachewhy
-from cachewhy_cli.demo.rhythm import DAY, HOUR, arrivals, busyness
+from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals, busyness
 from cachewhy_cli.demo.simulator import MarkerCache, document
 from cachewhy_cli.demo.stage import Json, Service, Stage
 
@@ -40,12 +40,14 @@ def build_request(system: str, history: list[Json]) -> Json:
 
 
 def service(start: float, now: float) -> Service:
+    starts = arrivals(start, now - 15 * MINUTE, lambda at: 1.45 + 0.3 * busyness(at))
     return Service(
         name="shop-assistant",
         cache=MarkerCache(),
         # A sale began yesterday, and the last release went out to tell shoppers when it ends.
         releases={0: "2.3.0", now - 4.6 * DAY: "2.3.1", now - 40 * HOUR: BROKEN_RELEASE},
-        agents=[(arrivals(start, now, lambda at: 1.45 + 0.4 * busyness(at)), advise)],
+        agents=[([*starts, now - 5 * MINUTE], advise)],
+        capture="text",
     )
 
 
