@@ -21,6 +21,7 @@ MAX_LINES = 512
 _MAX_NAME_CHARACTERS = 60
 # Of one line. A whole prompt may be one, and its change anywhere in it.
 _MAX_TEXT_CHARACTERS = 200_000
+_MAX_FIELD_CHARACTERS = 2000
 _OPENING_CHARACTERS = 32
 _REMEMBERED_LINES, _REMEMBERED_TITLES = 8000, 1000
 _REMEMBERED_CHARACTERS = 2_000_000
@@ -57,7 +58,9 @@ class Outliner:
     def _of_fields(self, block: Block, pieces: list[Piece]) -> Outline:
         if not pieces:
             return ()
-        shown = self._shown_characters if block.kind is Kind.TOOL_CALL else 0
+        shown = (
+            _MAX_FIELD_CHARACTERS if self._shown_characters and block.kind is Kind.TOOL_CALL else 0
+        )
         return (fields.section(self._hasher, pieces, block.name or None, shown),)
 
     def _of_text(self, block: Block, frugal: bool) -> tuple[Outline, list[str]]:
