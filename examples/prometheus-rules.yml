@@ -22,6 +22,14 @@ groups:
             {{ $labels.service }} loses {{ $value | humanizePercentage }} of its prompt tokens
             to avoidable cache misses.
 
+      # cachewhy's own alerts, for Alertmanager to route.
+      - alert: PromptCacheFault
+        expr: sum by (service) (cachewhy_alerts_firing{muted="false"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: cachewhy has an alert on {{ $labels.service }}.
+
       - alert: CachewhyCannotDeliver
         expr: cachewhy_alert_messages_pending > 0
         for: 15m

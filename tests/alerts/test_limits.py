@@ -197,6 +197,7 @@ def test_a_lower_floor_that_is_still_not_reached_changes_nothing(hooked, webhook
     hooked.restart(alert_min_hit_rate="0.5")
     assert states(hooked.play(10, [COLD] * 10)) == [("floor", "firing")]
     assert webhook.kinds == ["failure"]
+    assert states(hooked.play(60, HEALTHY)) == [("floor", "within_limit")]
 
 
 def test_the_headline_tells_what_fires_now_whatever_the_range_and_the_filters(site):

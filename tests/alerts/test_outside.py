@@ -78,6 +78,7 @@ def test_prometheus_scrapes_the_metrics_and_runs_the_example_rules(server, tmp_p
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         try:
             assert eventually(lambda: ask('ALERTS{alertname="CachewhyCannotDeliver"}'), 0.5) == [1]
+            assert ask('ALERTS{alertname="PromptCacheFault",service="shop"}') == [1]
             assert ask('cachewhy_alerts_firing{rule="avoidable_loss",muted="false"}') == [1]
             assert ask("sum(cachewhy_lost_tokens_total)") == [18_000]
             assert ask("cachewhy_input_dollars_total") == [pytest.approx(0.16)]

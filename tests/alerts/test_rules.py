@@ -74,6 +74,18 @@ def test_an_edit_to_the_prompt_whose_misses_die_away_does_not_fire(site):
     assert site.play(60, HEALTHY) == []
 
 
+def test_conversations_that_come_back_after_an_edit_do_not_make_it_last(site):
+    site.play(120, HEALTHY)
+    assert site.play(30, [EXPIRED._replace(behind="Guidelines")] * 2 + [HIT] * 8) == []
+
+
+def test_an_edit_that_dies_away_is_not_blamed_along_with_a_fault(site):
+    site.play(120, HEALTHY * 2)
+    for calls in (10, 2, 1, 0, 0, 0, 0):
+        site.play(1, drift() + drift("Guidelines", calls))
+    assert [alert.finding for alert in site.alerts()] == [finding()]
+
+
 def test_entries_that_expire_on_a_quiet_night_do_not_fire_but_by_day_they_do(site):
     site.play(240, HEALTHY * 2 + [EXPIRED] * 2)
     assert site.play(120, [HIT, EXPIRED] * 2) == []

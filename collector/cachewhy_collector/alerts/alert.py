@@ -81,6 +81,8 @@ class Breach(Struct, kw_only=True):
     # The rule's own measure, and its baseline or limit.
     level: float
     baseline: float
+    # The limit that it is now held to, if the user has changed it since.
+    new_limit: float | None = None
     hit_rate: float
     usual_hit_rate: float | None
     # The dollars that expected and ignored losses add to a `level` in dollars.

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from cachewhy_collector.alerts.alert import Breach, Culprit, Rule, Series
 from cachewhy_collector.alerts.evidence import Comparison, ratio
-from cachewhy_collector.alerts.history import HOUR, Group, Minute, Span
+from cachewhy_collector.alerts.history import HOUR, Group, Minute
 from cachewhy_collector.alerts.rules import MEASURES
 from cachewhy_collector.diagnosis.verdict import labelled
 
@@ -18,7 +18,7 @@ def breach(
 ) -> Breach:
     """Its figures are those of the overview, whatever `seen` has set aside."""
     group, fired = Group(seen.group.histories), seen.window[1]
-    span = _onset(rule, seen, fault, (min(earliest, seen.window[0]), fired), limit), fired
+    span = _onset(rule, seen, fault, earliest, limit), fired
     since_then = Comparison.of(group, span, seen.incidents)
     seen = since_then if since_then.has_baseline and not rule.is_limit else seen.on(group)
     now, usual = seen.now, seen.usual
@@ -70,9 +70,10 @@ def culprit(service: Group, breach: Breach, fault: str) -> Culprit | None:
     )
 
 
-def _onset(rule: Rule, seen: Comparison, fault: str, span: Span, limit: float) -> int:
+def _onset(rule: Rule, seen: Comparison, fault: str, earliest: int, limit: float) -> int:
     """The minute with the fault from which on the traffic is furthest beyond what is allowed."""
     excess, allowance = _excess(rule, seen, fault, limit), limit / HOUR * (rule is Rule.COST)
+    span = min(earliest, seen.window[0]), seen.window[1]
     by_minute, candidates = defaultdict[int, float](float), set()
     for minute in seen.group.minutes(span):
         by_minute[minute.minute] += excess(minute)
@@ -80,7 +81,8 @@ def _onset(rule: Rule, seen: Comparison, fault: str, span: Span, limit: float) -
             candidates.add(minute.minute)
     minutes = sorted(by_minute, reverse=True)
     totals = dict(zip(minutes, accumulate(by_minute[m] for m in minutes), strict=True))
-    return max(sorted(candidates), key=lambda m: totals[m] - allowance * (span[1] - m))
+    later = sorted(m for m in candidates if m >= earliest) or [max(candidates)]
+    return max(later, key=lambda m: totals[m] - allowance * (span[1] - m))
 
 
 def _excess(rule: Rule, seen: Comparison, fault: str, limit: float) -> Callable[[Minute], float]:

@@ -145,8 +145,8 @@ def _digest(url: str) -> str:
 
 def _host(plugin: "NotifyBase") -> str:
     """Where the URL names a server. In others, such as Slack's, a token stands in its place."""
-    token = plugin.template_tokens.get("host")
-    if not token or token.get("private") or not re.search(r"\.|^localhost$", plugin.host or ""):
+    hosted = ["{host}" in template for template in plugin.templates]
+    if not (plugin.host and any(hosted) and (all(hosted) or "." in plugin.host)):
         return ""
     return _RANDOM_LABEL.sub("…", plugin.host) + (f":{plugin.port}" if plugin.port else "")
 

@@ -5,7 +5,7 @@ from math import hypot, log, sqrt
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.history import DAY, WEEK, Group, Span, Sums
+from cachewhy_collector.alerts.history import DAY, WEEK, Group, Span, Sums, total
 
 # With fewer calls in the last day, as after a weekend, the baseline is the last week.
 _AMPLE_CALLS = 500
@@ -31,9 +31,9 @@ def ratio(measure: Measure, sums: Sums) -> float:
 
 def standard_error(terms: Sequence[tuple[int, int]]) -> float:
     """Of a ratio, from the scatter between minutes, so that a few huge prompts count as few."""
-    total = sum(whole for _, whole in terms) or 1
-    mean = sum(part for part, _ in terms) / total
-    return sqrt(sum((part - mean * whole) ** 2 for part, whole in terms)) / total
+    size = sum(whole for _, whole in terms) or 1
+    mean = sum(part for part, _ in terms) / size
+    return sqrt(sum((part - mean * whole) ** 2 for part, whole in terms)) / size
 
 
 class Comparison(Struct):
@@ -81,7 +81,7 @@ class Comparison(Struct):
     def error(self, measure: Measure) -> float:
         """The standard error of `rise`."""
         sides = self.group.entries(self.window), self.group.entries(*self.baseline)
-        return hypot(*(standard_error([*map(measure, entries)]) for entries in sides))
+        return hypot(*(_error(measure, entries) for entries in sides))
 
     def faults(self) -> list[str]:
         return sorted({loss.fault for _, loss in self.group.losses(self.window)})
@@ -110,6 +110,16 @@ class Comparison(Struct):
             return 0
         sides = (now, self.now.calls), (usual, self.usual.calls)
         return sum(count * log(count / (pooled * calls)) for count, calls in sides if count)
+
+
+def _error(measure: Measure, entries: Sequence[Sums]) -> float:
+    """A few busy minutes may agree by chance, so it is never less than chance among their calls."""
+    terms, mean = [*map(measure, entries)], ratio(measure, total(entries))
+    weights = (
+        whole**2 / (sums.calls or 1) for sums, (_, whole) in zip(entries, terms, strict=True)
+    )
+    chance = sqrt(mean * (1 - mean) * sum(weights)) / (sum(whole for _, whole in terms) or 1)
+    return max(standard_error(terms), chance)
 
 
 def _without(span: Span, holes: Sequence[Span]) -> list[Span]:

@@ -1,6 +1,6 @@
 """Reads the rollups as the rules want them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container
 
 import msgspec
@@ -51,11 +51,12 @@ def minutes(
 ) -> list[list[Minute]]:
     """The parts of each minute, in order."""
     found: dict[int, dict[Part, Minute]] = defaultdict(dict)
+    hidden, expired = Counter[object](), Counter[object]()
     c, scope = TRAFFIC.c, _scope(service, span)
     counted = or_(c.prompt_tokens > 0, c.lost_tokens > 0)
     traffic = select(
         *c["minute", "model", "agent", "release", "calls", "unknown_calls"],
-        *c["prompt_tokens", "read_tokens", "cost"],
+        *c["prompt_tokens", "read_tokens", "cost", "cause", "continues", "hidden_calls"],
     ).where(*scope.conditions(TRAFFIC, 1), counted)
     for row in connection.execute(traffic.order_by(c.minute, c.model, c.agent)):
         part = row.model, row.agent
@@ -66,9 +67,14 @@ def minutes(
         minute.read_tokens += row.read_tokens
         minute.cost += row.cost
         minute.releases.add(row.release)
+        hidden[row.minute, part, row.cause] += row.hidden_calls
+        expired[row.minute, part] += row.calls * (row.cause == Cause.EXPIRED and row.continues)
     losses = select(LOSS).where(*scope.conditions(LOSS, 1), LOSS.c.lost_tokens > 0)
     for row in connection.execute(losses):
-        blame = _decode_example(row.latest).blame
+        blame, part = _decode_example(row.latest).blame, (row.model, row.agent)
+        # A conversation that comes back after its entry expired shows every change since, however
+        # old. That is no sign that the fault goes on.
+        stale = min(hidden[row.minute, part, row.cause], expired[row.minute, part], row.calls)
         loss = Loss(
             finding=row.finding,
             cause=Cause(row.cause),
@@ -76,13 +82,13 @@ def minutes(
             name=blame.name,
             detail=row.detail,
             release=row.release,
-            calls=row.calls,
+            calls=row.calls - stale,
             tokens=row.lost_tokens,
             cost=row.cost,
             reusable=blame.source != UNREAD_WRITES,
             ignored=row.finding in ignored,
         )
-        found[row.minute][row.model, row.agent].losses.append(loss)
+        found[row.minute][part].losses.append(loss)
     return [list(parts.values()) for parts in found.values()]
 
 

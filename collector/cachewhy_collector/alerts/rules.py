@@ -1,6 +1,6 @@
 """The rules that need no set-up. The numbers were tuned with benchmarks/alerts.py."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 
 from cachewhy_collector.alerts.alert import Rule
@@ -20,7 +20,7 @@ _WINDOWS = {Rule.AVOIDABLE_LOSS: (6, 9, 18, 45, 120, 360), Rule.HIT_RATE: (60, 1
 _OCCURRENCES = 8
 # Far beyond chance, since a fault's occurrences bunch in a few conversations.
 _SURPRISE = 20
-_DYING_ERRORS = 1.9
+_RUSH_ERRORS = 2.5
 _SLOW_CALLS = 200
 _SLOW_ERRORS = 6
 _NIGHT = 0.75
@@ -49,9 +49,12 @@ def _avoidable_loss(seen: Comparison) -> list[str]:
     least = RISES[Rule.AVOIDABLE_LOSS]
     if not seen.has_baseline or seen.rise(avoidable_share) < least:
         return []
-    grown = sorted((f for f in seen.faults() if _grew(seen, f)), key=seen.growth, reverse=True)
-    if sum(map(seen.growth, grown)) < least or not _lasts(seen, grown):
-        return []
+    grown = [fault for fault in seen.faults() if _grew(seen, fault) and _goes_on(seen, fault)]
+    grown.sort(key=seen.growth, reverse=True)
+    oldest, _, newest = seen.thirds()
+    for span, needed in ((seen.window, least), (oldest, least / 8), (newest, least / 2)):
+        if sum(seen.growth(fault, span) for fault in grown) < needed:
+            return []
     large = [fault for fault in grown if seen.growth(fault) >= least]
     # Small faults that matter only together get one alert, in the name of the largest.
     return large or ([] if seen.group.aside else grown[:1])
@@ -62,21 +65,26 @@ def _grew(seen: Comparison, fault: str) -> bool:
     return sums.avoidable > 0 and sums.calls >= _OCCURRENCES and seen.surprise(fault) >= _SURPRISE
 
 
-def _lasts(seen: Comparison, faults: Collection[str]) -> bool:
-    """An edit to the prompt costs each conversation one miss and dies away. A fault goes on."""
-    oldest, middle, newest = seen.thirds()
-    least = RISES[Rule.AVOIDABLE_LOSS]
+def _goes_on(seen: Comparison, fault: str) -> bool:
+    """An edit to the prompt costs each conversation one miss, in a rush that dies away."""
+    group, last = seen.group, seen.window[1]
+    count = group.lost_to(fault, seen.window).calls
+    oldest, _, newest = (group.lost_to(fault, third).calls for third in seen.thirds())
+    if not oldest or newest < max(3, count / 5):
+        return False
+    starts = {minute.minute for minute, loss in group.losses(seen.window) if loss.fault == fault}
+    spans = ((start, end) for start in starts for end in (start, start + 1) if end < last)
+    crowded = (span for span in spans if group.lost_to(fault, span).calls >= count / 3)
+    return all(_rush(group, fault, span, last) < _RUSH_ERRORS for span in crowded)
 
-    def occurrences(span: Span) -> int:
-        return max(seen.group.lost_to(fault, span).calls for fault in faults)
 
-    peak, latest = max(occurrences(oldest), occurrences(middle)), occurrences(newest)
-    return (
-        sum(seen.growth(fault, oldest) for fault in faults) >= least / 8
-        and sum(seen.growth(fault, newest) for fault in faults) >= least / 2
-        and latest >= max(3, occurrences(seen.window) / 5)
-        and peak - latest <= _DYING_ERRORS * sqrt(peak + latest)
-    )
+def _rush(group: Group, fault: str, span: Span, last: int) -> float:
+    """By how many standard errors the span has more than its share of the occurrences since."""
+    onward = span[0], last
+    share = group.within(span).calls / group.within(onward).calls
+    count = group.lost_to(fault, onward).calls
+    surplus = group.lost_to(fault, span).calls - share * count
+    return surplus / sqrt(count * share * (1 - share) or 1)
 
 
 def _hit_rate(seen: Comparison) -> list[str]:

@@ -54,6 +54,8 @@ class Watch:
             reason = self._withdrawn(alert, breach, minute)
             withdrawal = Ending(max(minute, breach.fired), reason) if reason else None
             breach.ending = withdrawal or recovery.lapsed(breach, self.calls, minute)
+            if not reason and self._limits.get(breach.rule, breach.baseline) != breach.baseline:
+                breach.new_limit = self._limits[breach.rule]
 
     def forget(self, minute: int) -> None:
         """The calls of this minute and all later ones."""
@@ -136,11 +138,13 @@ class Watch:
         ignored = [alert.fault + agent in self.ignored for _, agent in parts]
         if alert.fault and (all if breach.parts else any)(ignored):
             return Reason.IGNORED
-        if not breach.rule.is_limit or (limit := self._limits.get(breach.rule)) == breach.baseline:
+        if not breach.rule.is_limit:
             return None
+        if (limit := self._limits.get(breach.rule)) is None:
+            return Reason.LIMIT_CHANGED
         hour = self.calls.only(breach.series.holds).within((minute - HOUR + 1, minute))
-        still = limit is not None and limits.is_beyond(breach.rule, limit, hour)
-        return None if still else Reason.LIMIT_CHANGED
+        same = limit in (breach.baseline, breach.new_limit)
+        return None if same or limits.is_beyond(breach.rule, limit, hour) else Reason.LIMIT_CHANGED
 
     def _open(self) -> list[tuple[Alert, Breach]]:
         return [(a, breach) for a in self.alerts for breach in a.breaches if not breach.ending]
