@@ -21,7 +21,7 @@ from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.advice.tally import finding_id
 from cachewhy_collector.diagnosis.agents import Sketch
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Trail, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Trail, Verdict
 from cachewhy_collector.store import agents, reviews, services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import call_id
@@ -185,6 +185,7 @@ class Site:
             cause=made.cause, evidence="", conversation="", lost_tokens=lost, blame=blame
         )
         verdict.excused_tokens, verdict.trail = 0, Trail(agent=int(agent_id(made.agent), 16))
+        verdict.relation = None if made.cause is Cause.COLD else Relation.PARENT
         if behind := made.behind:
             blame.lost_tokens = 6000
             verdict.further = (Blame(source=behind, name=behind, fix=Fix.APPEND, lost_tokens=3000),)

@@ -52,6 +52,14 @@ def test_a_baseline_that_arrives_after_the_fault_still_gives_the_alert(site):
     assert [alert.since for alert in site.play(120, HEALTHY)] == [at(120)]
 
 
+def test_late_calls_are_judged_though_their_hour_has_also_grown(site):
+    site.play(70, HEALTHY)
+    site.minute -= 10
+    site.store(8, drift())
+    site.minute += 2
+    assert [alert.since for alert in site.play(10, HEALTHY)] == [at(60)]
+
+
 def test_an_alert_on_old_data_is_recorded_but_not_sent(hooked, webhook):
     hooked.now += DAY
     [alert] = hooked.regress()

@@ -94,7 +94,7 @@ def test_a_floor_holds_for_each_agent_that_could_reach_it(site):
 def test_a_services_first_minutes_are_not_scaled_to_a_day(site):
     site.restart(alert_min_hit_rate="0.8")
     [alert] = site.play(5, drift(calls=8))
-    assert "a day" not in alert.message + alert.state
+    assert "full day" not in alert.message + alert.state
 
 
 def test_a_limit_on_money_covers_all_the_services_models_as_the_overview_does(site):
@@ -136,7 +136,7 @@ def test_every_rule_gives_a_fault_the_same_start_and_the_same_cost(site, setting
     site.play(120, HEALTHY)
     [alert] = site.play(10, drift())
     assert alert.since == at(120)
-    assert alert.message.endswith("At that rate a day loses about $32.40.")
+    assert alert.message.endswith("On a full day of traffic it loses about $32.40.")
 
 
 def test_a_card_gives_the_figures_of_the_overview_as_they_are_now(site):

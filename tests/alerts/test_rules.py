@@ -33,7 +33,7 @@ def test_an_alert_says_what_fell_since_which_release_why_and_at_what_cost(site):
         "The hit rate fell from 90% to 72%. Avoidable losses rose from 0% to 18% of prompt tokens.",
         "It began at 2027-01-16 02:00 UTC with the new release 1.1. "
         "To blame: drift in “Task list”.",
-        "At that rate a day loses about $32.40.",
+        "On a full day of traffic it loses about $32.40.",
     ]
     assert alert.finding == finding()
 
@@ -48,7 +48,7 @@ def test_a_release_that_ran_well_for_hours_is_not_called_new(site):
 def test_an_unpriced_loss_is_given_in_tokens(site):
     site.model = "house-model"
     [alert] = site.regress()
-    assert "a day loses about 25,920,000 tokens with no known price" in alert.message
+    assert "it loses about 25,920,000 tokens with no known price" in alert.message
     assert "$" not in alert.message + alert.state
 
 

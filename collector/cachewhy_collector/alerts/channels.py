@@ -145,7 +145,8 @@ def _digest(url: str) -> str:
 
 def _host(plugin: "NotifyBase") -> str:
     """Where the URL names a server. In others, such as Slack's, a token stands in its place."""
-    hosted = ["{host}" in template for template in plugin.templates]
+    templates: Sequence[str] = plugin.templates
+    hosted = ["{host}" in template for template in templates]
     if not (plugin.host and any(hosted) and (all(hosted) or "." in plugin.host)):
         return ""
     return _RANDOM_LABEL.sub("…", plugin.host) + (f":{plugin.port}" if plugin.port else "")

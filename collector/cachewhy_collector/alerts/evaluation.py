@@ -41,11 +41,10 @@ class Evaluation:
                 self._start_afresh(0)
             self._token = token
             last = rollups.last_settled(connection, self._service, now)
-            changed = self._changed_hours(connection, last)
+            first, changed = self._changes(connection, last)
             # With nothing new, an alert can still lapse.
             if self._held and not changed and not (self._watch.firing() and last not in self._held):
                 return
-            first = min(changed) * 60 if changed else last + 1
             minutes = self._load(connection, first, last, ignored)
             stored = self._stored(connection, first)
             self._replay(stored, minutes, first, last)
@@ -63,14 +62,24 @@ class Evaluation:
         self._held = range(minute, minute)
         self._findings: dict[str, bool] = {}
 
-    def _changed_hours(self, connection: Connection, last: int) -> dict[int, Digest]:
+    def _changes(self, connection: Connection, last: int) -> tuple[int, dict[int, Digest]]:
+        """The first minute to judge, and the hours that are not as the rules last saw them."""
         c, own = EVALUATED.c, EVALUATED.c.service == self._service
         latest = connection.scalar(select(func.max(c.hour)).where(own)) or 0
         oldest = latest - _MEMORY_MINUTES // 60
         rows = connection.execute(select(EVALUATED).where(own, c.hour >= oldest))
         seen = {row.hour: (row.calls, row.lost_tokens, row.blames) for row in rows}
         current = rollups.digests(connection, self._service, (oldest * 60, last))
-        return {hour: digest for hour, digest in current.items() if seen.get(hour) != digest}
+        changed = {hour: digest for hour, digest in current.items() if seen.get(hour) != digest}
+        if not changed:
+            return last + 1, changed
+        hour, unjudged = min(changed), self._held.stop
+        # Usually the hour has only grown.
+        if hour * 60 < unjudged <= min(hour * 60 + 59, last):
+            judged = rollups.digests(connection, self._service, (hour * 60, unjudged - 1))
+            if judged.get(hour) == seen.get(hour):
+                return unjudged, changed
+        return hour * 60, changed
 
     def _load(
         self, connection: Connection, first: int, last: int, ignored: Container[str]

@@ -64,7 +64,7 @@ def firing(alert: Alert, name: Name = str) -> Message:
     lines = [evidence(alert, b, name) for b in alert.breaches if first_of_each[b.rule] is b]
     lines.append(blame(alert, name))
     if alert.culprit and alert.per_day:
-        lines.append(f"At that rate a day loses about {_toll(alert.per_day)}.")
+        lines.append(f"On a full day of traffic it loses about {_toll(alert.per_day)}.")
     title = f"{_subject(alert, name)} {_SUBJECTS[alert.breaches[0].rule]}"
     about = f": {_source(alert.culprit, name)}" if alert.culprit else ""
     return Message(title + about, "\n".join(lines))
@@ -156,7 +156,7 @@ def standing(alert: Alert, now: Standing) -> str:
     if now.per_day and now.has_lasted_a_day:
         return f"{said}, {_toll(now.per_day)} of it in the last 24 hours."
     if now.per_day and now.hit_rate is not None:
-        return f"{said}. At that rate a day loses about {_toll(now.per_day)}."
+        return f"{said}. On a full day of traffic it loses about {_toll(now.per_day)}."
     return f"{said}."
 
 
