@@ -1,17 +1,15 @@
 """Fills a week cheaply: a collector diagnoses its last hour, and SQL copies that to the rest."""
 
 import heapq
-from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, NullPool, Table, create_engine
 from sqlmodel import SQLModel
 
 from benchmarks import fleet
 from benchmarks.servers import Cachewhy
 from benchmarks.sink import count_spans
 from cachewhy_collector.store import resolutions, reviews
-from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.tables import CALL, CONVERSATION, VERDICT
 
 SERVICES = ("support", "coding", "research", "billing", "search", "triage")
@@ -47,8 +45,9 @@ def fill(calls: int, end: float, folder: Path) -> Path:
     with Cachewhy(folder).running() as server:
         server.send(exports)
         server.wait_for(count_spans(exports))
-    with closing(Database(server.database)) as database, database.write() as connection:
-        connection.exec_driver_sql("PRAGMA cache_size = -4000000")
+    with create_engine(f"sqlite:///{server.database}", poolclass=NullPool).begin() as connection:
+        for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -1000000"):
+            connection.exec_driver_sql(f"PRAGMA {setting}")
         connection.connection.create_function("earlier", 2, _earlier)
         for table in (CALL, VERDICT, CONVERSATION, *ROLLUPS):
             _repeat(connection, table)
@@ -65,7 +64,11 @@ def _repeat(connection: Connection, table: Table) -> None:
     finest = "WHERE grain = 1" if table in ROLLUPS else ""
     connection.exec_driver_sql(f"CREATE TEMP TABLE hour AS SELECT * FROM {table.name} {finest}")
     copy = f"INSERT INTO {table.name} ({names}) SELECT {values} FROM hour, (SELECT ? AS hours)"
+    for index in table.indexes:
+        index.drop(connection)
     connection.exec_driver_sql(copy, [(hours,) for hours in range(HOURS - 1, 0, -1)])
+    for index in table.indexes:
+        index.create(connection)
     connection.exec_driver_sql("DROP TABLE hour")
 
 

@@ -33,10 +33,10 @@ FIRST_CALLS = 100
 AGES = (3600, "an hour back"), (300, "five minutes back"), (0, "just before")
 
 
-def write(folder: Path, rate: float, seconds: float) -> int:
+def write(folder: Path, seconds: float) -> int:
     truth = {}
     with (folder / "exports").open("wb") as file:
-        for batch in fleet.batches(fleet.traffic(rate, seconds, service=SERVICE)):
+        for batch in fleet.batches(fleet.traffic(RATE, seconds, service=SERVICE)):
             pickle.dump((batch[-1].time - fleet.START, len(batch), fleet.export(batch)), file)
             truth |= {arrival.call.id: (arrival.cause, arrival.parent) for arrival in batch}
     (folder / "truth").write_bytes(pickle.dumps(truth))
@@ -50,12 +50,12 @@ def read(folder: Path) -> Iterator[tuple[float, int, Export]]:
             yield pickle.load(file)
 
 
-def stints(folder: Path, rate: float, total: int) -> Iterator[tuple]:
+def stints(folder: Path, seconds: float, total: int) -> Iterator[tuple]:
     """The collector is restarted after a tenth of the calls, and when only stragglers are left."""
     server, tape, sent = Cachewhy(folder), read(folder), 0
     ends = {
         "The first tenth": lambda _: sent >= total / 10,
-        "The rest": lambda second: second >= SECONDS + 60,
+        "The rest": lambda second: second >= seconds + 60,
         "The longest calls, and late spans": lambda _: False,
     }
     for name, is_over in ends.items():
@@ -65,7 +65,7 @@ def stints(folder: Path, rate: float, total: int) -> Iterator[tuple]:
             sent += taken
             for second, count, export in tape:
                 # Simulated time goes on only while the diagnosis is under two seconds behind.
-                while server.waiting() > 2 * rate:
+                while server.waiting() > 2 * RATE:
                     time.sleep(0.1)
                 server.send([export])
                 sent += count
@@ -126,9 +126,10 @@ def checks(folder: Path) -> list[tuple]:
 
 
 def run(scale: float, folder: Path) -> None:
-    rate = RATE * scale
+    seconds = SECONDS * scale
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # To give their memory back.
-        total = pool.submit(write, folder, rate, SECONDS).result()
+        total = pool.submit(write, folder, seconds).result()
         header = "Part", "Calls", "CPU per call", "First verdicts", "Most memory", "Met"
-        report.table(f"A fleet of {rate:,.0f} calls a second", header, stints(folder, rate, total))
+        title = f"{RATE:,} calls a second for {seconds:.0f} seconds"
+        report.table(title, header, stints(folder, seconds, total))
         report.table("Its verdicts", ("Check", "Right", "Of"), pool.submit(checks, folder).result())
