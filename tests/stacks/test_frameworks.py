@@ -8,6 +8,7 @@ import litellm
 import openai
 import pydantic_ai
 import pytest
+import uvloop
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
@@ -17,7 +18,9 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
+import cachewhy
 from tests.stacks.clouds import GEMINI_USAGE
+from tests.support.sdk import PATIENCE_SECONDS
 from tests.support.stub_provider import USAGE
 
 # Not by its variable, which it reads only after every `OPENAI_*` has been cleared.
@@ -172,6 +175,30 @@ def test_each_call_is_one_span_with_the_engines_counts(ask, engine, observe):
     assert (text, call.abandoned, call.error) == ("ok", False, None)
     assert usage.cache_read_tokens > len(RULES)
     assert call.prompt.kinds.lstrip("T") in ("SU", "DU")
+
+
+def test_each_call_names_the_function_that_asked_and_the_framework(engine, otlp_sink):
+    """All in one test, since the SDK reads these libraries' code when it gives names."""
+    cachewhy.instrument(endpoint=otlp_sink.url)
+    for ask in FRAMEWORKS:
+        finished(ask(engine))
+    uvloop.run(langchain_agent(engine))
+    assert cachewhy.flush(PATIENCE_SECONDS)
+    found = [(call.stack[0].function, call.framework) for call in otlp_sink.calls]
+    assert found == [
+        ("langchain_openai", "langchain-core"),
+        ("langchain_openai_stream", "langchain-core"),
+        ("langchain_anthropic", "langchain-core"),
+        ("langchain_agent", "langchain"),
+        ("langgraph_stream", "langchain-core"),
+        *3 * [("run_pydantic_ai", "pydantic-ai")],
+        ("openai_agents_responses", "openai-agents"),
+        ("openai_agents_chat_stream", "openai-agents"),
+        ("litellm_openai", "litellm"),
+        ("litellm_openai_over_aiohttp", "litellm"),
+        ("litellm_anthropic_over_aiohttp", "litellm"),
+        ("langchain_agent", "langchain"),
+    ]
 
 
 def test_litellm_spells_gemini_its_own_way(clouds, observe):
