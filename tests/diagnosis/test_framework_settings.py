@@ -48,7 +48,7 @@ def test_a_marker_is_offered_only_where_it_lands_as_it_was_priced():
 def test_a_cut_needs_the_values_that_its_code_takes():
     assert offered("vercel-ai", Fix.BATCH_TRIM, "oldest turns", limit=20, keep=10) is None
     found = offered("vercel-ai", Fix.BATCH_TRIM, "oldest turns", limit_turns=9, keep_turns=4)
-    assert (found.language, "turns.length - 4, 0) / 6) * 6" in found.code) == ("typescript", True)
+    assert (found.language, "turns.length - 5, 0) / 5) * 5" in found.code) == ("typescript", True)
 
 
 def test_a_gateways_setting_is_offered_whatever_made_the_call():

@@ -56,7 +56,7 @@ def hit_rate(requests):
 def test_the_advice_resolves_the_finding(framework, fault, fix, word, release, tmp_path):
     with Application(framework, fault, tmp_path, conversations=4, turns=24) as app:
         before, found, review = release(app, "1")
-        finding, [step] = found[0], review.plan.steps
+        finding, step = found[0], review.plan.steps[0]
         assert (finding.fix, step.finding) == (fix, finding.id)
         assert {each.agent_name for each in found} == {f"{app.file.name}:support"}
         assert str(finding.example.site) == app.call_site

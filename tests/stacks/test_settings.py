@@ -24,7 +24,7 @@ ROWS = {row.id: row for row in frameworks.rows()}
 TURNS = 14
 # A turn is a question and its answer, of some 360 tokens together.
 CUT = {
-    "limit_turns": 6, "keep_turns": 3, "limit": 11, "keep": 5,
+    "limit_turns": 6, "keep_turns": 3, "limit": 12, "keep": 6,
     "limit_tokens": 2000, "keep_tokens": 700, "cut_tokens": 1300,
 }  # fmt: skip
 # Checked by tests of their own.
@@ -91,7 +91,7 @@ def test_history_is_cut_rarely_and_deeply(id, run):
     requests = run(id, "clearing" if "clear" in id else "window", TURNS, **CUT)[:TURNS]
     if "_tokens" not in ROWS[id].code:
         turns = [json.dumps(request.body).count("Question ") for request in requests]
-        assert turns == [1, 2, 3, 4, 5, 6, 3, 4, 5, 6, 3, 4, 5, 6]
+        assert turns == [1, 2, 3, 4, 5, 6, 4, 5, 6, 4, 5, 6, 4, 5]
         return
     # A framework's own count of tokens is an estimate.
     history = [request.prompt - requests[0].prompt for request in requests]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.recommender import recommend
-from cachewhy_collector.diagnosis.advice.tally import Example, Tally, agent_of
+from cachewhy_collector.diagnosis.advice.tally import OF_TWO_CALLS, Example, Tally, agent_of
 from cachewhy_collector.diagnosis.advice.texts import Advice, advise
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
 from cachewhy_collector.diagnosis.rules import Rules
@@ -83,7 +83,7 @@ def _finding(
     last, details = group[-1], {tally.detail for tally in group}
     # An occurrence that points to a fix says more than one that points to none.
     clued = [tally for tally in group if tally.vote is not Fix.NONE]
-    example, needs_a_clue = (clued or group)[-1].latest, bool(clued) and last.cause is Cause.DRIFT
+    example, needs_a_clue = (clued or group)[-1].latest, bool(clued) and last.cause in OF_TWO_CALLS
     blame = example.blame
     rule = rules.find(example.host, example.model, example.format)
     votes: Counter[Fix] = Counter()

@@ -85,10 +85,9 @@ def _completed(values: Values) -> Values:
     """With the same cut in the terms that the settings need."""
     found = {"unmarked": 0, **values}
     limit, keep = values.get("limit_turns"), values.get("keep_turns")
-    if isinstance(limit, int) and isinstance(keep, int) and 0 < keep < limit:
-        found |= {"cut_turns": limit + 1 - keep, "earlier_turns": keep - 1}
-    if isinstance(keep := values.get("keep"), int):
-        found["earlier"] = keep - 1
+    # A cut leaves `keep` turns ahead of the newest. One turn at a time would be a window still.
+    if isinstance(limit, int) and isinstance(keep, int) and limit - keep > 1:
+        found |= {"cut_turns": limit - keep, "least_turns": keep + 1}
     return found
 
 

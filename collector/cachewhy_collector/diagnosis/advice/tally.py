@@ -13,6 +13,9 @@ from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Ve
 
 _FAULT_DIGITS = 16
 
+# What the earlier call sent is half of these, so they may be the doing of an older release.
+OF_TWO_CALLS = (Cause.DRIFT, Cause.MARKER, Cause.PARAMETER, Cause.ROUTE)
+
 
 class Example(Struct, gc=False):
     """One occurrence of a finding."""
@@ -86,7 +89,7 @@ def agent_of(finding: str) -> str:
 
 def vote_of(verdict: Verdict, blame: Blame) -> Fix:
     """A change between two releases may be the very fix, so it points to none."""
-    return Fix.NONE if verdict.crosses_releases and blame.cause is Cause.DRIFT else blame.fix
+    return Fix.NONE if verdict.crosses_releases and blame.cause in OF_TWO_CALLS else blame.fix
 
 
 def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[Tally]:

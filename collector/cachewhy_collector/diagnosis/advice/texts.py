@@ -7,7 +7,7 @@ from cachewhy_collector.diagnosis.advice.frameworks import Language
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.recommender import Confidence, Recommendation, is_suspicion
 from cachewhy_collector.diagnosis.advice.snippets import language, setting, snippet
-from cachewhy_collector.diagnosis.advice.tally import Example
+from cachewhy_collector.diagnosis.advice.tally import OF_TWO_CALLS, Example
 from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES, NOT_GRANTED
@@ -150,7 +150,10 @@ def advise(
     """`offer` is what the replay found out about the chosen fix, if it has come to that."""
     fix, why = chosen.fix, chosen.why or example.evidence
     title, risk = _TITLES_AND_RISKS[fix]
-    title = _WITHOUT_A_FIX.get(example.blame.cause, title) if fix is Fix.NONE else title
+    if fix is Fix.NONE:
+        # It would have had a fix, but for being seen only between two releases.
+        once = example.blame.cause in OF_TWO_CALLS and example.blame.fix is not Fix.NONE
+        title = _WITHOUT_A_FIX.get(Cause.DRIFT if once else example.blame.cause, title)
     title, risk = _PARTICULAR.get((fix, example.blame.name), (title, risk))
     title = logged.TITLES.get(example.blame.source, title)
     verdict, confidence = _verdict(fix, source, example), chosen.confidence
