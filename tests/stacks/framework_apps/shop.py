@@ -48,6 +48,8 @@ def conversations():
         turns = range(int(os.environ["TURNS"]))
         yield id, [f"Question {turn}: {prose(f'{id} {turn}', 150)}" for turn in turns]
         file_tickets(id)
+    # An exit waits for two seconds, which a busy machine may not find enough.
+    assert cachewhy.flush(300)
 
 
 def file_tickets(id):

@@ -321,6 +321,19 @@ def cache_key_per_conversation(scene):
     scene.tolerate("route")
 
 
+@scenario(OPENAI, RESPONSES)
+def cache_key_per_conversation_that_others_have_used_well(scene):
+    """The latest calls all have different keys, as if each call had its own, but they read."""
+    application = scene.chat()
+    chats = []
+    for _ in range(5):
+        chats.append(chat := application.fork())
+        chat.settings["prompt_cache_key"] = scene.writer.identifier()
+        scene.begin(chat, causes="cold")
+        for chat in chats:
+            scene.proceed(chat, 1)
+
+
 @scenario(OPENAI, RESPONSES, AZURE, ANTHROPIC)
 def short_and_unmarked(scene):
     chat = scene.chat(head_tokens=150, step_tokens=15, tools=0)

@@ -26,7 +26,7 @@ def blames(base: Baseline, talk: Lookup, past: Lookup) -> list[Blame]:
     new, rule, reusable = base.new, base.new.rule, base.reusable.likely
     least, most = rounding.block(new, past())
     read, rounded, head = new.read, least + rule.slack_tokens, new.tokens_before(new.head).high
-    if not is_short(base, least):
+    if not is_short(base, least) or _opens_its_own_cache(base, talk):
         return []
     # An obstacle counts if it spoils something by itself, or if the read stopped right at it.
     seen = sorted(obstacles.of(base, talk()), key=lambda obstacle: obstacle[1].likely)
@@ -52,6 +52,14 @@ def blames(base: Baseline, talk: Lookup, past: Lookup) -> list[Blame]:
     for blame, share in zip(causes, shares(lost, weights), strict=True):
         blame.lost_tokens = share
     return causes
+
+
+def _opens_its_own_cache(base: Baseline, talk: Lookup) -> bool:
+    """An unrelated call's cache was read again, so caches go by conversation and not by call."""
+    old = base.old
+    if base.overlap.is_parent or old.cache == base.new.cache:
+        return False
+    return any(entry.read and entry.cache == old.cache for entry in (old, *talk()))
 
 
 def _is_doubtful(base: Baseline) -> bool:
