@@ -15,7 +15,7 @@ from benchmarks import peers, report
 
 PARTS = (
     "lookups", "live", "disk", "pages", "collector", "sdk", "texts", "lag", "analyze", "proxy",
-    "features", "shapes",
+    "features", "shapes", "fixes",
 )  # fmt: skip
 
 

@@ -1,11 +1,11 @@
-"""Runs both examples, before and after, against a real llama-server."""
+"""Runs both examples, before, with fix strings and after, against a real llama-server."""
 
 import argparse
 import sys
 from pathlib import Path
 
 import cachewhy
-from examples.runs import EXAMPLES, Run, run, simulate
+from examples.runs import EXAMPLES, Run, run, run_with_strings, simulate, strings_for
 from tests.support.llama import find_llama_server, llama_server
 
 ROW = "{:<14}{:>7}{:>10}{:>13}{:>17}{:>16}"
@@ -19,18 +19,24 @@ def main() -> None:
     if find_llama_server() is None:
         sys.exit("llama-server was not found. See examples/README.md for how to install it.")
 
-    runs = {}
+    runs, strings = {}, {}
     with llama_server() as base_url:
         for name in EXAMPLES:
             if options.endpoint:
                 cachewhy.instrument(service=name, endpoint=options.endpoint)
             runs[name] = run(name, base_url)
+            if name.endswith("-before"):
+                strings[name] = own = strings_for(runs[name])
+                fixed = run_with_strings(name, base_url, own, options.endpoint)
+                runs[name.replace("before", "strings")] = fixed
     if options.record:
         options.record.mkdir(parents=True, exist_ok=True)
         for name, result in runs.items():
             result.save(options.record / f"{name}.jsonl")
 
     show("Measured on llama-server", runs)
+    for name, own in strings.items():
+        print(f"\nThe strings for {name}: {'; '.join(own)}")
     blocks = {name: simulate(name, block_tokens=1600) for name in ("chat-before", "chat-after")}
     show("\nSimulated, on a cache with 1,600-token blocks", blocks)
 

@@ -9,20 +9,27 @@ from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
 import openai
 
+import cachewhy
 from cachewhy_cli.demo.simulator import PrefixCache, SimulatedProvider
+from cachewhy_collector.recordings.analysis import analyze
 from examples.agent import after as agent_after
 from examples.agent import before as agent_before
 from examples.agent import script as agent
 from examples.chat import after as chat_after
 from examples.chat import before as chat_before
 from examples.chat import script as chat
+from tests.support.otlp_sink import OtlpSink
 
 Json = dict[str, Any]
+
+# For spans that nobody will read.
+_UNREAD: Json = {"capture": "hashes", "hash_key": "the examples' own key"}
 
 # Each takes a function that sends one request.
 EXAMPLES: dict[str, Callable[[Callable[[Json], object]], None]] = {
@@ -64,11 +71,33 @@ class Run:
 
 def run(name: str, base_url: str) -> Run:
     """Run one of `EXAMPLES` against the llama-server at `base_url`, from a cold cache."""
-    _displace_cached_prompt(base_url)
+    displace_cached_prompt(base_url)
     records = []
     with openai.OpenAI(base_url=f"{base_url}/v1", api_key="dummy") as client:
         EXAMPLES[name](lambda request: records.append(_call(client, request)))
     return Run(records)
+
+
+def strings_for(before: Run) -> list[str]:
+    """The fix strings that the run's own findings show."""
+    with TemporaryDirectory() as folder:
+        before.save(path := Path(folder, "before.jsonl"))
+        return [finding.apply for finding in analyze([path]).findings if finding.apply]
+
+
+def run_with_strings(
+    name: str, base_url: str, strings: list[str], endpoint: str | None = None
+) -> Run:
+    """Run the example unchanged, but for the one line that lists the strings."""
+    with OtlpSink() as nowhere:
+        settings: Json = (
+            {"endpoint": endpoint} if endpoint else {"endpoint": nowhere.url, **_UNREAD}
+        )
+        cachewhy.instrument(fixes=strings, service=name.replace("before", "strings"), **settings)
+        try:
+            return run(name, base_url)
+        finally:
+            cachewhy.uninstrument()
 
 
 def simulate(name: str, block_tokens: int) -> Run:
@@ -101,7 +130,7 @@ def _call(client: openai.OpenAI, request: Json) -> Json:
     }
 
 
-def _displace_cached_prompt(base_url: str) -> None:
+def displace_cached_prompt(base_url: str) -> None:
     # The engine keeps one prompt. This route is no chat API, so `instrument()` ignores the call.
     with closing(HTTPConnection(urlsplit(base_url).netloc, timeout=30)) as connection:
         connection.request("POST", "/completion", json.dumps({"prompt": ".", "n_predict": 1}))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cachewhy_collector import diffs
+from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Step
 from cachewhy_dashboard.figures import counted, money
@@ -83,6 +84,9 @@ def _fix(finding: Finding, step: Step | None) -> Iterator[str]:
     if advice.snippet:
         yield "Adapt this code. It is cachewhy's, but the names in it come from the prompt."
         yield data(advice.snippet.split("\n"), advice.language)
+    if finding.apply:
+        yield "Where the code cannot be changed, this has cachewhy make the fix in each request:"
+        yield data([applying.in_python([finding.apply])], "python")
     mended = [step, *step.along_with] if step else []
     others = [each.source for each in mended if each.finding != finding.id]
     if others := others + (step.waits_for if step else []):

@@ -90,7 +90,9 @@ def test_a_narrow_terminal_loses_no_text_and_wraps_all_but_the_code(analyze):
     snippet = json.loads(analyze(records, "--json").out)["findings"][0]["advice"]["snippet"]
     result = analyze(records, "--before", healthy(), columns=36)
     assert f"\n{snippet}\n" in result.out
-    assert max(map(len, result.out.replace(snippet, "").splitlines())) <= 36
+    lines = result.out.replace(snippet, "").splitlines()
+    assert max(len(line) for line in lines if not line.startswith("cachewhy")) <= 36
+    assert 'cachewhy.instrument(fixes=["append=Roster"])' in lines
     assert "…" not in result.out
     assert "x" * 70 in "".join(result.out.split())
 
@@ -120,7 +122,7 @@ def test_a_prompts_text_cannot_format_or_notify_in_markdown(analyze):
 
     assert {span.type for span in spans} == {"text", "code_inline", "strong_open", "strong_close"}
     assert not any(mark in s.content for s in spans if s.type == "text" for mark in "@#<[")
-    assert [b.info for b in blocks if b.type == "fence"] == ["diff", "python"]
+    assert {b.info for b in blocks if b.type == "fence"} == {"diff", "python", "shell"}
     shown = ["".join(span.content for span in block.children) for block in blocks if block.children]
     assert f"1. {LOUD_FINDING}" in shown  # A heading.
     assert LOUD_FINDING in shown  # A table's cell.

@@ -6,9 +6,12 @@ The caches are simulated. Spend must fall, by what the plan predicted.
 import asyncio
 import json
 import random
+from itertools import cycle
 
 import pytest
 
+from cachewhy.layout.fixes.fixer import Fixer
+from cachewhy.layout.fixes.strings import parse
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.recordings.analysis import analyze
 from tests.support.traffic import Writer, write_records
@@ -17,12 +20,21 @@ from tests.support.traffic.targets import ANTHROPIC, OPENAI
 
 MARKER = {"cache_control": {"type": "ephemeral"}}
 APPLICATIONS = []
+WITHOUT_A_STRING = (
+    "sliding_window",
+    "results_pruned_one_by_one",
+    "summary_under_its_own_head",
+    "questions_about_a_new_document",
+    "model_for_each_turn",
+    "effort_for_each_turn",
+)
 
 
 class App:
     """Its `snippet` is None until the advice is pasted. Both runs write the same text."""
 
-    def __init__(self, target, snippet, framework):
+    def __init__(self, target, snippet, framework, processes=()):
+        self.processes = cycle(processes) if processes else None
         rng = random.Random(1)
         self.target, self.snippet, self.framework = target, snippet, framework
         self.writer, self.recorder = Writer(rng), Recorder(rng, target.cache)
@@ -57,6 +69,9 @@ class App:
     def send(self, request, after=None):
         self.recorder.wait(after)
         request = {"model": self.target.model, **request}
+        if self.processes:
+            fixed = next(self.processes).attempt(self.target.url, json.dumps(request).encode())
+            request = json.loads(fixed.body) if fixed.body else request
         response = self.recorder.answer(self.target.url, request, "ok")
         self.recorder.record(self.target.url, request, response)
         self.recorder.records[-1]["request_headers"]["user-agent"] = self.framework
@@ -339,8 +354,8 @@ def cache_key_for_each_request(app):
 
 @pytest.mark.parametrize(("play", "fix", "target", "framework"), APPLICATIONS)
 def test_spend_falls_by_what_was_predicted(play, fix, target, framework, tmp_path):
-    def report(snippet):
-        play(app := App(target, snippet, framework))
+    def report(snippet, processes=()):
+        play(app := App(target, snippet, framework, processes))
         return analyze([write_records(tmp_path / "t.jsonl", app.recorder.records)])
 
     before = report(None)
@@ -352,6 +367,16 @@ def test_spend_falls_by_what_was_predicted(play, fix, target, framework, tmp_pat
     assert (finding.fix, saved > 0) == (fix, True)
     assert plan.steps[0].alone.saving == pytest.approx(saved, rel=0.1)
     assert fix not in [finding.fix for finding in after.findings]
+
+    # What rides on the newest question can only be kept behind a marker.
+    unmarked = play is instructions_ride_on_the_newest_question and not target.marks
+    assert (finding.apply is None) == (unmarked or play.__name__ in WITHOUT_A_STRING)
+    if (applied := plan.steps[0].applied) and not framework:
+        for count, predicted in {1: applied.one_process, 3: applied.spread}.items():
+            after = report(None, [Fixer(parse([finding.apply])) for _ in range(count)])
+            saved = before.spend - after.spend
+            assert predicted.saving == pytest.approx(saved, rel=0.15, abs=before.spend / 50)
+            assert saved > 0 or count > 1
 
 
 def test_fixes_that_pay_only_together_are_one_step(tmp_path):

@@ -4,14 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from examples.runs import EXAMPLES, run, simulate
+from examples.runs import EXAMPLES, run, run_with_strings, simulate, strings_for
 
 README = Path(__file__).parents[2] / "examples" / "README.md"
 
 
 @pytest.fixture(scope="module")
 def runs(engine):
-    return {name: run(name, engine) for name in EXAMPLES}
+    runs = {name: run(name, engine) for name in EXAMPLES}
+    for example in ("agent", "chat"):
+        strings = strings_for(runs[f"{example}-before"])
+        runs[f"{example}-strings"] = run_with_strings(f"{example}-before", engine, strings)
+    return runs
 
 
 def calls_that_lost_tokens(result):
@@ -35,6 +39,14 @@ def test_with_layout_only_a_compaction_loses_tokens(runs, example, count):
     assert len(compactions(after)) == count
     assert calls_that_lost_tokens(after) == compactions(after)
     assert len(calls_that_lost_tokens(before)) > 10
+
+
+@pytest.mark.parametrize("example", ["agent", "chat"])
+def test_its_own_findings_strings_bring_an_unchanged_example_near_to_layout(runs, example):
+    before, fixed, after = (
+        runs[f"{example}-{n}"].hit_rate() for n in ("before", "strings", "after")
+    )
+    assert before + 0.1 < after < fixed + 0.03
 
 
 def test_with_layout_the_agent_has_one_system_prompt_per_epoch(runs):

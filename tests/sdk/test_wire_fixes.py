@@ -54,6 +54,21 @@ def test_a_request_that_is_not_understood_keeps_its_bytes(body):
     assert fixer("append=Tasks").attempt(WireApp("chat").url, body).body is None
 
 
+def test_markers_that_move_do_not_hide_a_conversation():
+    app, process, requests = WireApp("anthropic"), fixer("append=Roster"), []
+    app.sections["Roster"] = "scout"
+    app.say("user", "Start")
+    for _ in range(4):
+        request = app.request()
+        last = request["messages"][-1]
+        if isinstance(last["content"], str):
+            last["content"] = [{"type": "text", "text": last["content"]}]
+        last["content"][-1]["cache_control"] = {"type": "ephemeral"}
+        requests.append(read(app.through(process, request)))
+        app.use_tool()
+    assert all(new.startswith(old) for old, new in pairwise(requests))
+
+
 def test_in_one_process_each_request_extends_the_last(app):
     requests = list(played(app, [fixer("append=Roster")], ["scout", "scout", "clerk", "clerk"]))
     assert all(read(new).startswith(read(old)) for old, new in pairwise(requests))

@@ -67,8 +67,14 @@ def span_of(attributes, started, duration=1):
         end_time_unix_nano=round((started + duration) * 1e6) * 1000,
     )
     for key, value in attributes.items():
-        span.attributes.add(key=key, value={_VALUE_FIELDS[type(value)]: value})
+        span.attributes.add(key=key, value=_any_value(value))
     return span
+
+
+def _any_value(value):
+    if isinstance(value, tuple):
+        return {"array_value": {"values": list(map(_any_value, value))}}
+    return {_VALUE_FIELDS[type(value)]: value}
 
 
 def export_request(spans):

@@ -56,6 +56,8 @@ def _listed(answer: Json) -> Iterator[Block]:
                 ("Agent", found["agent_name"]),
                 ("Code", " or ".join(found["locations"])),
                 ("Fix", found["fix"] if found["offered"] else "none is offered"),
+                ("String", found.get("apply") or ""),
+                ("Fixed by", ", ".join(found.get("fixed_by", ()))),
                 ("Id", found["id"]),
             ]
         )

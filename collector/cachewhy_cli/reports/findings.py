@@ -6,6 +6,7 @@ from cachewhy_cli.reports import amounts
 from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragraph, Table
 from cachewhy_cli.reports.totals import Loss
 from cachewhy_collector import diffs
+from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan, Step
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
@@ -54,6 +55,15 @@ def plan_section(plan: Plan) -> Iterator[Block]:
         if step.waits_for:
             others = wording.listed([f"“{source}”" for source in step.waits_for])
             yield Paragraph(f"Fixing “{step.source}” pays only after {others}.")
+    if applied := plan.applied:
+        alone, spread = predicted(applied.one_process), predicted(applied.spread)
+        yield Paragraph("These strings make fixes with no other change to the application:")
+        yield from _applying(applied.strings)
+        yield Fields(
+            [("With them", alone)]
+            if alone == spread
+            else [("In one process", alone), ("Spread over several", spread)]
+        )
     if plan.left_out:
         yield Paragraph(f"It leaves out {counted(len(plan.left_out), 'finding')}:")
         yield Table(["Finding", "Why"], [[each.source, each.why] for each in plan.left_out])
@@ -105,8 +115,20 @@ def _details(finding: Finding, call: CallReport, several_agents: bool) -> Iterat
             (advice.framework, advice.how),
         ]
     )
-    if advice.snippet:
-        yield Code(advice.language, advice.snippet.split("\n"))
+    code = [Code(advice.language, advice.snippet.split("\n"))] if advice.snippet else []
+    if advice.how or not finding.apply:
+        yield from code
+    if finding.apply:
+        yield Paragraph(f"{'Or have' if advice.how else 'Have'} cachewhy make the fix:")
+        yield from _applying([finding.apply])
+    if finding.apply and code and not advice.how:
+        yield Paragraph("Or make it in your own code:")
+        yield from code
+
+
+def _applying(strings: list[str]) -> Iterator[Block]:
+    yield Code("python", [applying.in_python(strings)])
+    yield Code("shell", [applying.in_shell(strings)])
 
 
 def _loss(finding: Finding) -> str:

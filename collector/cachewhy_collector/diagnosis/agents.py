@@ -19,6 +19,7 @@ _SENTENCE_BYTES, _OPENING_LINES = 40, 20
 # A call site that brought this many new prompts within the horizon makes them from data.
 _MOST_NEW = 24
 _QUOTED_CHARACTERS = 32
+_MOST_TRAITS = 64
 
 
 class Sketch(Struct, array_like=True):
@@ -28,6 +29,8 @@ class Sketch(Struct, array_like=True):
     places: tuple[Location, ...]
     # That sentence, if its text was captured.
     words: str = ""
+    # What else in its requests a fix string can be limited to, the steadiest first.
+    traits: tuple[str, ...] = ()
 
 
 def identify(
@@ -63,7 +66,40 @@ def sketch(entry: Entry, outlines: OutlineSource) -> Sketch:
     line = _opening(entry, outlines)
     words = line.text if line and line.text else ""
     cut = f"{words[:_QUOTED_CHARACTERS]}{'…' * (len(words) > _QUOTED_CHARACTERS)}"
-    return Sketch(entry.call.stack or (line.locations[:1] if line else ()), cut)
+    return Sketch(
+        entry.call.stack or (line.locations[:1] if line else ()), cut, _traits(entry, outlines)
+    )
+
+
+def limits(sketches: Mapping[str, Sketch], agent: str) -> list[str] | None:
+    """What keeps a fix string to one of these agents, the best first. None if it is alone."""
+    others = {limit for id, each in sketches.items() if id != agent for limit in _limits(each)}
+    if sketches.keys() <= {agent}:
+        return None
+    own = _limits(sketches[agent]) if agent in sketches else ()
+    return [limit for limit in own if limit not in others]
+
+
+def _limits(sketch: Sketch) -> list[str]:
+    frames = [place for place in sketch.places if place.line and place.file.endswith(".py")]
+    return [
+        *(f"{frame.file}:{frame.function}" for frame in frames if frame.function),
+        *sketch.traits,
+    ]
+
+
+def _traits(entry: Entry, outlines: OutlineSource) -> tuple[str, ...]:
+    system, tools = range(entry.tools, entry.head), range(entry.tools)
+    titled = (s for s in entry.sections(system, outlines) if s.opener == "heading")
+    traits = [f"section:{section.name}" for section in titled if _is_fixed(section.name)][
+        :_MOST_TRAITS
+    ]
+    traits += [f"tool:{tool.name}" for tool in entry.sections(tools, outlines) if tool.name]
+    return (*traits[: 2 * _MOST_TRAITS], *[f"model:{entry.call.model}"] * bool(entry.call.model))
+
+
+def _is_fixed(title: str | None) -> bool:
+    return bool(title) and not any(map(str.isdigit, title or ""))
 
 
 def names(sketches: Mapping[str, Sketch]) -> dict[str, str]:

@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 # Tokens in a byte of ordinary text, and of the sparsest. The densest has one.
 USUAL_DENSITY, _LOWEST_DENSITY = 1 / 4, 1 / 6
+# What each call may send twice by design: a tail that moves along, or a turn not yet marked.
+TAIL_TOKENS = 1024
 # Two ordinary parts of one prompt, such as prose and JSON, differ in density by up to this factor.
 _UNEVEN = 2
 

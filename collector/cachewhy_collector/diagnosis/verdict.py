@@ -69,6 +69,26 @@ class Relation(StrEnum):
     SIBLING = "sibling"  # It shares only that call's opening.
 
 
+class Place(StrEnum):
+    SYSTEM = "S"
+    # The user message that opens the history, and any later message.
+    OPENING = "O"
+    TURN = "T"
+
+
+class Address(Struct, kw_only=True, array_like=True, gc=False):
+    """What a fix string would call a source, and the bytes of all that this name takes in."""
+
+    name: str
+    place: Place
+    size: int
+    earlier_size: int
+    # The one key or kind of value within it that changed.
+    inner: str = ""
+    # It is the opening of the system prompt, and most of it.
+    is_bulk: bool = False
+
+
 class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What a call's loss is charged to. One agent's, of one cause and source, are a finding."""
 
@@ -101,6 +121,7 @@ class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     added_text: tuple[str, ...] = ()
     # How many lines came or went, of the kind whose text can be captured.
     lines: int = 0
+    address: Address | None = None
 
     @property
     def unquoted_lines(self) -> int:

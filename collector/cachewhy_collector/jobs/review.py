@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.diagnosis.advice.listed import listed
 from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.replay import Replay
@@ -18,17 +19,22 @@ from cachewhy_collector.diagnosis.advice.sample import (
     affordable,
     played,
 )
+from cachewhy_collector.diagnosis.agents import Sketch, limits
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.jobs.standings import Standings
+from cachewhy_collector.store import calls as stored
 from cachewhy_collector.store import choices, reviews, series
+from cachewhy_collector.store.agents import sketches as sketches_of
 from cachewhy_collector.store.queries import Scope, findings_in
 from cachewhy_collector.store.reviews import Review, Standing
 from cachewhy_collector.store.samples import Sampler
 
 # Traffic that loses this many times what it did before a fault began is no longer the same.
 _WORSE = 1.5
+# The latest calls of a service that show which fix strings it lists.
+_LISTING_CALLS = 1000
 
 
 def review(connection: Connection, service: str, rules: Rules) -> Review:
@@ -52,12 +58,18 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
         for name in {finding.agent for finding in own} & traffic.keys():
             calls = [c for c in played(standings.sample.calls) if c.verdict.agent == name]
             samples[name] = samples.get(name) or _as_it_is_now(calls, standings)
+    made.listed = listed(stored.latest_fixes(connection, service, _LISTING_CALLS), previous.listed)
+    _credit_strings(made, found)
     still_open = [f for f in found if made.standings[f.id].state is not State.RESOLVED]
+    known = sketches_of(connection, [service])[service]
+    sketches = {name: known.get(name, Sketch(())) for name in traffic}
     agents: dict[str, Agent] = {}
     for name, calls in samples.items():
         if calls and traffic[name].prompt_tokens:
             own = [finding for finding in still_open if finding.agent == name]
-            pricing = Pricing(Replay(affordable(calls, len(own))), own, ignored)
+            pricing = Pricing(
+                Replay(affordable(calls, len(own))), own, ignored, limits(sketches, name)
+            )
             weight = traffic[name].prompt_tokens / pricing.replay.observed.prompt_tokens
             agents[name] = Agent(pricing, weight)
             made.offers |= pricing.offers()
@@ -72,6 +84,15 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     if len(traffic) > 1:
         made.agent_plans = {name: each for name in traffic if (each := plan_for([name]))}
     return made
+
+
+def _credit_strings(made: Review, found: Sequence[Finding]) -> None:
+    """Once a string is off the list, a finding that stays away was mended in the code."""
+    for finding in found:
+        standing = made.standings[finding.id]
+        standing.fixed_by = [string for string in standing.fixed_by if string in made.listed]
+        for string in standing.fixed_by if standing.state is State.RESOLVED else ():
+            made.listed[string].mends[finding.id] = finding.source
 
 
 def _unsettled(

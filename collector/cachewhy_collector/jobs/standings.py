@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from cachewhy_collector.diagnosis.advice import resolution, results
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.diagnosis.advice.listed import fixed_by
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.replay import Replay
@@ -87,12 +88,16 @@ class Standings:
         if before and before.state is State.RESOLVED and before.last_seen == finding.last_shown:
             course.state = State.RESOLVED
         self.courses[finding.id] = course
+        since = [
+            e.call for e in self.sample.calls if (e.call.started or 0) > (finding.last_shown or 0)
+        ]
         return Standing(
             state=course.state,
             first_release=losses[0].release or None,
             last_seen=finding.last_shown,
             clean_calls=min(int(course.clean), course.needed),
             needed_calls=course.needed,
+            fixed_by=fixed_by(finding, since),
         )
 
     def _periods(self, end: int) -> list[tuple[Scope, int]]:

@@ -80,7 +80,7 @@ class Ledger:
             theirs = [finding for finding in found if finding.agent == name]
             replay = Replay(affordable([c for c in sample if c.call.id in ids], len(theirs)))
             if replayed := replay.observed.prompt_tokens:
-                pricing = Pricing(replay, theirs, ())
+                pricing = Pricing(replay, theirs, (), agents.limits(self._sketches, name))
                 yield name, Agent(pricing, totals[name].prompt_tokens / replayed)
 
     def _whole_conversations(self, agent: str) -> list[_Judged]:

@@ -40,8 +40,13 @@ def note(connection: Connection, service: str, seen: Mapping[str, tuple[int, Ske
 
 def names(connection: Connection, services: Collection[str]) -> dict[tuple[str, str], str]:
     """By service and agent."""
+    found = sketches(connection, services)
+    return {(s, a): name for s, own in found.items() for a, name in agents.names(own).items()}
+
+
+def sketches(connection: Connection, services: Collection[str]) -> dict[str, dict[str, Sketch]]:
     rows = select(_c.service, _c.agent, _c.sketch).where(_c.service.in_(services))
-    sketches = defaultdict[str, dict[str, Sketch]](dict)
+    found = defaultdict[str, dict[str, Sketch]](dict)
     for service, agent, sketch in connection.execute(rows.order_by(_c.first_minute, _c.agent)):
-        sketches[service][agent] = _decode(sketch)
-    return {(s, a): name for s, own in sketches.items() for a, name in agents.names(own).items()}
+        found[service][agent] = _decode(sketch)
+    return found

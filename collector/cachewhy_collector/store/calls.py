@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, update
 
-from cachewhy.model.call import Caching, Call, Usage
+from cachewhy.model.call import Caching, Call, Fixes, Usage
 from cachewhy.model.outline import Outlines
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import admission, days, gaps, pending, pieces, prompts
@@ -151,6 +151,15 @@ def verdicts(connection: Connection, service: str, ids: Sequence[str]) -> dict[s
 def ids_during(connection: Connection, service: str, minute: int) -> Sequence[str]:
     within = CALL.c.id.between(first_id(minute * 60), first_id(minute * 60 + 60))
     return connection.scalars(select(CALL.c.id).where(CALL.c.service == service, within)).all()
+
+
+def latest_fixes(connection: Connection, service: str, limit: int) -> list[Fixes]:
+    """Of the newest calls, the newest first."""
+    newest = select(CALL.c.body).where(CALL.c.service == service).order_by(CALL.c.id.desc())
+    keys = [_decode_body(body).common for body in connection.scalars(newest.limit(limit))]
+    shared = pieces.load(connection, service, set(keys))
+    fixes = {key: _decode_call(body).fixes for key, body in shared.items()}
+    return [fixes[key] for key in keys]
 
 
 def load(connection: Connection, service: str, statement: Select[Any]) -> list[Diagnosed]:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select, update
 
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.diagnosis.advice.listed import Listed
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.plan import Plan
 from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS, State
@@ -27,6 +28,8 @@ class Standing(Struct, kw_only=True):
     clean_calls: int = 0
     needed_calls: int = QUIET_CALLS
     result: Result | None = None
+    # The fix strings that have mended it on the wire since. The code still has the fault.
+    fixed_by: list[str] = []
 
 
 class Review(Struct):
@@ -35,6 +38,7 @@ class Review(Struct):
     agent_plans: dict[str, Plan] = {}
     standings: dict[str, Standing] = {}
     offers: dict[str, Offer] = {}
+    listed: dict[str, Listed] = {}
     # What the user had chosen when it was made.
     choices: Choices = msgspec.field(default_factory=Choices)
 
@@ -68,7 +72,7 @@ def standings_of(connection: Connection, findings: Sequence[Finding]) -> dict[st
         standing = reviews[finding.service].standings.get(finding.id) or Standing()
         if (finding.last_shown or 0) > (standing.last_seen or 0):
             state = State.REGRESSED if standing.state is State.RESOLVED else standing.state
-            standing = replace(standing, state=state, clean_calls=0, result=None)
+            standing = replace(standing, state=state, clean_calls=0, result=None, fixed_by=[])
         if finding.id in ignoring:
             standing = replace(standing, state=State.IGNORED)
         standings[finding.id] = standing

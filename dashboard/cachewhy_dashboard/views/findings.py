@@ -15,6 +15,7 @@ from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store import reviews, series
 from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
+from cachewhy_dashboard.views.strings import ListedString, listed_strings
 
 _PAGE_FINDINGS = 40
 _TREND_STEPS = 30
@@ -35,6 +36,9 @@ class FindingSummary(Struct, kw_only=True):
     fix: Fix
     # The replay has not shown that the fix saves nothing.
     offered: bool
+    # The string that makes the fix, and those that have been making it since the last loss.
+    apply: str | None
+    fixed_by: list[str]
     fix_class: FixClass | None
     calls: int
     lost_tokens: int
@@ -56,6 +60,7 @@ class Findings(Struct, kw_only=True):
     page: int
     pages: int
     findings: list[FindingSummary]
+    strings: list[ListedString]
 
 
 def findings(
@@ -75,6 +80,7 @@ def findings(
         frame=selection.frame,
         cause=cause,
         state=state,
+        strings=listed_strings(selection),
         counts={each: counts[each] for each in State},
         page=page,
         pages=pages,
@@ -100,6 +106,8 @@ def summaries(selection: Selection, found: Sequence[Finding]) -> list[FindingSum
             first_release=standings[f.id].first_release,
             fix=f.fix,
             offered=f.offered,
+            apply=f.apply,
+            fixed_by=standings[f.id].fixed_by,
             fix_class=f.fix_class,
             calls=f.calls,
             lost_tokens=f.lost_tokens,

@@ -20,6 +20,7 @@ from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.plan import plans_of
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
 from cachewhy_dashboard.views.spend import Month, Spenders
+from cachewhy_dashboard.views.strings import ListedString, listed_strings
 from cachewhy_dashboard.views.totals import Totals, dearest_first, grouped, points, total
 
 _TOP_FINDINGS = 5
@@ -65,6 +66,7 @@ class Overview(Struct, kw_only=True):
     alerts: list[Alert]
     firing: list[Alert]
     gaps: Gaps
+    strings: list[ListedString]
     # New calls are turned away for lack of room.
     disk_is_full: bool
     causes: list[Share]
@@ -118,6 +120,7 @@ def overview(selection: Selected, request: Request) -> Overview:
         releases=releases(selection),
         alerts=alerts_of(selection),
         firing=firing_of(selection),
+        strings=listed_strings(selection),
         gaps=gaps.within(
             selection.connection, scope.service, scope.first_minute, scope.last_minute
         ),

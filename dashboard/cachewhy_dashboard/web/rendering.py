@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.causes.wording import duration, listed
 from cachewhy_collector.diffs import without_overrides
 from cachewhy_dashboard import figures
@@ -24,7 +25,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(words=words, assets=assets)
+_templates.globals.update(words=words, applying=applying, assets=assets)
 _templates.filters.update(
     compact=figures.compact,
     counted=figures.counted,

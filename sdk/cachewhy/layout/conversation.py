@@ -17,7 +17,7 @@ from cachewhy.layout.values import Json, plain
 
 Message = TypeVar("Message")
 
-_PROMPT_KEYS = ("tools", "toolConfig", "system", "messages", "input")
+_PROMPT_KEYS = ("tools", "functions", "toolConfig", "system", "messages", "input")
 
 
 class Layout:

@@ -22,10 +22,10 @@ def dialect(url: str, request: Json, body: bytes) -> Format | None:
     if kind is None:
         return None
     named = model(request.get("model") or model_in_url(url))
-    if kind is Format and (named.claude or b'"cache_control":' in body):
+    if kind is Format and (named.claude or b'cache_control":' in body):
         kind = OpenRouter
     format = kind(named)
-    # OpenAI's newer models mark the tail by themselves.
-    implicit = not kind.needs_markers and format.takes_markers()
-    format.marked = implicit or f'"{kind.marker_key}":'.encode() in body
+    if format.takes_markers():
+        # OpenAI's newer models mark the tail by themselves.
+        format.marked = not kind.needs_markers or f'{kind.marker_key}":'.encode() in body
     return format

@@ -48,10 +48,11 @@ class Format:
     def read(self, request: Json) -> Prompt:
         messages = request[self.history_key]
         system = list(takewhile(is_system, messages))
-        return Prompt(list(request.get("tools") or ()), system, messages[len(system) :])
+        tools = list(request.get(_tools_key(request)) or ())
+        return Prompt(tools, system, messages[len(system) :])
 
     def write(self, prompt: Prompt, request: Json) -> Json:
-        tools = {"tools": prompt.tools} if prompt.tools else {}
+        tools = {_tools_key(request): prompt.tools} if prompt.tools else {}
         return {**request, **tools, self.history_key: prompt.system + prompt.history}
 
     # Markers
@@ -375,6 +376,10 @@ def _holder(request: Json, name: str) -> Json:
         request["extra_body"] = extra = dict(request["extra_body"])
         return extra
     return request
+
+
+def _tools_key(request: Json) -> str:
+    return "functions" if request.get("functions") and not request.get("tools") else "tools"
 
 
 def _with(request: Json, key: str, value: object) -> Json:

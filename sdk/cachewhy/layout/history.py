@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from cachewhy.layout.formats import Format, is_system
@@ -24,8 +25,6 @@ class History:
     messages: list[Json]
     # Up to the newest input. A prefilled answer after it will not be sent again.
     digests: list[str]
-    # The position of the user message that opened this turn, unless that was trimmed away.
-    opener: int | None
     # The position of the newest input to which text may be added.
     holder: int
 
@@ -41,16 +40,15 @@ class History:
         holder = next((at for at in backwards if _takes_text(format, messages, at)), None)
         if holder is None:
             raise ValueError("The request has no user message or tool result to answer.")
+        return cls(format, messages, identify(messages[:end]), holder)
+
+    @cached_property
+    def opener(self) -> int | None:
+        """The position of the user message that opened this turn, unless that was trimmed away."""
+        format, backwards = self.format, range(len(self.digests) - 1, -1, -1)
+        turns = (at for at in backwards if format.opens_turn(self.messages[at]))
         # An empty message is only there to hold the summary.
-        opener = next(
-            (
-                at
-                for at in backwards
-                if format.opens_turn(messages[at]) and messages[at].get(format.blocks_key)
-            ),
-            None,
-        )
-        return cls(format, messages, identify(messages[:end]), opener, holder)
+        return next((at for at in turns if self.messages[at].get(format.blocks_key)), None)
 
     @property
     def awaits_server(self) -> bool:

@@ -83,11 +83,13 @@ class State(Struct, kw_only=True):
         if (compaction := history.compaction(0 if fresh else shared)) is not None:
             self._forget(lambda at: at < compaction)
             self.visible = compaction
-        self._note_turn(history, rewound)
+        if self.attached or self.to_attach:
+            self._note_turn(history, rewound)
         count = len(self.additions)
         if fresh or not self._waits(history):
             self._add_updates(history.holder)
-            self._add_attachments(history)
+            if self.attached:
+                self._add_attachments(history)
         # Thinking is bound to all that stands ahead of it.
         end = len(history.messages)
         changed = 0 if fresh else shared if rewound else end

@@ -28,6 +28,8 @@ class Finding(Struct, kw_only=True):
     # What would stop the loss. It is not offered if the replay shows that it saves nothing.
     fix: Fix
     offered: bool
+    # The string that has the SDK or the proxy make the fix, if there is one that pays.
+    apply: str | None
     fix_class: FixClass | None
     # The class was set by the user, not inferred.
     declared: bool
@@ -108,6 +110,7 @@ def _finding(
         source=source,
         fix=fix,
         offered=fix is not Fix.NONE and not withheld,
+        apply=offer.apply if offer else None,
         fix_class=_CLASS_OF_FIX.get(chosen.fix),
         declared=declared is not None,
         advice=advise(chosen, source, example, rule, offer),

@@ -19,7 +19,9 @@ class Offer(Struct, kw_only=True):
     remedy: Remedy
     # The remedy's parameters, for the snippets.
     values: dict[str, int | str]
+    # The fix string, if there is one that pays.
+    apply: str | None = None
 
     @property
     def is_withheld(self) -> bool:
-        return not (self.pays or self.blocked_by)
+        return not (self.pays or self.blocked_by or self.apply)

@@ -30,6 +30,15 @@ class Outcome(Struct):
     partly_priced: bool = False
 
 
+class Applied(Struct):
+    """What fix strings would do. Without memory of a conversation, they save a little less."""
+
+    strings: list[str]
+    # If one process sends all of a conversation's calls, and if they are spread over several.
+    one_process: Outcome
+    spread: Outcome
+
+
 class Mended(Struct, kw_only=True):
     finding: str
     source: str
@@ -46,6 +55,8 @@ class Step(Mended, kw_only=True):
     cumulative: Outcome
     # The sources of earlier steps without which this one saves next to nothing.
     waits_for: list[str]
+    # By its strings alone, if all of its findings have one.
+    applied: Applied | None = None
 
 
 class Reason(StrEnum):
@@ -54,12 +65,14 @@ class Reason(StrEnum):
     BLOCKED = "blocked"
     NO_SAVING = "no saving"
     COVERED = "covered"
+    ONLY_AS_STRING = "only as a string"
     NOT_REPLAYED = "not replayed"
 
 
 _REASONS = {
     Reason.NO_SAVING: "Its fix would cost as much as it saves.",
     Reason.COVERED: "The fix for another finding mends it too.",
+    Reason.ONLY_AS_STRING: "Its fix pays only as a string, which keeps no old text in the prompt.",
     Reason.NOT_REPLAYED: "It is not among the dearest findings of its agent's latest calls.",
 }
 
@@ -97,6 +110,8 @@ class Plan(Struct, kw_only=True):
     steps: list[Step]
     together: Outcome
     left_out: list[LeftOut]
+    # By every string that is offered.
+    applied: Applied | None = None
 
 
 class Agent(Struct, eq=False):
@@ -125,6 +140,8 @@ def plan(
         ids = waiting[agent].pop(0)
         done[agent] += ids
         steps.append(_step(agent, ids, traffic.outcome({agent: ids}), traffic.outcome(done)))
+        if agent.pricing.wiring.strings.keys() >= set(ids):
+            steps[-1].applied = traffic.applied({agent: ids})
     times = [call.call.started for call in calls if call.entry.time is not None]
     planned = {id for ids in done.values() for id in ids}
     fixable = [f for f in open_findings if f.fix is not Fix.NONE and f.id not in ignored]
@@ -140,6 +157,9 @@ def plan(
         steps=steps,
         together=traffic.outcome(done),
         left_out=[_left_out(f, agents, ignored) for f in fixable if f.id not in planned],
+        applied=traffic.applied(
+            {a: [id for id in a.pricing.wiring.strings if id not in ignored] for a in agents}
+        ),
     )
 
 
@@ -169,6 +189,27 @@ class _Traffic(Struct):
     def outcome(self, fixed: Mapping[Agent, list[str]]) -> Outcome:
         return outcome(self.totals({}), self.totals(fixed, hopeful=False), self.totals(fixed))
 
+    def applied(self, fixed: Mapping[Agent, list[str]]) -> Applied | None:
+        def after(spread: bool, hopeful: bool) -> Totals:
+            own = [
+                (
+                    a.pricing.wiring.totals(fixed.get(a, ()), spread=spread, hopeful=hopeful),
+                    a.weight,
+                )
+                for a in self.agents
+            ]
+            return Totals.of([*own, (self.rest, 1)])
+
+        def predicted(*, spread: bool) -> Outcome:
+            return outcome(self.totals({}), after(spread, False), after(spread, True))
+
+        strings = [a.pricing.wiring.strings[id] for a, ids in fixed.items() for id in ids]
+        if not strings:
+            return None
+        return Applied(
+            list(dict.fromkeys(strings)), predicted(spread=False), predicted(spread=True)
+        )
+
 
 def _step(agent: Agent, ids: list[str], alone: Outcome, cumulative: Outcome) -> Step:
     found, needs = agent.pricing.found, agent.pricing.needs
@@ -196,6 +237,7 @@ def _left_out(finding: Finding, agents: Sequence[Agent], ignored: Collection[str
         own.blocked_by = [
             Blocker(id, pricing.found[id].source, id in ignored) for id in offer.blocked_by
         ]
-        unneeded = Reason.COVERED if offer.pays or offer.covered else Reason.NO_SAVING
+        unneeded = Reason.ONLY_AS_STRING if offer.apply else Reason.NO_SAVING
+        unneeded = Reason.COVERED if offer.pays or offer.covered else unneeded
         own.reason = Reason.BLOCKED if offer.blocked_by else unneeded
     return own

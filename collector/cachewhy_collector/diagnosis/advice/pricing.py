@@ -6,27 +6,33 @@ from cachewhy_collector.diagnosis.advice import remedies
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.remedies import Remedy
-from cachewhy_collector.diagnosis.advice.replay import Remedies, Replay
+from cachewhy_collector.diagnosis.advice.replay import WORTHWHILE, Remedies, Replay
+from cachewhy_collector.diagnosis.advice.wiring import Wiring
 from cachewhy_collector.diagnosis.verdict import Fix
 
 # The work grows with the square of this.
 MOST_FINDINGS = 16
 # A fix that saves less than this share of what it can is held up by another.
 _HELD_UP = 0.1
-# A saving under this share of the loss is within the replay's error.
-_WORTHWHILE = 0.05
 
 
 class Pricing:
     """`found` is the agent's open findings, and those of them that are `ignored` get no step."""
 
-    def __init__(self, replay: Replay, found: Sequence[Finding], ignored: Collection[str]) -> None:
+    def __init__(
+        self,
+        replay: Replay,
+        found: Sequence[Finding],
+        ignored: Collection[str],
+        limits: Sequence[str] | None = (),
+    ) -> None:
         self.replay, self._ignored = replay, ignored
         self.found = {finding.id: finding for finding in found}
         seen = sorted(self.found.keys() & replay.lost, key=lambda id: (-replay.lost[id], id))
         self.remedies = self._best(seen[:MOST_FINDINGS])
         # For each finding, the others without which its fix saves next to nothing.
         self.needs = {id: self._needed_by(id) for id in self.remedies if self._is_fixable(id)}
+        self.wiring = Wiring(replay, self.found, self.remedies, limits)
         # Each is the findings whose fixes pay only together.
         self.steps: list[list[str]] = []
         while step := self._next_step():
@@ -67,6 +73,7 @@ class Pricing:
             covered=id not in planned and remedy.fix is Fix.PLACE_MARKER and marks,
             remedy=remedy,
             values=remedies.values(id, remedy, self.replay.calls, trims),
+            apply=self.wiring.strings.get(id),
         )
 
     def _best(self, ids: list[str]) -> dict[str, Remedy]:
@@ -87,7 +94,7 @@ class Pricing:
         return self.remedies[id].fix is not Fix.NONE
 
     def _pays(self, ids: Collection[str], after: Collection[str] = ()) -> bool:
-        return self.gain(ids, after) > _WORTHWHILE * sum(self.replay.lost[id] for id in ids)
+        return self.gain(ids, after) > WORTHWHILE * sum(self.replay.lost[id] for id in ids)
 
     def _needed_by(self, id: str) -> list[str]:
         needed = [other for other in self.remedies if other != id]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
@@ -29,6 +30,10 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     trim: Trim | None = None
     # The text that each turn brings is always the same, so one copy in the head will do.
     once: bool = False
+    # A fix string takes the source to the end of a request, where it rides on each one or stays.
+    moves: Literal["", "rides", "stays"] = ""
+    # It takes only the lines that change.
+    narrow: bool = False
 
 
 def candidates(

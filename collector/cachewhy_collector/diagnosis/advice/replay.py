@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.advice import moves
 from cachewhy_collector.diagnosis.advice.recommender import is_suspicion
 from cachewhy_collector.diagnosis.advice.remedies import Remedy
 from cachewhy_collector.diagnosis.advice.sample import Change, Played
@@ -26,6 +27,10 @@ from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Cause, Fix
 _WRAPPER_BYTES, _DIFF_CONTEXT_BYTES = 65, 200
 # An age in buckets changes about once a week, where one in days changed daily.
 _COARSE_SHARE = 1 / 7
+# The tags around the text that a fix string sends with every request.
+_RIDING_BYTES = 23
+# A saving under this share of the loss is within the replay's error.
+WORTHWHILE = 0.05
 _DAY_SECONDS = 86_400
 # Stands in for a price that is not known, only to compare remedies.
 _NOMINAL = 1e-6
@@ -66,8 +71,10 @@ class Replay:
             blames = {**{change.finding: change.blame for change in call.changes}, **call.obstacles}
             for finding, blame in blames.items():
                 self.lost[finding] += blame.lost_tokens * (rates.input - rates.read)
-        tools = {pair for call in calls for pair in _tools(call)}
+        tools = {pair for call in calls for pair in moves.tools(call)}
         self.all_tools_bytes = sum(size for _, size in tools)
+        self.moved = cache(lambda finding, narrow: moves.Moved(finding, calls, narrow=narrow))
+        self.held_tools = cache(lambda: moves.held_tools(calls))
         self._run = cache(lambda fixed, hopeful: _Run(self, dict(fixed), hopeful).totals())
         self.observed = self.run({})
 
@@ -98,6 +105,16 @@ class _Run:
             for call in (replay.calls if Fix.HOLD_TOOLS in fixes else ())
             for change in call.changes
         )
+        wired = {finding: remedy for finding, remedy in remedies.items() if remedy.moves}
+        # A string holds only the tools that the conversation itself has had.
+        self._held = (
+            replay.held_tools() if Fix.HOLD_TOOLS in [r.fix for r in wired.values()] else {}
+        )
+        self._moved = [
+            (replay.moved(finding, remedy.narrow), remedy)
+            for finding, remedy in wired.items()
+            if remedy.fix is not Fix.HOLD_TOOLS
+        ]
         # A marker that a finding asks for wins over one that comes with another fix.
         placed = sorted(remedies.items(), key=lambda r: (r[1].fix is not Fix.PLACE_MARKER, r[0]))
         self._unmarked = next((r.unmarked for _, r in placed if r.unmarked is not None), None)
@@ -115,12 +132,31 @@ class _Run:
             after = self._after[call] = self._grown(call, before, mended)
             prompt = max(call.prompt + after.gained, 1)
             read = min(self._read(call, before, after, mended), prompt)
-            cost = self._cost(call, after.rates, prompt, read)
+            riding = 0.0
+            if self._moved:
+                read, riding = self._short_of_moved(call, read), self._riding(call)
+                prompt += _RIDING_BYTES * call.per_byte * bool(riding)
+            cost = self._cost(call, after.rates, prompt, read, riding)
             totals.prompt_tokens += prompt
             totals.read_tokens += read
             totals.dollars += cost if after.rates else 0
             totals.nominal += 0 if after.rates else cost
         return totals
+
+    def _riding(self, call: Played) -> float:
+        """The tokens of moved text that stand behind the last marker, or end the request."""
+        sizes = [moved.sizes[call] for moved, remedy in self._moved if _rides(call, moved, remedy)]
+        return sum(sizes) * call.per_byte
+
+    def _short_of_moved(self, call: Played, read: float) -> float:
+        """Moved text is read only where it stays, and only by its own conversation."""
+        old, unread = call.earlier, 0.0
+        goes_on = call.follows and call.verdict.cause is not Cause.COMPACTION
+        for moved, remedy in self._moved:
+            if not goes_on or _rides(old or call, moved, remedy):
+                size = moved.sizes.get(old, moved.sizes[None]) * call.per_byte
+                unread += min(max(read - moved.offset * call.per_byte, 0), size)
+        return call.rounded(max(read - unread, 0)) if unread else read
 
     def _fix(self, change: Change) -> Fix | None:
         return remedy.fix if (remedy := self._remedies.get(change.finding)) else None
@@ -150,6 +186,8 @@ class _Run:
         if not self._holds_tools:
             return 0
         own = call.entry.bytes_between(0, call.entry.tools)
+        if self._held:
+            return (sum(size for _, size in self._held[call]) - own) * call.per_byte
         return (self._replay.all_tools_bytes - own) * call.per_byte
 
     def _held_rates(self, call: Played, before: _After) -> Rates | None:
@@ -248,11 +286,15 @@ class _Run:
         if fix is Fix.COARSEN:
             now, idle = (time or 0 for time in times)
             return now // _DAY_SECONDS != (now - idle) // _DAY_SECONDS
+        if fix is Fix.HOLD_TOOLS and self._held:
+            return self._held[call] != self._held.get(call.parent)
         if fix in _SNAPSHOTS and call.verdict.cause is Cause.COMPACTION:
             return 1  # It takes a fresh snapshot.
         return fix is None
 
-    def _cost(self, call: Played, priced: Rates | None, prompt: float, read: float) -> float:
+    def _cost(
+        self, call: Played, priced: Rates | None, prompt: float, read: float, riding: float
+    ) -> float:
         rule, entry, rates = call.rule, call.entry, priced or _rates(call)
         # What lies behind the last marker is plain input, and the rest of the unread is written.
         plain: float = call.prompt - call.read - call.written
@@ -260,30 +302,36 @@ class _Run:
             last = max(len(entry.kinds) - self._unmarked, entry.head)
             plain = call.prompt - entry.tokens_before(last).likely
             plain = plain if prompt - plain >= rule.minimum_tokens else prompt
-        plain = min(plain, prompt - read)
+        plain = min(plain + riding, prompt - read)
         longer = self._longer and rule.long_ttl_seconds
         write = max(rates.write, rates.input * rule.long_write_factor) if longer else rates.write
         return read * rates.read + plain * rates.input + (prompt - read - plain) * write
+
+
+def _rides(call: Played, moved: moves.Moved, remedy: Remedy) -> bool:
+    """Text that stays is still behind the marker of the request that brings it."""
+    is_new = not call.follows or (remedy.fix is Fix.APPEND and call in moved.changed)
+    return remedy.moves == "rides" or (call.marked and is_new)
 
 
 def _growth(blame: Blame, remedy: Remedy) -> int:
     """How many bytes longer the prompt is from here on, for the fix."""
     in_place = blame.added_bytes - blame.removed_bytes
     match remedy.fix:
+        case _ if remedy.moves == "rides":
+            return 0
+        case Fix.APPEND if remedy.moves:
+            whole = blame.added_bytes if remedy.narrow or not blame.address else blame.address.size
+            return whole + _WRAPPER_BYTES - in_place
         case Fix.APPEND:
             diff = blame.added_bytes + blame.removed_bytes + _DIFF_CONTEXT_BYTES
             return (diff if 2 * diff < blame.size else blame.size) + _WRAPPER_BYTES - in_place
         case Fix.ATTACH if blame.added_bytes:
             return blame.added_bytes + _WRAPPER_BYTES - in_place
-        case Fix.BATCH_TRIM | Fix.REORDER | Fix.NONE:
+        case Fix.BATCH_TRIM | Fix.REORDER | Fix.PLACE_MARKER | Fix.NONE:
             return 0
     return 0 if remedy.once else -in_place
 
 
 def _rates(call: Played) -> Rates:
     return call.rates or Rates(1, 0.1, call.rule.write_factor).times(_NOMINAL)
-
-
-def _tools(call: Played) -> Iterable[tuple[int, int]]:
-    entry = call.entry
-    return zip(entry.hashes[: entry.tools], entry.sizes[: entry.tools], strict=True)

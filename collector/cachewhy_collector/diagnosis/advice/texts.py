@@ -167,7 +167,9 @@ def advise(
             why += " If only a small part of the text changes, give that a heading of its own."
         title = _COVERED if offer.covered else _NOT_WORTH_IT.get(fix, _NO_SAVING)
         fix, risk = Fix.NONE, ""
-    own = setting(fix, example, rule, offer)
+    # Its string may pay where the same fix in code would not.
+    in_code = fix if not offer or offer.pays or offer.blocked_by else Fix.NONE
+    own = setting(in_code, example, rule, offer)
     return Advice(
         verdict=verdict,
         title=title,
@@ -175,7 +177,7 @@ def advise(
         confidence=confidence,
         risk=risk,
         notes=_notes(fix, example, rule),
-        snippet=own.code if own else snippet(fix, example, rule, offer),
+        snippet=own.code if own else snippet(in_code, example, rule, offer),
         language=own.language if own else language(example),
         framework=own.framework if own else "",
         how=own.sentence if own else "",

@@ -8,13 +8,11 @@ from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import OutlineSource
 from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap
-from cachewhy_collector.diagnosis.tokens import Tokens
+from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS, Tokens
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, How, Relation, Trail
 
 # Less than this is not worth a marker, or a new order of the prompt.
 WORTHWHILE_TOKENS = 256
-# What each call may send twice by design: a tail that moves along, or a turn not yet marked.
-TAIL_TOKENS = 1024
 # A cut that follows another within this many calls is a sliding window.
 _CALLS_BETWEEN_COMPACTIONS = 3
 

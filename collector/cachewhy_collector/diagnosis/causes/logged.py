@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from cachewhy.model.call import Logged
 from cachewhy_collector.diagnosis.causes import loss, wording
-from cachewhy_collector.diagnosis.causes.baseline import TAIL_TOKENS
 from cachewhy_collector.diagnosis.causes.no_loss import said
 from cachewhy_collector.diagnosis.causes.rounding import REPORTED_BLOCK, USUAL_BLOCK
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
 
 BREAKS, WAITS = "breaks in a session", "waits of subagents"

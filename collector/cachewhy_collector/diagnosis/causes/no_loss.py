@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.causes import impossible, markers, wording
-from cachewhy_collector.diagnosis.causes.baseline import TAIL_TOKENS, Baseline
+from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.causes.rounding import REPORTED_BLOCK
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation
 
 SEVERAL_KEYS, UNREAD_WRITES = "several hash keys", "writes that are never read"

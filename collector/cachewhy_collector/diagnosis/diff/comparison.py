@@ -7,11 +7,11 @@ from operator import attrgetter
 from cachewhy.fingerprint.recut import recut
 from cachewhy.fingerprint.values import Value
 from cachewhy.model.outline import FIELDS_KEY, Line, Section
-from cachewhy_collector.diagnosis.diff import edits
+from cachewhy_collector.diagnosis.diff import addresses, edits
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
-from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place
 from cachewhy_collector.diffs import excerpts
 
 _SHOWN_LINES = 12
@@ -52,7 +52,10 @@ class Comparison:
             was = self.text(old, before, like=now.sections)
             now = self.text(new, after, like=was.sections)
         end = old.bytes_between(0, before[-1] + 1 if before else old.head)
-        if (found := edits.compare(was, now, part, end)) or not was.sections:
+        found = edits.compare(was, now, part, end)
+        for edit in found:
+            edit.address = addresses.of_edit(edit, was, now, part, self._place(before))
+        if found or not was.sections:
             return found
         # Every line is the same, so blank lines or the split into blocks changed.
         at = next((n for n, i in enumerate(was.segments) if old.hashes[i] not in new.hashes), 0)
@@ -67,6 +70,11 @@ class Comparison:
             [Line(hash=n, size=0, masked_hash=0, unordered_hash=0)] for n in (0, 1)
         )
         return [spacing.settle()]
+
+    def _place(self, segments: Sequence[int]) -> Place:
+        if not segments or segments[0] < self.old.head:
+            return Place.SYSTEM
+        return Place.OPENING if segments[0] == self.old.head else Place.TURN
 
     def whole(self, segment: int, source: str, how: How, fix: Fix) -> Blame:
         """A change that begins where one of the old call's segments does."""
@@ -94,6 +102,7 @@ class Comparison:
             fix_class=edit.section.fix_class,
             removed_text=excerpts(was, now),
             added_text=excerpts(now, was),
+            address=edit.address,
             lines=len(removed + added) * written,
         )
 

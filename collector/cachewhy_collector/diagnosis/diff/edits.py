@@ -9,7 +9,7 @@ from msgspec import Struct
 from cachewhy.model.outline import Line, Location, Section
 from cachewhy_collector.diagnosis.diff import sequences
 from cachewhy_collector.diagnosis.matching.overlap import size_of
-from cachewhy_collector.diagnosis.verdict import How, labelled
+from cachewhy_collector.diagnosis.verdict import Address, How, labelled
 
 WHITESPACE = "whitespace"
 # This many subsections with a line in common are a list of records. Rules and fences do not count.
@@ -52,6 +52,7 @@ class Edit(Struct, kw_only=True, gc=False):
     how: How = How.EDITED
     # The kinds of value that changed, or nothing if any other text did.
     values: tuple[str, ...] = ()
+    address: Address | None = None
 
     def settle(self, differing: slice = _ALL) -> "Edit":
         before, after = self.before[differing], self.after[differing]

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from cachewhy.layout.fixes.strings import TO_TAIL
 from cachewhy.model.call import REPLY_KINDS, SYSTEM_KINDS, Kind
 from cachewhy.model.outline import FIELDS_KEY, Line, Section
-from cachewhy_collector.diagnosis.diff import edits, sequences
+from cachewhy_collector.diagnosis.diff import addresses, edits, sequences
 from cachewhy_collector.diagnosis.diff.comparison import Comparison
 from cachewhy_collector.diagnosis.diff.edits import Edit
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
-from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
+from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place
 
 OLDEST_TURNS, USER_MESSAGE = "oldest turns", "user message"
 CLEARED, MESSAGE_ORDER = "history that the server clears", "order of messages"
@@ -104,6 +106,9 @@ class History:
         sections = [section for section in sections if section.key != FIELDS_KEY]
         if sections and (section := sections[0]).lines:
             blame.locations, blame.fix_class = section.lines[0].locations, section.fix_class
+            blame.address = addresses.of_message(
+                sections, Place.SYSTEM if kind in SYSTEM_KINDS else Place.TURN
+            )
             _name_for(blame, section)
         return blame
 
@@ -195,6 +200,8 @@ class History:
     def _edited(self, i: int, j: int) -> Iterator[Blame]:
         old, new, kind = self._old, self._new, self._old.kinds[i]
         opening = not any(reply in old.kinds[:i] for reply in REPLY_KINDS)
+        if kind == Kind.TOOL_RESULT and self._lost_its_tail(i, j):
+            return
         if kind == Kind.TOOL_RESULT and 2 * new.sizes[j] < old.sizes[i]:
             yield self._cut(i, _SOURCES[kind], old.sizes[i] - new.sizes[j])
         elif kind not in _WRITTEN_KINDS:
@@ -215,6 +222,19 @@ class History:
                 blame.source = blame.name = USER_MESSAGE
                 _name_for(blame, section)
             yield blame
+
+    def _lost_its_tail(self, i: int, j: int) -> bool:
+        """The request's last result carried a little text that was meant for that call alone.
+
+        No hash shows that only its end is gone, so a fix string or the read must bear that out.
+        """
+        old, new = self._old, self._new
+        gone = old.sizes[i] - new.sizes[j]
+        rest = old.tokens(old.size - gone)
+        if i != old.end - 1 or gone <= 0 or old.total - rest.likely >= TAIL_TOKENS:
+            return False
+        is_read = new.read >= rest.low > old.tokens_before(i).high
+        return is_read or any(s.startswith(TO_TAIL) for s in old.call.fixes.applied)
 
     def _rendered_anew(self, i: int, j: int) -> Blame:
         """The field that changed is named, where the segment has several."""

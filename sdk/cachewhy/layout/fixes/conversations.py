@@ -5,6 +5,7 @@ right on any number of processes, so it is used wherever there is doubt.
 """
 
 import re
+from functools import cache
 
 import msgspec
 from msgspec import Struct
@@ -20,9 +21,7 @@ from cachewhy.layout.values import MARKER_KEYS, Json
 from cachewhy.memo import Memo
 
 _REMEMBERED_BYTES = 16_000_000
-_MARKERS = {key.encode(): re.compile(rb'"%s":\{[^{}]*\}' % key.encode()) for key in MARKER_KEYS}
-# A client may spell a message as a block while it is marked, and as a string afterwards.
-_SPELLING = (b'"type":"text"', b'"type":"input_text"', b'"text":')
+_MARKERS = {key: re.compile(rb'%s":\{[^{}]*\}' % key.encode()) for key in MARKER_KEYS}
 # What a provider makes up for one reply, and so no other conversation has.
 _ID = re.compile(rb'"(?:id|call_id|toolUseId|signature|thought_?[sS]ignature)":"[^"]')
 
@@ -105,12 +104,14 @@ class Step:
         self._before = before = previous_end(format, prompt.history)
         new = prompt.history[before : len(self._history.digests)]
         hasher = xxh3_128(f"{url.partition('?')[0].rpartition('/')[0]}\n{named}\n".encode())
-        hasher.update(_bare(prompt.history[:before]))
+        hasher.update(_bare(format, prompt.history[:before]))
         self._parent = parent = memory.get(hasher.intdigest()) if before else _START
-        hasher.update(_bare(new))
+        hasher.update(_bare(format, new))
         self._key = hasher.intdigest()
         replies = [message for message in new if before and not format.is_input(message)]
-        self._unique = bool(named or (parent and parent.unique) or _ID.search(_bare(replies)))
+        self._unique = bool(
+            named or (parent and parent.unique) or _ID.search(msgspec.json.encode(replies))
+        )
         if parent is None and self._unique and format.binds_thinking():
             self._parent = _START  # A miss costs less than reasoning that is dropped at every step.
         self._held: dict[str, Json] = {}
@@ -154,8 +155,9 @@ class Step:
         state.sources = gone | {n: s for n, s in moved.lasting.items() if n not in rides} | held
         state.to_attach = dict.fromkeys(state.attached, "") | kept.attached
         missed = len(state.sent) != self._before
-        head = xxh3_128(_bare([tools.loaded(prompt), prompt.instructions, prompt.system]))
-        state.advance(head.hexdigest(), history)
+        # Only bound thinking minds a changed head.
+        head = [*tools.loaded(prompt), *prompt.instructions, *prompt.system] if binds else []
+        state.advance(xxh3_128(_bare(self._format, head)).hexdigest(), history)
         if not (state.additions or disturbed or (old and (old.additions or old.unbound))):
             state.unbound = []  # No fix has come between the model and its thinking.
         elif missed:
@@ -201,14 +203,24 @@ def _copy(state: _State) -> _State:
 
 def _by_position(messages: list[Json]) -> list[str]:
     """A history is looked up by its whole content, so its messages need no digests."""
-    return list(map(str, range(len(messages))))
+    return _numbers(len(messages).bit_length())[: len(messages)]
 
 
-def _bare(messages: object) -> bytes:
-    """Without markers, and without the punctuation that depends on them or on a list's length."""
-    data = msgspec.json.encode(messages)
-    for key, marker in _MARKERS.items():
-        data = marker.sub(b"", data) if key in data else data
-    for spelling in _SPELLING:
-        data = data.replace(spelling, b"")
-    return data.translate(None, b"[]{},")
+@cache
+def _numbers(bits: int) -> list[str]:
+    return list(map(str, range(2**bits)))
+
+
+def _bare(format: Format, items: list[Json]) -> bytes:
+    """Equal for messages or tools that differ only by markers. Two lists' bytes can be joined."""
+    if not format.marked:
+        return msgspec.json.encode(items)[1:-1] + b"," * bool(items)
+    # A client may spell a message as a block while it is marked, and as a string afterwards.
+    spelled = [
+        item | {"content": blocks[0]["text"]}
+        if type(blocks := item.get("content")) is list and len(blocks) == 1 and "text" in blocks[0]
+        else item
+        for item in items
+    ]
+    data = _MARKERS[format.marker_key].sub(b"", msgspec.json.encode(spelled))
+    return data.translate(None, b'[],"')

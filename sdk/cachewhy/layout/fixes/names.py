@@ -10,6 +10,7 @@ from cachewhy.layout.fixes.strings import ANY, NESTED, POSITION, USER_MESSAGE
 
 # A finding cuts a title, and a nested name, at these lengths.
 _CUT_TITLE, _CUT_NAME = 60, 80
+_LINE = re.compile(r"line ([1-9]\d{0,3})")
 _VALUES = {f"{{{kind}}}": kind.value for kind in Value}
 
 
@@ -27,14 +28,13 @@ class Name:
         self.outer = Name(NESTED.join(parts[:-1])) if parts[1:] else None
         self.last = Name(whole.rpartition(NESTED)[2]) if parts[1:] else self
         self.value = _VALUES.get(parts[-1]) if parts[1:] else None
+        line = parts[1:] and _LINE.fullmatch(parts[-1])
+        self.line = int(line[1]) - 1 if line else None
         # Text that must stand in a prompt that has this source.
-        self._clue = "" if position else max(parts[0].split(ANY), key=len)
+        self.clue = "" if position else max(parts[0].split(ANY), key=len)
 
     def matches(self, label: str) -> bool:
-        return self._clue in label and self._match(label) is not None
-
-    def may_be_in(self, text: str) -> bool:
-        return self._clue in text
+        return self.clue in label and self._match(label) is not None
 
 
 name = lru_cache(maxsize=256)(Name)

@@ -1,6 +1,7 @@
 """One block of a prompt's text, from which sources are taken out."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate, compress, count, dropwhile, takewhile
@@ -46,7 +47,7 @@ class Page:
     def sections(self, name: Name) -> list[range]:
         """The passages of each section that has the name, with its subsections."""
         declared = sources.may_be_declared()
-        if not (declared or name.may_be_in(self.text)):
+        if not (declared or name.clue in self.text):
             return []
         found: list[range] = []
         for at, passage in enumerate(self.passages):
@@ -79,13 +80,16 @@ class Page:
 
     def take_key(self, section: range, key: Name, *, nested: bool) -> str:
         """The `Key: value` lines and those indented below them. A bare name takes no list item."""
-        numbers, found = self._numbers(section), []
-        for at, number in enumerate(numbers):
-            line = self._lines[number]
-            is_key = key.may_be_in(line) and key.matches(key_of(line) or "\n")
-            if is_key and (nested or not BULLET.match(line.lstrip())):
-                found.append(self._take([number, *self._below(number, numbers[at + 1 :])]))
+        numbers, lines, clue, found = self._numbers(section), self._lines, key.clue, []
+        for number in [n for n in numbers if clue in lines[n]]:
+            is_item = BULLET.match(lines[number].lstrip())
+            if key.matches(key_of(lines[number]) or "\n") and (nested or not is_item):
+                following = numbers[bisect(numbers, number) :]
+                found.append(self._take([number, *self._below(number, following)]))
         return "\n".join(filter(None, found))
+
+    def take_line(self, section: range, index: int) -> str:
+        return "".join(self._take([n]) for n in self._numbers(section)[index : index + 1])
 
     def take_values(self, section: range, kind: str) -> str:
         """The sentences that hold a value of the kind. The section's title stays."""
@@ -212,7 +216,9 @@ def _parted(line: str, kind: str) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=4096)
 def _sentences(line: str) -> tuple[str, ...]:
-    return tuple(filter(None, _SENTENCE_END.split(line)))
+    """An item of a list is not to be torn apart."""
+    is_item = BULLET.match(line.lstrip())
+    return (line,) if is_item else tuple(filter(None, _SENTENCE_END.split(line)))
 
 
 @lru_cache(maxsize=8192)

@@ -13,8 +13,6 @@ USER_MESSAGE = "user message"
 POSITION = re.compile(rf"(system prompt|{USER_MESSAGE}), (?:paragraph|section) ([1-9]\d{{0,3}})")
 SCHEMAS = "tool schemas"
 MAX_FIXES, MAX_CHARACTERS = 64, 300
-# They would end a string in a variable, or spoil the command that holds it.
-_AWKWARD = re.compile(r"[;\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 _LIMIT = re.compile(r"(?:tool|model|section):.+|[^:]+\.py(?::\w+)?")
 
 
@@ -46,7 +44,9 @@ class WireFix(Struct, frozen=True, cache_hash=True):
 
     def __str__(self) -> str:
         limit = f"@{self.limit.replace('=', ANY)}" if self.limit else ""
-        return _AWKWARD.sub(ANY, f"{self.verb}{limit}{'=' * bool(self.argument)}{self.argument}")
+        string = f"{self.verb}{limit}{'=' * bool(self.argument)}{self.argument}"
+        # These would end the string in a variable, or would not survive being shown and copied.
+        return "".join([c if c.isprintable() and c != ";" else ANY for c in string])
 
     @property
     def source(self) -> str:

@@ -19,11 +19,11 @@ class Spellings:
     """How the application spaces a prompt while a source that comes and goes is absent."""
 
     def __init__(self) -> None:
-        self._seen: Memo[str, tuple[int, str]] = Memo(_REMEMBERED_CHARACTERS)
+        self._seen: Memo[bytes, tuple[int, str]] = Memo(_REMEMBERED_CHARACTERS)
 
     def settled(self, text: str, cuts: int) -> str:
         """Of the texts that differ only in line ends, the one that took the fewest cuts."""
-        words = text.replace("\n", "").replace("\r", "")
+        words = text.encode().translate(None, b"\r\n")
         known = self._seen.get(words)
         if known and known[0] < cuts:
             return known[1]
@@ -76,7 +76,7 @@ class Texts:
         if not found and name.outer:
             found = [_inside(*each, name) for each in self._sections(messages, name.outer)]
         elif not found and name.index is None:
-            pages = (page for page in self._pages_of(messages) if name.may_be_in(page.text))
+            pages = (page for page in self._pages_of(messages) if name.clue in page.text)
             found = [p.take_key(range(len(p.passages)), name, nested=False) for p in pages]
         return "\n\n".join(filter(None, found))
 
@@ -96,9 +96,10 @@ class Texts:
         if not emptied:
             return
         prompt, is_input = self._prompt, self._format.is_input
-        for at, message in enumerate(prompt.history):
-            if id(message) in emptied and is_input(message):
-                around = prompt.history[max(at - 1, 0) : at + 2]
+        spoken = [message for message in prompt.history if not is_system(message)]
+        for at, message in enumerate(spoken):
+            if id(message) in emptied:
+                around = spoken[max(at - 1, 0) : at + 2]
                 if not any(is_input(each) and id(each) not in emptied for each in around):
                     raise ValueError("A turn would be left without its message.")
         for messages in (prompt.instructions, prompt.system, prompt.history):
@@ -156,9 +157,11 @@ class Texts:
 
 
 def _inside(page: Page, section: range, name: Name) -> str:
-    """A key or a kind of value within a section, under that section's title."""
+    """A key, a line or a kind of value within a section, under that section's title."""
     if name.value:
         text = page.take_values(section, name.value)
+    elif name.line is not None:
+        text = page.take_line(section, name.line)
     else:
         text = page.take_key(section, name.last, nested=True)
     return f"{page.heading(section)}:\n{text}" if text and page.heading(section) else text
