@@ -120,7 +120,7 @@ def test_the_strings_bring_it_near_to_layout(app, engine, with_layout, tmp_path)
         alone, after_alone = run("alone", strings)
         spread, after_spread = run("spread", strings, processes=3)
 
-    print(app, strings, before, with_layout, alone, spread, predicted)
+    print(f"{app}: {before:.1%}, {alone:.1%}, {spread:.1%}, and {with_layout:.1%} with Layout")
     assert before < with_layout - 0.1
     assert min(alone, spread) > with_layout - 0.03
     assert predicted.one_process.hit_rate == pytest.approx(alone, abs=0.02)

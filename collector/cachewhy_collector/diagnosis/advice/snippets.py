@@ -37,7 +37,10 @@ _Case = tuple[str, dict[str, object]]
 # For each wire format: Layout's name for it, and the arguments that hold the prompt.
 _LAYOUTS = {
     "anthropic-messages": ("anthropic", "system=SYSTEM, tools=tools, messages=history"),
-    "bedrock-converse": ("bedrock", "system=SYSTEM, toolConfig=tool_config, messages=history"),
+    "bedrock-converse": (
+        "bedrock",
+        "modelId=MODEL, system=SYSTEM, toolConfig=tool_config, messages=history",
+    ),
     "openai-chat": ("openai-chat", "tools=tools, messages=[SYSTEM, *history]"),
     "openai-responses": ("openai-responses", "instructions=SYSTEM, tools=tools, input=history"),
 }
