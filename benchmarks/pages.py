@@ -24,7 +24,7 @@ from cachewhy_dashboard.app import create_app
 
 CALLS = 10_000_000
 LIVE_CALLS_A_SECOND = 100
-LIVE_SECONDS, ROUNDS = 240, 30
+LIVE_SECONDS, ROUNDS = 600, 30
 TARGET_SECONDS = 0.2
 # The pages look back from now, so a kept week slides out of their view.
 KEEP_SECONDS = 3 * 3600
