@@ -301,6 +301,36 @@ def one_shots_write_their_own_text(app):
         app.arranged(history, None) if app.snippet else app.send(app.request(history))
 
 
+@fault("place_marker", ANTHROPIC)
+def only_the_head_is_marked_for_an_hour(app):
+    hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    for _, history, state in app.chats(turns=12):
+        app.recorder.wait(600)
+        if app.snippet:
+            state["saved"] = app.arranged(history, state.get("saved"))
+        else:
+            app.send(app.request(history, marker=hour, tail=False))
+
+
+@fault("place_marker", ANTHROPIC)
+def passages_in_the_marked_block(app):
+    for _ in range(24):
+        passages = f"## Passages\n{app.writer.prose(1200)}"
+        system = [{"type": "text", "text": f"{app.rules}\n\n{passages}", **MARKER}]
+        if app.snippet:
+            system = app.pasted(STEADY_TEXT=app.rules, text=passages)["blocks"]
+        app.send({"system": system, "messages": [app.said("user", 50)]})
+
+
+@fault("batch_trim")
+def window_over_a_tool_loop(app):
+    history = [app.said("user")]
+    for _ in range(40):
+        window = app.pasted(history=history)["messages"] if app.snippet else None
+        app.send(app.request(window or [history[0], *history[1:][-10:]]))
+        history += app.worked(app.writer.phrase(), app.writer.data(500))
+
+
 @fault("extend_ttl", ANTHROPIC)
 def users_who_think_for_ten_minutes(app):
     marker = app.pasted()["marker"] if app.snippet else MARKER

@@ -78,6 +78,28 @@ def test_a_prompt_that_opens_with_its_state_is_one_agent_from_day_to_day(tmp_pat
     assert len(report_of(tmp_path, play).agents) == 1
 
 
+def test_agents_that_share_a_long_preamble_are_told_apart_by_their_tools(tmp_path):
+    def play(scene):
+        policy = [scene.writer.prose(2500)]
+        for chat in (scene.chat(head_tokens=300, tools=3) for _ in range(2)):
+            chat.preamble = policy
+            scene.begin(chat, steps=2)
+
+    assert [agent.totals.calls for agent in report_of(tmp_path, play).agents] == [3, 3]
+
+
+def test_a_prompt_that_is_much_retrieved_text_is_one_agent(tmp_path):
+    def play(scene):
+        application = scene.chat(tools=0)
+        application.preamble = ["You help."]
+        for chat in (application.fork() for _ in range(3)):
+            for _ in range(3):
+                chat.show("Retrieved passages", scene.writer.lines(2000), at=0)
+                scene.send(chat.ask())
+
+    assert len(report_of(tmp_path, play).agents) == 1
+
+
 def test_prompts_that_are_made_from_data_do_not_each_become_an_agent(tmp_path):
     def play(scene):
         for _ in range(80):

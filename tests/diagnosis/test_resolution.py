@@ -66,6 +66,21 @@ def test_another_agents_calls_resolve_nothing(shop):
     assert (shop.standing().state, shop.standing().clean_calls) == ("open", 0)
 
 
+def test_a_burst_within_one_minute_does_not_resolve_a_clock_that_shows_minutes(shop):
+    shop._provider.latency_seconds = 0.1
+    shop.run("1", 2, clock=["%F %R"] * 8, gap=60)
+    shop.run("1", 6, clock=["%F %R"] * 8, gap=1)
+    assert shop.standing().state == "open"
+
+
+def test_a_clean_canary_resolves_nothing_while_the_old_release_still_has_the_fault(shop):
+    for _ in range(3):
+        shop.run("1", 1, clock=True)
+        shop.run("2", 3)
+    shop.run("1", 1, clock=True)
+    assert shop.standing().state == "open"
+
+
 def test_calls_that_continue_nothing_resolve_no_fault_of_conversations(shop):
     shop.run("1", clock=True)
     shop.run("2", 50, turns=1)
@@ -88,7 +103,7 @@ def test_only_calls_after_a_pause_resolve_idle_gaps(shop):
     shop.run("2", 6, gap=20, ttl="1h")
     assert shop.standing(shop.finding("idle gaps")).state == "open"
     shop.run("2", 5, gap=600, ttl="1h")
-    assert shop.standing(shop.finding("idle gaps")).state == "resolved"
+    assert shop.standing(shop.finding("idle gaps")).result.release == "2"
 
 
 def test_each_of_two_fixes_has_its_own_before_and_after(shop):

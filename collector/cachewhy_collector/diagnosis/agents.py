@@ -20,6 +20,8 @@ _SENTENCE_BYTES, _OPENING_LINES = 40, 20
 _MOST_NEW = 24
 _QUOTED_CHARACTERS = 32
 _MOST_TRAITS = 64
+# How much of their instructions two calls share: with only a value changed, and with much data.
+_NEARLY_ALL, _SOME = 0.98, 0.2
 
 
 class Sketch(Struct, array_like=True):
@@ -38,7 +40,7 @@ def identify(
 ) -> tuple[int, list[Key]]:
     """The call's agent, and the keys that tell later calls of it.
 
-    An agent goes by its opening sentence and its call site. It outlives an edit to either, since a
+    An agent goes by its opening sentence, tools and call site. It outlives an edit to them, since a
     call that is much like one of those `near` it takes over that one's agent.
     """
     if base and base.overlap.is_parent and base.old.verdict.trail.agent:
@@ -46,14 +48,14 @@ def identify(
         if old.head_key == entry.head_key and old.call.stack == entry.call.stack:
             return old.verdict.trail.agent, []
     site, sentence = _site(entry), _sentence(entry, outlines)
-    own = _number(site, sentence)
+    own = _number(site, sentence, *sorted(_tools(entry, outlines)))
     key: Key = "agent", f"{own:x}"
     for overlap in [base.overlap, *near] if base else near:
         # A change is held against an unrelated call only if the rest of the two is one prompt.
         varied = base and overlap is base.overlap and base.changes and not overlap.is_parent
         if (known := overlap.old.verdict.trail.agent) == own:
             return own, []
-        if known and _is_alike(overlap, outlines, site, sentence, varied=bool(varied)):
+        if known and _is_alike(overlap, outlines, varied=bool(varied)):
             return known, [key]
     if earlier := index.latest(entry, key):
         return earlier.verdict.trail.agent, [key]
@@ -123,22 +125,39 @@ def _options(sketch: Sketch) -> Iterator[str]:
         yield f"“{sketch.words}”"
 
 
-def _is_alike(
-    overlap: Overlap, outlines: OutlineSource, site: list[str], sentence: int, *, varied: bool
-) -> bool:
-    theirs = _site(overlap.old)
-    if site != theirs and site and theirs:
-        same = sentence and sentence == _sentence(overlap.old, outlines)
-        return bool(same) and _has_its_head(overlap)
-    return varied or _has_its_head(overlap)
-
-
-def _has_its_head(overlap: Overlap) -> bool:
-    """Agents may share their tools, so the instructions decide where there are any."""
+def _is_alike(overlap: Overlap, outlines: OutlineSource, *, varied: bool) -> bool:
+    """Agents may share a preamble: the more else differs, the more instructions must agree."""
     old, new = overlap.old, overlap.new
-    if old.head_key == new.head_key or (old.tools, new.tools) == (old.head, new.head):
-        return overlap.head_likeness >= ALIKE
-    return overlap.likeness(range(old.tools, old.head), range(new.tools, new.head)) >= ALIKE
+    ours, theirs = _tools(new, outlines), _tools(old, outlines)
+    same_tools = 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+    if (old.tools, new.tools) == (old.head, new.head):
+        return _is_same_code(old, new) and (varied or overlap.head_likeness >= ALIKE)
+    likeness = overlap.likeness(range(old.tools, old.head), range(new.tools, new.head))
+    if not (same_tools and _is_same_code(old, new)):
+        return likeness >= _NEARLY_ALL
+    if varied or likeness >= ALIKE:
+        return True
+    was, now = (next(_lines(entry, outlines), None) for entry in (old, new))
+    return likeness >= _SOME and bool(was and now and was.masked_hash == now.masked_hash)
+
+
+def _is_same_code(old: Entry, new: Entry) -> bool:
+    """An edit may add or drop a frame, or move the functions to another file."""
+    was, now = set(_site(old)), set(_site(new))
+    functions = [
+        [frame.function for frame in entry.call.stack if frame.line] for entry in (old, new)
+    ]
+    return was <= now or now <= was or (bool(functions[0]) and functions[0] == functions[1])
+
+
+def _tools(entry: Entry, outlines: OutlineSource) -> set[int]:
+    """Their names, as hashes."""
+    return {section.key for section in entry.sections(range(entry.tools), outlines)}
+
+
+def _lines(entry: Entry, outlines: OutlineSource) -> Iterator[Line]:
+    system = (outlines.get(segment) or () for segment in entry.hashes[entry.tools : entry.head])
+    return (line for outline in system for section in outline for line in section.lines)
 
 
 def _site(entry: Entry) -> list[str]:
@@ -153,15 +172,13 @@ def _sentence(entry: Entry, outlines: OutlineSource) -> int:
 
 def _opening(entry: Entry, outlines: OutlineSource) -> Line | None:
     """The first sentence of its instructions that holds no clock, id or number."""
-    system = (outlines.get(segment) or () for segment in entry.hashes[entry.tools : entry.head])
-    lines = (line for outline in system for section in outline for line in section.lines)
     best = None
-    for line in islice(lines, _OPENING_LINES):
+    for line in islice(_lines(entry, outlines), _OPENING_LINES):
         if line.size >= _SENTENCE_BYTES and not line.values:
             return line
         best = line if best is None or line.size > best.size else best
     return best
 
 
-def _number(site: list[str], sentence: int) -> int:
-    return xxh32_intdigest(encode((site, sentence))) or 1
+def _number(site: list[str], *marks: int) -> int:
+    return xxh32_intdigest(encode((site, marks))) or 1

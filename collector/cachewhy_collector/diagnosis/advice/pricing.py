@@ -63,8 +63,10 @@ class Pricing:
         patient = remedy.fix is not Fix.EXTEND_TTL or not {*blockers}.isdisjoint(self._ignored)
         waits = not pays and patient and self._pays([id], others)
         marks = any(
-            r.unmarked is not None or r.fix is Fix.REORDER for r in self.of(planned).values()
+            r.unmarked is not None or r.split > 0 or r.fix is Fix.REORDER
+            for r in self.of(planned).values()
         )
+        longer = any(self.remedies[other].fix is Fix.EXTEND_TTL for other in planned)
         return Offer(
             fix=remedy.fix,
             pays=pays,
@@ -72,8 +74,8 @@ class Pricing:
             blocked_by=blockers * waits,
             covered=id not in planned and remedy.fix is Fix.PLACE_MARKER and marks,
             remedy=remedy,
-            values=remedies.values(id, remedy, self.replay.calls, trims),
             apply=self.wiring.strings.get(id),
+            values=remedies.values(id, remedy, self.replay.calls, trims, longer=longer),
         )
 
     def _best(self, ids: list[str]) -> dict[str, Remedy]:

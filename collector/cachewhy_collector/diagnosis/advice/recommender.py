@@ -50,7 +50,9 @@ def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
     if fix is Fix.APPEND:  # Echoes are counted in, but are no evidence for it.
         agreed = max(1, agreed - votes[Fix.FREEZE])
     why = f"{agreed:,} of {total:,} changes {_SIGNS[fix]}." if fix in _SIGNS else ""
-    return Recommendation(fix, Confidence.CONFIRM_FIRST if fix is Fix.FREEZE else confidence, why)
+    # Only the user knows whether nothing else changes the state, or whether it is a hand-off.
+    unknowable = fix in (Fix.FREEZE, Fix.INHERIT)
+    return Recommendation(fix, Confidence.CONFIRM_FIRST if unknowable else confidence, why)
 
 
 def is_suspicion(blame: Blame, rule: Rule) -> bool:

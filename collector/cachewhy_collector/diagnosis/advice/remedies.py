@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median_low
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.advice.sample import Played
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.advice.trims import Trim, Trims
+from cachewhy_collector.diagnosis.causes.baseline import WORTHWHILE_TOKENS
 from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
 from cachewhy_collector.diagnosis.verdict import Fix, How
 
@@ -27,6 +29,8 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     fix: Fix
     # So many blocks stay behind the last marker. None leaves the application's markers alone.
     unmarked: int | None = None
+    # The steady tokens that get a block of their own, with the last marker behind it.
+    split: int = 0
     trim: Trim | None = None
     # The text that each turn brings is always the same, so one copy in the head will do.
     once: bool = False
@@ -43,19 +47,24 @@ def candidates(
         return [Remedy(fix, trim=trim) for trim in trims.candidates(finding)]
     once = fix is Fix.PIN and _is_constant(finding, calls)
     if fix is Fix.PLACE_MARKER or (uses_layout(fix, example) and any(c.marked for c in calls)):
-        return [Remedy(fix, unmarked, once=once) for unmarked in _marker_positions(calls)]
+        placed = [Remedy(fix, unmarked, once=once) for unmarked in _marker_positions(calls)]
+        split = _steady_tokens(finding, calls) * (fix is Fix.PLACE_MARKER)
+        return placed + [Remedy(fix, split=split)] * bool(split)
     return [Remedy(fix, once=once)]
 
 
 def values(
-    finding: str, remedy: Remedy, calls: Sequence[Played], trims: Trims
+    finding: str, remedy: Remedy, calls: Sequence[Played], trims: Trims, *, longer: bool
 ) -> dict[str, int | str]:
-    """Its parameters as snippets and frameworks' settings take them."""
+    """Its parameters, for snippets and settings. Another step may make lifetimes `longer`."""
     if remedy.trim:
         return {**trims.values(finding, remedy.trim)}
+    found: dict[str, int | str] = {}
     if remedy.unmarked:
-        return {"unmarked": "history" if remedy.unmarked == _longest(calls) else remedy.unmarked}
-    return {}
+        found["unmarked"] = "history" if remedy.unmarked == _longest(calls) else remedy.unmarked
+    if longer or 2 * sum(call.lives_long for call in calls) > len(calls):
+        found["marker_ttl"] = "1h"
+    return found
 
 
 def is_typescript(example: Example) -> bool:
@@ -73,6 +82,19 @@ def uses_layout(fix: Fix, example: Example) -> bool:
     """`Layout` also places the markers."""
     written = fix is Fix.PIN and example.blame.source not in STORED_SOURCES
     return (written or fix in (Fix.FREEZE, Fix.APPEND, Fix.ATTACH)) and has_layout(example)
+
+
+def _steady_tokens(finding: str, calls: Sequence[Played]) -> int:
+    """What unrelated calls share, if that mostly ends inside a block, where no marker can stand."""
+    own = [call for call in calls if finding in call.obstacles and call.verdict.lost_tokens]
+    inside = [
+        shared
+        for call in own
+        if call.earlier and not call.follows
+        if (shared := call.read + call.verdict.lost_tokens)
+        > call.earlier.entry.tokens_before(call.shared).high + WORTHWHILE_TOKENS
+    ]
+    return median_low(inside) if 2 * len(inside) > len(own) else 0
 
 
 def _is_constant(finding: str, calls: Sequence[Played]) -> bool:

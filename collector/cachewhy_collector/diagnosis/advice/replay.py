@@ -31,6 +31,8 @@ _COARSE_SHARE = 1 / 7
 _RIDING_BYTES = 23
 # A saving under this share of the loss is within the replay's error.
 WORTHWHILE = 0.05
+# A schema may take this many times the tokens of as much prose.
+_SCHEMA_DENSITY = 1.3
 _DAY_SECONDS = 86_400
 # Stands in for a price that is not known, only to compare remedies.
 _NOMINAL = 1e-6
@@ -118,6 +120,8 @@ class _Run:
         # A marker that a finding asks for wins over one that comes with another fix.
         placed = sorted(remedies.items(), key=lambda r: (r[1].fix is not Fix.PLACE_MARKER, r[0]))
         self._unmarked = next((r.unmarked for _, r in placed if r.unmarked is not None), None)
+        # The tokens ahead of a marker that is put inside what is one block now.
+        self._split = max((remedy.split for remedy in remedies.values()), default=0)
         self._after: dict[Played | None, _After] = {}
         # Blocks that moved, and now stand in the head: their sizes, by their hashes.
         self._pinned: dict[int, int] = {}
@@ -186,9 +190,10 @@ class _Run:
         if not self._holds_tools:
             return 0
         own = call.entry.bytes_between(0, call.entry.tools)
+        density = call.per_byte * (1 if self._hopeful else _SCHEMA_DENSITY)
         if self._held:
-            return (sum(size for _, size in self._held[call]) - own) * call.per_byte
-        return (self._replay.all_tools_bytes - own) * call.per_byte
+            return (sum(size for _, size in self._held[call]) - own) * density
+        return (self._replay.all_tools_bytes - own) * density
 
     def _held_rates(self, call: Played, before: _After) -> Rates | None:
         """A conversation that keeps its first model keeps that model's price."""
@@ -202,7 +207,7 @@ class _Run:
 
     def _read(self, call: Played, before: _After, after: _After, mended: list[Change]) -> float:
         # Steady text that is moved ahead gets a marker of its own.
-        reordered = any(self._fix(change) is Fix.REORDER for change in mended)
+        reordered = self._split > 0 or any(self._fix(c) is Fix.REORDER for c in mended)
         marks = reordered or self._unmarked is not None
         placed = marks and not reordered and call.marked and call.earlier is not None
         trims = self._replay.trims
@@ -261,7 +266,8 @@ class _Run:
     def _placed(self, call: Played, before: _After, change: Change | None) -> float:
         """What it reads up to a change, with a marker behind the head and one in the history."""
         old = (call.earlier or call).entry
-        lifetime = call.rule.long_ttl_seconds if self._longer else call.rule.ttl_seconds
+        longer = self._longer or call.lives_long
+        lifetime = call.rule.long_ttl_seconds if longer else call.rule.ttl_seconds
         if not call.read and lifetime and (call.verdict.idle_seconds or 0) > lifetime:
             return 0
         end = min(call.shared, change.blame.segment) if change else call.shared
@@ -298,7 +304,9 @@ class _Run:
         rule, entry, rates = call.rule, call.entry, priced or _rates(call)
         # What lies behind the last marker is plain input, and the rest of the unread is written.
         plain: float = call.prompt - call.read - call.written
-        if call.marked and self._unmarked is not None:
+        if call.marked and self._split:
+            plain = max(prompt - self._split, 0)
+        elif call.marked and self._unmarked is not None:
             last = max(len(entry.kinds) - self._unmarked, entry.head)
             plain = call.prompt - entry.tokens_before(last).likely
             plain = plain if prompt - plain >= rule.minimum_tokens else prompt

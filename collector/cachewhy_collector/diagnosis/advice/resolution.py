@@ -1,9 +1,10 @@
 """Decides from traffic alone whether a finding is still there, has gone, or has come back."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from math import ceil
+from statistics import median_high
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,6 +19,8 @@ from cachewhy_collector.diagnosis.verdict import Cause, Fix, Relation
 QUIET_CALLS = 30
 _TIMES_LONGEST_GAP = 3
 _TIMES_MEAN_GAP = 10
+# The usual pause between two occurrences is taken from so many of the latest.
+_PAUSES = 15
 # With fewer occurrences than this, a silence may be only chance.
 ESTABLISHED = 5
 # A release gets the credit once it has had this share of the clean calls that are needed.
@@ -62,26 +65,34 @@ class Course(Struct, kw_only=True):
 
 
 def course(history: Sequence[Seen]) -> Course:
-    """`history` is in order. A gap under a release without the fault is no part of its rhythm."""
+    """`history` is in order.
+
+    Under a release that had the fault, a silence must also last long beside the usual pause, or a
+    burst would resolve a clock that shows only minutes. Another release's calls count once the
+    faulty ones have stopped, and are no part of the fault's rhythm.
+    """
     found, faulty = Course(), {seen.release for seen in history if seen.occurrences}
-    chances = gap = longest = 0.0
-    since = defaultdict[str, float](float)
+    chances = gap = longest = elsewhere = 0.0
+    since, pauses = defaultdict[str, float](float), deque[float](maxlen=_PAUSES)
     for at, release, own, occurrences in history:
         if occurrences:
             if found.resolved_at and found.occurrences >= ESTABLISHED:
                 found, chances, gap, longest = Course(state=State.REGRESSED), 0, 0, 0
             chances, longest = chances + gap + max(own, occurrences), max(longest, gap)
+            pauses.append((at - found.last) / occurrences if found.last else 0)
             found.began, found.last = found.began or at, at
             found.occurrences += occurrences
             found.faulty.add(release)
             rhythm = _TIMES_LONGEST_GAP * longest, _TIMES_MEAN_GAP * chances / found.occurrences
             found.needed = ceil(max(QUIET_CALLS, *rhythm))
-            found.clean, found.resolved_at, gap = 0, None, 0
+            found.clean, found.resolved_at, gap, elsewhere = 0, None, 0, 0
             since.clear()
-        elif found.occurrences:
-            found.clean += own
+        elif found.occurrences and own:
             gap += own * (release in faulty)
+            elsewhere = 0 if release in found.faulty else elsewhere + own
             since[release] += own
+            lasted = at - found.last >= _TIMES_LONGEST_GAP * median_high(pauses)
+            found.clean = max(gap if lasted else min(gap, found.needed - 1), elsewhere)
             if found.clean >= found.needed:
                 found.resolved_at = found.resolved_at or at
     if found.resolved_at:
@@ -136,6 +147,8 @@ class Test(Struct):
 
     def _has(self, each: Sampled) -> bool:
         finding, verdict = self.finding, each.verdict
+        if finding.cause is Cause.EXPIRED and verdict.crosses_releases:
+            return False  # The earlier release chose that entry's lifetime.
         return any(
             finding_of(each.call, verdict, blame) == finding.id
             and (vote_of(verdict, blame) is not Fix.NONE or not finding.needs_a_clue)

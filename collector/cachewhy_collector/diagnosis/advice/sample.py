@@ -44,6 +44,8 @@ class Played:
         self.written = min(call.usage.cache_write_tokens or 0, self.prompt - self.read)
         self.per_byte = (self.prompt + (call.caching.cleared_tokens or 0)) / (entry.size or 1)
         self.marked = markers.uses_markers(entry)
+        asked = [call.caching.ttl_seconds, *(m.ttl_seconds for m in call.caching.markers)]
+        self.lives_long = bool(self.rule.long_ttl_seconds) and self.rule.long_ttl_seconds in asked
         self.follows = verdict.relation is Relation.PARENT
         self.parent = earlier if self.follows else None
         own = (verdict.blame, *verdict.further) if verdict.blame else verdict.further

@@ -74,6 +74,9 @@ def language(example: Example) -> Language:
 def setting(fix: Fix, example: Example, rule: Rule, offer: Offer | None) -> Setting | None:
     if not offer and fix in _DEAR:
         return None
+    # The frameworks' own markers have the short lifetime, and split no block.
+    if offer and fix is Fix.PLACE_MARKER and (offer.remedy.split or "marker_ttl" in offer.values):
+        return None
     hours = (rule.long_ttl_seconds or 0) // 3600 or 24
     values: Values = {"format": example.format, "host": example.host, "ttl": f"{hours}h"}
     values = {**values, **offer.values} if offer else values
@@ -84,16 +87,21 @@ def snippet(fix: Fix, example: Example, rule: Rule, offer: Offer | None) -> str 
     if not offer and fix in _DEAR:
         return None
     remedy, values = (offer.remedy, offer.values) if offer else (Remedy(fix), {})
-    if has_layout(example) and (arranged := _with_layout(fix, example, rule, remedy, values)):
+    if (
+        not remedy.split
+        and has_layout(example)
+        and (arranged := _with_layout(fix, example, rule, remedy, values))
+    ):
         return f"import cachewhy\n\n{arranged}"
-    if (case := _case(fix, example, rule, remedy.unmarked or 0, values)) is None:
+    if (case := _case(fix, example, rule, remedy, values)) is None:
         return None
     template = Template(_templates()[case[0]][language(example)])
     return template.substitute({"name": _quoted(example.blame.name), **values, **case[1]})
 
 
-def _case(fix: Fix, example: Example, rule: Rule, unmarked: int, values: Values) -> _Case | None:
+def _case(fix: Fix, example: Example, rule: Rule, remedy: Remedy, values: Values) -> _Case | None:
     source, head_only = example.blame.source, values.get("unmarked") == "history"
+    unmarked, marker = remedy.unmarked, json.dumps(_marker(example, rule, values.get("marker_ttl")))
     match fix:
         case Fix.FREEZE | Fix.APPEND | Fix.ATTACH | Fix.HOLD_TOOLS | Fix.WARM_FIRST:
             return fix, {}
@@ -104,16 +112,22 @@ def _case(fix: Fix, example: Example, rule: Rule, unmarked: int, values: Values)
         case Fix.SORT:
             return {TOOLS: "sort_tools", MESSAGE_ORDER: "sort_examples"}.get(source, fix), {}
         case Fix.REORDER:
-            return _reordered(example, rule) if rule.style == "marker" else (fix, {})
+            return (
+                ("reorder_marked", _blocks(example, marker))
+                if rule.style == "marker"
+                else (fix, {})
+            )
         case Fix.BATCH_TRIM:
             return {OLDEST_TURNS: "window", CLEARED: "cleared"}.get(source, "prune"), {}
         case Fix.INHERIT:
             ask = _INSTRUCTIONS.get(example.format, '{"role": "user", "content": INSTRUCTION}')
             return fix, {"history": _HISTORIES.get(example.format, "messages"), "instruction": ask}
+        case Fix.PLACE_MARKER if remedy.split:
+            return "split", _blocks(example, marker)
         case Fix.PLACE_MARKER:
             last = f"the history's last block but {unmarked}" if unmarked else "the last block"
             where = "the end of the system prompt" + f" and {last}" * (not head_only)
-            return "marker", {"where": where, "marker": json.dumps(_marker(example, rule))}
+            return "marker", {"where": where, "marker": marker}
         case Fix.EXTEND_TTL:
             return _lifetime(example, rule)
         case Fix.HOLD_PARAMETER:
@@ -146,6 +160,8 @@ def _with_layout(
         return None
     options = ", markers=True" * rule.implicit_marker
     options += f", unmarked={remedy.unmarked}" if remedy.unmarked else ""
+    if "marker_ttl" in values and rule.style == "marker" and not rule.implicit_marker:
+        options += f', ttl="{values["marker_ttl"]}"'
     return (
         f'layout = cachewhy.Layout("{api}", saved{options})\n'
         f"{line}\n"
@@ -154,7 +170,8 @@ def _with_layout(
     )
 
 
-def _marker(example: Example, rule: Rule, **lifetime: str) -> dict[str, dict[str, str]]:
+def _marker(example: Example, rule: Rule, ttl: object) -> dict[str, dict[str, object]]:
+    lifetime = {"ttl": ttl} if ttl else {}
     if example.format == "bedrock-converse":
         return {"cachePoint": {"type": "default", **lifetime}}
     if rule.implicit_marker:
@@ -162,21 +179,20 @@ def _marker(example: Example, rule: Rule, **lifetime: str) -> dict[str, dict[str
     return {"cache_control": {"type": "ephemeral", **lifetime}}
 
 
-def _reordered(example: Example, rule: Rule) -> _Case:
-    marker = json.dumps(_marker(example, rule))
+def _blocks(example: Example, marker: str) -> dict[str, object]:
     if example.format == "bedrock-converse":
         steady, varying = f'{{"text": STEADY_TEXT}}, {marker}', '{"text": text}'
     else:
         kind = f'"type": "{"input_text" if example.format == "openai-responses" else "text"}"'
         steady = f'{{{kind}, "text": STEADY_TEXT, {marker[1:]}'
         varying = f'{{{kind}, "text": text}}'
-    return "reorder_marked", {"steady_blocks": steady, "varying_block": varying}
+    return {"steady_blocks": steady, "varying_block": varying}
 
 
 def _lifetime(example: Example, rule: Rule) -> _Case:
     hours = f"{(rule.long_ttl_seconds or 0) // 3600}h"
     if rule.style == "marker" and not rule.implicit_marker:
-        return "marker_lifetime", {"marker": json.dumps(_marker(example, rule, ttl=hours))}
+        return "marker_lifetime", {"marker": json.dumps(_marker(example, rule, hours))}
     if hours == "0h":  # Such entries last about half an hour, and a day at most.
         return "lifetime", {"field": "prompt_cache_retention", "lifetime": '"24h"'}
     return "lifetime", {"field": "prompt_cache_options", "lifetime": json.dumps({"ttl": hours})}

@@ -12,6 +12,7 @@ from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES, NOT_GRANTED
 from cachewhy_collector.diagnosis.causes.wording import Clue
+from cachewhy_collector.diagnosis.diff.alignment import SIDE_CALL
 from cachewhy_collector.diagnosis.diff.history import CLEARED, MESSAGE_ORDER, STORED_SOURCES
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Cause, Fix, How
@@ -71,7 +72,8 @@ _TITLES_AND_RISKS = {
     ),
     Fix.INHERIT: (
         "Send the conversation's own request, plus one instruction",
-        "The side call runs under the conversation's instructions, and may call its tools.",
+        "The side call runs under the conversation's instructions, and may call its tools. "
+        "If this is a hand-off to another agent, one miss is the price of it.",
     ),
     Fix.PLACE_MARKER: (
         "Mark the last block that the next request will repeat",
@@ -127,6 +129,7 @@ _PARTICULAR: dict[tuple[Fix, str], tuple[str, str]] = {
     (Fix.NONE, NOT_GRANTED): ("Find why the lifetime that you ask for is not granted", ""),
 }
 _SENTENCES = {
+    SIDE_CALL: "A side call sent the history under other tools or instructions",
     CLEARED: "The server cleared old history",
     MESSAGE_ORDER: "The same messages came in another order",
 }
@@ -139,7 +142,7 @@ _WITHOUT_A_FIX = {
     Cause.DRIFT: "Nothing to do: each conversation pays once for a new release",
 }
 
-_NO_SAVING = "Accept it: the fix would cost as much as it saves"
+_NO_SAVING = "No fix was found that saves more than it costs"
 _COVERED = "The fix for another finding places this marker too"
 _NOT_WORTH_IT = {Fix.EXTEND_TTL: "Accept it: a longer lifetime would not pay"}
 
@@ -165,6 +168,8 @@ def advise(
         why += " more." if offer.covered else "."
         if fix in FIX_OF_CLASS.values():
             why += " If only a small part of the text changes, give that a heading of its own."
+        if fix in (Fix.PIN, Fix.ATTACH):
+            why += " Text for one call alone costs least at the very end, behind the last marker."
         title = _COVERED if offer.covered else _NOT_WORTH_IT.get(fix, _NO_SAVING)
         fix, risk = Fix.NONE, ""
     # Its string may pay where the same fix in code would not.

@@ -37,6 +37,8 @@ class History:
     def __init__(self, sizes: Sequence[int]) -> None:
         # The bytes up to each message, and behind the last.
         self.ends = [0, *accumulate(sizes)]
+        # The messages that are tool results, which a window keeps with their calls.
+        self.results: set[int] = set()
         self.finding = ""
         # The oldest message that was cut, and what a call reads if it is cut again.
         self.first, self.floor = 0, 0.0
@@ -100,7 +102,10 @@ class Trims:
         """How many tokens longer the prompt is, or shorter."""
         place = self._places[call]
         history = place.history
-        cut = history.share * history.passed(trim.cut(place.messages))
+        end = trim.cut(place.messages)
+        while end and end in history.results and history.finding in self._windows:
+            end += 1
+        cut = history.share * history.passed(min(end, place.messages))
         return (place.removed - cut) * call.per_byte
 
     def read(self, call: Played, trim: Trim) -> float | None:
@@ -131,6 +136,9 @@ class Trims:
         else:
             grown = entry.history_size - old.history_size + (cut.blame.removed_bytes if cut else 0)
             added = [max(grown, 0) // _TURN_MESSAGES] * _TURN_MESSAGES
+        if entry.kinds[entry.last_turn : entry.last_turn + 1] == Kind.TOOL_RESULT:
+            asked = len(_messages(entry, entry.last_turn)) * bool(added)
+            history.results.update(range((end := before.messages + len(added)) - asked, end))
         history.ends += [history.ends[-1] + size for size in accumulate(added)]
         cleared = (call.call.caching.cleared_tokens or 0) / call.per_byte
         removed = history.ends[-1] - entry.history_size + cleared if cut else before.removed
@@ -158,6 +166,7 @@ class Trims:
 def _forked(history: History, messages: int) -> History:
     fork = History(())
     vars(fork).update(vars(history), ends=history.ends[: messages + 1])
+    fork.results = {at for at in history.results if at < messages}
     fork.first = min(fork.first, messages)
     return fork
 
