@@ -294,6 +294,8 @@ class _Run:
             return now // _DAY_SECONDS != (now - idle) // _DAY_SECONDS
         if fix is Fix.HOLD_TOOLS and self._held:
             return self._held[call] != self._held.get(call.parent)
+        if fix is Fix.HOLD_TOOLS and call.earlier and not call.follows:
+            return call.earlier.verdict.agent != call.verdict.agent  # Those tools are another's.
         if fix in _SNAPSHOTS and call.verdict.cause is Cause.COMPACTION:
             return 1  # It takes a fresh snapshot.
         return fix is None

@@ -55,7 +55,8 @@ def wired(finding: Finding, remedy: Remedy, calls: Sequence[Played]) -> Wired | 
             return _sorted(finding, changes)
         case Fix.HOLD_TOOLS if not is_held and finding.example.blame.source == TOOLS:
             return _held(changes, remedy)
-        case Fix.PLACE_MARKER:
+        # The string splits no block, and the markers that it adds have the short lifetime.
+        case Fix.PLACE_MARKER if not (remedy.split or any(call.lives_long for call in calls)):
             return _plain(Verb.PLACE_MARKER, remedy, str(remedy.unmarked or ""))
         case Fix.EXTEND_TTL:
             # From GPT-5.6 on, only Responses takes a lifetime.
