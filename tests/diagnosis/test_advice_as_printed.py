@@ -22,6 +22,9 @@ MARKER = {"cache_control": {"type": "ephemeral"}}
 APPLICATIONS = []
 WITHOUT_A_STRING = (
     "sliding_window",
+    "window_over_a_tool_loop",
+    "only_the_head_is_marked_for_an_hour",
+    "passages_in_the_marked_block",
     "results_pruned_one_by_one",
     "summary_under_its_own_head",
     "questions_about_a_new_document",
