@@ -1,5 +1,6 @@
 """Numbers as people read them. Nothing that is not zero is rounded to zero."""
 
+import re
 from datetime import UTC, datetime
 
 from markupsafe import Markup
@@ -32,6 +33,11 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def breakable(name: str) -> Markup:
+    """A path or an identifier, which may wrap between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/:_])", name))
 
 
 def time(moment: datetime, style: str = "minute") -> Markup:

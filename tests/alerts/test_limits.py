@@ -136,7 +136,7 @@ def test_every_rule_gives_a_fault_the_same_start_and_the_same_cost(site, setting
     site.play(120, HEALTHY)
     [alert] = site.play(10, drift())
     assert alert.since == at(120)
-    assert alert.message.endswith("On a full day of traffic it loses about $32.40.")
+    assert alert.message.endswith("At the rate when it fired, a full day loses about $32.40.")
 
 
 def test_a_card_gives_the_figures_of_the_overview_as_they_are_now(site):

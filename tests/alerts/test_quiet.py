@@ -100,6 +100,8 @@ def test_ignoring_closes_a_firing_alert_and_heeding_it_again_brings_it_back(hook
     assert states(hooked.wait()) == [("avoidable_loss", "ignored")]
     assert webhook.titles[1] == "An alert of shop (gpt-4o) is closed"
     assert len(hooked.play(5, drift())) == 1
+    assert "no longer ignored" not in hooked.get("/alerts").text
     hooked.ignore(finding(), False)
+    assert "no longer ignored, so new calls can fire" in hooked.get("/alerts").text
     hooked.play(5, drift())
     assert webhook.kinds == ["failure", "success", "failure"]

@@ -33,7 +33,7 @@ def test_an_alert_says_what_fell_since_which_release_why_and_at_what_cost(site):
         "The hit rate fell from 90% to 72%. Avoidable losses rose from 0% to 18% of prompt tokens.",
         "It began at 2027-01-16 02:00 UTC with the new release 1.1. "
         "To blame: drift in “Task list”.",
-        "On a full day of traffic it loses about $32.40.",
+        "At the rate when it fired, a full day loses about $32.40.",
     ]
     assert alert.finding == finding()
 

@@ -276,6 +276,12 @@ def test_a_drag_keeps_the_service_and_back_undoes_it(page):
     expect(page.locator(".xtick")).to_have_text(whole)
 
 
+def test_a_chart_of_a_few_minutes_tells_the_day(page, phone):
+    for each in (page, phone):
+        each.goto("/?from=2024-03-05T12:00Z&to=2024-03-05T12:10Z")
+        expect(drawn(each).locator(".xtick text", has_text="Mar 5, 2024")).to_be_visible()
+
+
 def test_no_page_is_wider_than_a_phone(phone):
     for path in ("/compare?range=all", "/conversations?range=all", "/search?q=tools"):
         phone.goto(path)

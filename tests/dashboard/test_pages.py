@@ -389,6 +389,9 @@ def test_a_fixed_finding_shows_its_hit_rate_before_and_after(site):
     assert result["before"] < result["observed"]
     text = site.text(site.finding())
     assert f"Observed after{figures.percent(result['observed'])}" in text
+    saved = result["spend_before"] - result["spend_after"]
+    share, money = figures.percent(saved / result["spend_before"]), figures.money(1000 * saved)
+    assert f"costs {share} less: {money} saved on every 1,000 calls" in text
 
 
 def test_an_ignored_finding_leaves_the_lists_until_it_is_heeded_again(site):
@@ -541,3 +544,54 @@ def test_no_section_is_said_to_stand_behind_one_that_was_added_after_it(site):
     chat.show("Notice", scene.writer.lines(40), at=3)
     evidence = site.take(play(scene, chat, 1)).json(site.calls()[-1])["call"]["evidence"]
     assert evidence == "“Notice” gained content, and “Tasks” changed too."
+
+
+@pytest.mark.parametrize(
+    "query", [{}, {"from": "2026-06-01T13:00Z"}, {"model": "gpt-4.1"}, {"release": "7"}]
+)
+def test_what_is_within_reach_is_the_plans_under_any_range_and_filter(shop, query):
+    overview, reach = shop.json("/", **query), shop.json("/plan")["reach"]
+    assert [overview["reachable_hit_rate"], overview["monthly_saving"]] == [*reach.values()]
+    assert f"Saved a month≈{figures.money(overview['monthly_saving'])}" in shop.text("/plan")
+
+
+def test_plans_weigh_as_much_as_their_traffic(shop):
+    own = [shop.json("/", service=service) for service in ("shop", "desk")]
+    read = sum(each["reachable_hit_rate"] * each["totals"]["prompt_tokens"] for each in own)
+    whole = shop.json("/")
+    assert whole["reachable_hit_rate"] == pytest.approx(read / whole["totals"]["prompt_tokens"])
+
+
+def test_a_plan_names_its_period_and_a_silent_service_adds_no_saving(site):
+    site.take(drifting()).take(drifting(at=NOON - 9 * 86_400), "retired")
+    assert site.json("/plan")["reach"] == site.json("/plan", service="shop")["reach"]
+    text = site.text("/plan")
+    assert "That leaves out retired" in text
+    assert re.search(r"a month, going by the \d+ (s|min) up to May 23", text)
+
+
+def test_the_same_last_day_gives_the_same_month(site):
+    site.take(drifting(at=NOON - 2 * 86_400)).take(drifting())
+    day, week = (site.json("/", range=range, to="2026-06-01T18:00Z") for range in ("24h", "7d"))
+    assert day["month"] == week["month"]
+    assert day["month"]["seconds"] == 86_400
+
+
+@pytest.mark.parametrize("at", [0, 2])
+def test_a_read_that_another_call_carried_past_the_change_is_drawn_as_read(site, at):
+    scene, chat = stage(step_tokens=400)
+    for task in ("paint", "sweep", "paint"):
+        chat.show("Tasks", [f"- {task}"], at=at)
+        scene.send(chat.step())
+    rows = site.take(scene).timeline()["rows"]
+    assert site.json(site.calls()[-1])["call"]["cause"] == "drift"
+    assert [row["cells"][-1] for row in rows if row["name"] != "Tasks"] == ["r"] * 4
+    text = site.text(site.calls()[-1])
+    assert text.index("Output format") < text.index("The read stopped about here")
+    assert "goes past the change" in text
+    assert "ahead of the change were lost" not in text
+    assert "goes past the change" not in site.text(site.calls()[1])
+
+
+def test_a_name_may_wrap_between_its_words_and_stays_text():
+    assert figures.breakable("a/<b>.py:c_d") == "a/<wbr>&lt;b&gt;.py:<wbr>c_<wbr>d"

@@ -79,6 +79,15 @@ def test_a_phone_keeps_the_plans_fixes_savings_and_heading(page):
     assert "$" in page.locator(".plan td:visible").last.inner_text()
 
 
+def test_a_phone_breaks_no_amount_and_is_told_of_no_mouse(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    resolved = page.request.get("/api/findings?state=resolved").json()["findings"][0]["id"]
+    page.goto(f"/findings/{resolved}")
+    amounts = page.locator(".three dt + dd", has_text="$")
+    assert amounts.evaluate_all("all => all.map((dd) => dd.offsetHeight < 50)") == [True] * 3
+    expect(page.locator("figcaption")).not_to_contain_text("Drag", use_inner_text=True)
+
+
 def test_the_headline_passes_over_what_is_resolved_or_ignored(page):
     page.goto("/?service=back-office")
     expect(page.locator("h1")).to_contain_text("The largest cause that is still open is idle gaps")

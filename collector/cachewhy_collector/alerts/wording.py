@@ -64,7 +64,7 @@ def firing(alert: Alert, name: Name = str) -> Message:
     lines = [evidence(alert, b, name) for b in alert.breaches if first_of_each[b.rule] is b]
     lines.append(blame(alert, name))
     if alert.culprit and alert.per_day:
-        lines.append(f"On a full day of traffic it loses about {_toll(alert.per_day)}.")
+        lines.append(f"At the rate when it fired, a full day loses about {_toll(alert.per_day)}.")
     title = f"{_subject(alert, name)} {_SUBJECTS[alert.breaches[0].rule]}"
     about = f": {_source(alert.culprit, name)}" if alert.culprit else ""
     return Message(title + about, "\n".join(lines))
@@ -135,7 +135,7 @@ def outcome(alert: Alert) -> str:
         only_cost = all(breach.rule is Rule.COST for breach in _last_breaches(alert))
         said = f"{'An hour' if only_cost else 'A week'} had no calls, which is no sign of a fix."
     elif reason is Reason.IGNORED:
-        said = "Its finding is now ignored."
+        said = "It was closed when its finding was ignored, which is no sign of a fix."
     else:
         said = f"The {rules} was changed or removed, which is no sign of a fix."
     lost = f" It lost {_toll(alert.total)} in all." if alert.culprit and alert.total else ""

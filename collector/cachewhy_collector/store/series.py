@@ -49,7 +49,9 @@ class Current(Struct):
 
 def current(connection: Connection, scope: Scope) -> Current:
     """The scope's last 24 hours, or less if its traffic began later. It must have an end."""
-    first = select(func.min(TRAFFIC.c.first_minute)).where(*scope.conditions(TRAFFIC))
+    # Traffic that began before the scope was only quiet at its start, which is part of the rate.
+    ever = replace(scope, first_minute=0)
+    first = select(func.min(TRAFFIC.c.first_minute)).where(*ever.conditions(TRAFFIC))
     start = max(
         connection.scalar(first) or 0, scope.last_minute - DAY_MINUTES + 1, scope.first_minute
     )

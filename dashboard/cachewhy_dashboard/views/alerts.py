@@ -140,6 +140,8 @@ def _card(
     alert = record.alert
     if alert.ending:
         state = wording.outcome(alert)
+        if alert.ending.reason is Reason.IGNORED and not any(f in ignored for f in alert.findings):
+            state += " The finding is no longer ignored, so new calls can fire a new alert."
     else:
         reach = Reach(selection.connection, alert, int(now // 60), ignored)
         state = wording.standing(alert, reach.standing())

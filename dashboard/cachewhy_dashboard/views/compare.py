@@ -45,7 +45,7 @@ class Compared(Struct, kw_only=True):
     frame: Frame
     misses: int
     others: int
-    # Those that have several values, the largest difference first.
+    # Those that have several values, the one that leans most to the misses first.
     fields: list[Field]
 
 

@@ -1,12 +1,10 @@
 """What is wasted, and on what."""
 
 from collections.abc import Iterable
-from statistics import fmean
 
 from fastapi import Request
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.plan import Plan
 from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
@@ -17,7 +15,7 @@ from cachewhy_dashboard.views import spend
 from cachewhy_dashboard.views.alerts import Alert, alerts_of, firing_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
-from cachewhy_dashboard.views.plan import plans_of
+from cachewhy_dashboard.views.plan import plans_of, reach_of
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, Steps
 from cachewhy_dashboard.views.spend import Month, Spenders
 from cachewhy_dashboard.views.strings import ListedString, listed_strings
@@ -93,10 +91,8 @@ def overview(selection: Selected, request: Request) -> Overview:
     split = [finding for finding in heeded if finding.is_several_keys]
     causes = grouped([part for part in slices if part.cause is not Cause.HIT], lambda s: s.cause)
     services = grouped(slices, lambda part: part.service)
-    counted = {name: n for name, group in services.items() if (n := total(group).prompt_tokens)}
-    plans = [plan for name, plan in plans_of(selection).items() if plan and name in counted]
-    planned = 0 < len(plans) == len(counted)
-    savings = [p.together.saving * p.to_month for p in plans if p.together.saving and p.to_month]
+    planned = plans_of(selection)
+    plans, reach = [each.plan for each in planned if each.plan], reach_of(planned)
     return Overview(
         frame=selection.frame,
         several_keys=summaries(selection, split) if split else [],
@@ -106,10 +102,8 @@ def overview(selection: Selected, request: Request) -> Overview:
         continuing=total(part for part in slices if part.continues),
         previous=_previous(selection),
         fixable_tokens=fixable,
-        reachable_hit_rate=_reachable(plans, counted)
-        if planned and totals.hit_rate is not None
-        else None,
-        monthly_saving=sum(savings) if planned and savings else None,
+        reachable_hit_rate=reach.hit_rate,
+        monthly_saving=reach.monthly_saving,
         plan_steps=sum(len(plan.steps) for plan in plans),
         left_out=sum(len(plan.left_out) for plan in plans),
         month=spend.month(selection),
@@ -132,11 +126,6 @@ def overview(selection: Selected, request: Request) -> Overview:
         finding_count=len(heeded),
         findings=summaries(selection, heeded[:_TOP_FINDINGS]),
     )
-
-
-def _reachable(plans: list[Plan], prompt_tokens: dict[str, int]) -> float:
-    weights = [prompt_tokens[plan.service] for plan in plans]
-    return fmean([plan.together.hit_rate for plan in plans], weights)
 
 
 def _previous(selection: Selection) -> Totals | None:

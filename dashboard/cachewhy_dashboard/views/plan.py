@@ -1,22 +1,59 @@
 """Every fix in the best order, for each service."""
 
+from datetime import datetime
+from statistics import fmean
+
 from msgspec import Struct
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.plan import Plan
-from cachewhy_collector.store import reviews
-from cachewhy_dashboard.views.selection import Frame, Selected, Selection
+from cachewhy_collector.diagnosis.sums import Sums
+from cachewhy_collector.store import reviews, series
+from cachewhy_collector.store.days import DAY_MINUTES
+from cachewhy_collector.store.queries import Scope
+from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
-# A service that has been silent for this long beside the others loses nothing now.
-_CURRENT_SECONDS = 86_400
+
+class Period(Struct):
+    """The stretch of traffic that gives a plan its monthly rate."""
+
+    seconds: int
+    end: datetime
+
+
+class Planned(Struct, kw_only=True):
+    """A service's plan, and the traffic that it speaks for."""
+
+    service: str
+    plan: Plan | None
+    period: Period
+    sums: Sums
+    # A service that has been silent for a day beside the others loses nothing now.
+    silent: bool
+
+
+class Reach(Struct, kw_only=True):
+    """What the plans of the services that are not silent come to.
+
+    Each figure is None while one of them has no plan.
+    """
+
+    hit_rate: float | None
+    monthly_saving: float | None
 
 
 class Plans(Struct, kw_only=True):
     """A plan replays the latest calls, so only the service and agent filters apply."""
 
     frame: Frame
+    reach: Reach
     # Those that have a step or leave a finding out, the one that saves most a month first.
     plans: list[Plan]
+    # By service.
+    periods: dict[str, Period]
+    # Services with a plan that `reach` leaves out.
+    silent: list[str]
     # Services that have nothing to fix.
     clean: list[str]
     # Services whose plan is not worked out yet, or whose calls report no tokens.
@@ -29,23 +66,57 @@ def plan(selection: Selected) -> Plans:
     selection.widen()
     selection.scope = replace(selection.scope, service=service, agent=agent)
     found = plans_of(selection)
-    plans = [each for each in found.values() if each and (each.steps or each.left_out)]
-    latest = max((each.last_seen or 0 for each in plans), default=0)
+    plans = [p for each in found if (p := each.plan) and (p.steps or p.left_out)]
+    silent = [each.service for each in found if each.silent and each.plan in plans]
     return Plans(
         frame=selection.frame,
-        plans=sorted(plans, key=lambda each: _urgency(each, latest), reverse=True),
-        clean=[name for name, each in found.items() if each and each not in plans],
-        unplanned=[name for name, each in found.items() if each is None],
+        reach=reach_of(found),
+        plans=sorted(plans, key=lambda p: (p.service not in silent, *_gain(p)), reverse=True),
+        periods={each.service: each.period for each in found},
+        silent=silent,
+        clean=[each.service for each in found if each.plan and each.plan not in plans],
+        unplanned=[each.service for each in found if each.plan is None],
     )
 
 
-def plans_of(selection: Selection) -> dict[str, Plan | None]:
-    """For each service that has traffic in the selection."""
-    names = sorted({origin.service for origin in selection.origins})
-    return {n: reviews.plan_of(selection.connection, n, selection.scope.agent) for n in names}
+def plans_of(selection: Selection) -> list[Planned]:
+    """Of the selected service or agent, or else of all, whatever the range and other filters."""
+    connection, agent = selection.connection, selection.scope.agent
+    ever = series.by(connection, Scope(service=selection.scope.service, agent=agent), "service")
+    ends = {name: series.last_minute(connection, name) or 0 for (name,) in sorted(ever)}
+    latest = max(ends.values(), default=0)
+    return [_planned(connection, name, agent, last, latest) for name, last in ends.items()]
 
 
-def _urgency(plan: Plan, latest: float) -> tuple[bool, float, float]:
-    current = (plan.last_seen or 0) > latest - _CURRENT_SECONDS
+def reach_of(found: list[Planned]) -> Reach:
+    active = [each for each in found if not each.silent]
+    counted = [each for each in active if each.sums.prompt_tokens]
+    plans = [each.plan for each in counted if each.plan]
+    if not plans or len(plans) < len(counted):
+        return Reach(hit_rate=None, monthly_saving=None)
+    sums, weights = Sums.of(e.sums for e in active), [e.sums.prompt_tokens for e in counted]
+    # Without a step, calls that could not be judged would pass for the best there is.
+    known = sums.hit_rate is not None and (not sums.unknown_calls or any(p.steps for p in plans))
+    savings = [p.together.saving * p.to_month for p in plans if p.together.saving and p.to_month]
+    return Reach(
+        hit_rate=fmean([p.together.hit_rate for p in plans], weights) if known else None,
+        monthly_saving=sum(savings) if savings else None,
+    )
+
+
+def _planned(
+    connection: Connection, service: str, agent: str | None, last_minute: int, latest: int
+) -> Planned:
+    current = series.current(connection, Scope(service=service, last_minute=last_minute))
+    return Planned(
+        service=service,
+        plan=reviews.plan_of(connection, service, agent),
+        period=Period(current.seconds, moment(last_minute * 60 + 60)),
+        sums=series.total(connection, replace(current.scope, agent=agent)),
+        silent=last_minute <= latest - DAY_MINUTES,
+    )
+
+
+def _gain(plan: Plan) -> tuple[float, float]:
     monthly = (plan.together.saving or 0) * (plan.to_month or 1)
-    return current, monthly, plan.together.hit_rate - plan.hit_rate
+    return monthly, plan.together.hit_rate - plan.hit_rate

@@ -71,7 +71,11 @@ class Reading(Struct, frozen=True):
             read = _snapped(read, sent_before) if verdict.cause is Cause.HIT else read
             reusable = _snapped(reusable, sent_before)
         if verdict.cause is Cause.DRIFT and verdict.changes and not entry.history_is_held:
-            read = _read_ahead_of(verdict.changes[0].offset, entry, read)
+            change = verdict.changes[0].offset
+            if _is_past(change, entry, read):
+                read = reusable * entry.read / (entry.read + verdict.lost_tokens)
+            else:
+                read = _read_ahead_of(change, entry, read)
         elif verdict.lost_tokens and (stops := _markers(entry)):
             read = _snapped(read, min(stops, key=lambda stop: abs(stop - read)))
         return cls(read, reusable if verdict.lost_tokens else read)
@@ -106,6 +110,12 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
             found[-1].is_last = True
         offset += size
     return found
+
+
+def _is_past(change: int, entry: Entry, estimate: float) -> bool:
+    """By more than scaling explains. Another call's entry can serve a prompt that has changed."""
+    slack = min(_SCALING_ERROR * change, max(entry.size - change, 0) / 2)
+    return estimate > change + slack
 
 
 def _read_ahead_of(change: int, entry: Entry, estimate: float) -> float:

@@ -27,6 +27,7 @@ _templates = Environment(
 )
 _templates.globals.update(words=words, applying=applying, assets=assets)
 _templates.filters.update(
+    breakable=figures.breakable,
     compact=figures.compact,
     counted=figures.counted,
     duration=duration,

@@ -5,6 +5,7 @@ import { axis, counted, dragged, exact, lines, marks, money, percent, plain } fr
 
 const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440];
 const TICK_PIXELS = 100;
+const HALF_DATE_PIXELS = 60;
 
 export class Steps {
   constructor({ start, seconds, count }, pixels) {
@@ -20,8 +21,11 @@ export class Steps {
   axis(anchor) {
     const tickvals = this.#ticks();
     const ticktext = tickvals.map((time) => (clock(time) === "00:00" ? day(time) : clock(time)));
-    // Clocks alone would not tell the day.
-    if (tickvals.every((time) => clock(time) !== "00:00")) ticktext[0] &&= format(tickvals[0]);
+    // Clocks alone would not tell the day, and Plotly hides a label that sticks out at an end.
+    const [dated] = tickvals.toSorted((a, b) => this.#overhang(a) - this.#overhang(b));
+    if (dated && !tickvals.some((time) => clock(time) === "00:00" && !this.#overhang(time))) {
+      ticktext[tickvals.indexOf(dated)] = format(dated);
+    }
     const range = [...this.range];
     return axis({
       type: "linear",
@@ -63,6 +67,13 @@ export class Steps {
   handlers(page = location) {
     const choose = (from, to) => goToRange(new URL(page, location), from, to + 60_000);
     return { plotly_relayout: dragged(choose) };
+  }
+
+  // How many pixels a date at this time would stick out of the axis.
+  #overhang(time) {
+    const [first, last] = this.range;
+    const room = (Math.min(time - first, last - time) / (last - first)) * this.pixels;
+    return Math.max(HALF_DATE_PIXELS - room, 0);
   }
 
   #ticks() {
