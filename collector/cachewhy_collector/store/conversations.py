@@ -24,7 +24,7 @@ from cachewhy_collector.store.queries import ORIGIN, Scope
 from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import CONVERSATION, IS_STALE
 
-MOST_COUNTED = 1_000_000
+MOST_COUNTED = 200_000
 # Up to this many are sorted as they are asked for. Among more, an index soon finds a page's worth.
 _MOST_SORTED = 100_000
 # In a LIKE pattern, this stands for the hash of any name.
