@@ -518,6 +518,12 @@ def test_a_fix_is_not_within_reach_behind_a_cause_that_has_none(site):
     assert "It saves nothing while “ignored markers” goes on" in site.text("/plan")
 
 
+def test_a_finding_that_shows_all_time_does_not_pass_on_the_filter_that_it_dropped(site):
+    page = site.take(drifting()).client.get(site.finding(), params={"release": "another"}).text
+    assert "all time is shown" in page
+    assert "release=another" not in page.partition("<main")[2].partition("</main>")[0]
+
+
 def test_every_cause_of_a_call_leads_to_its_finding(site):
     site.take(CATALOGUE["clock_behind_a_missing_marker"](0))
     findings = {finding["id"] for finding in site.json("/findings")["findings"]}

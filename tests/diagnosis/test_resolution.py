@@ -122,6 +122,19 @@ def test_the_plan_is_for_the_traffic_since_the_fault_began(shop):
     assert shop.plan().hit_rate == now == 0
 
 
+def test_a_plan_is_the_same_when_it_is_made_again(shop):
+    shop.run("1", 2, clock=True)
+    shop.run("2", 5)
+    shop.now += 4 * 86_400
+    shop.run("2", 1)
+    shop.run("2", 1, agent="billing", state=True)
+    first = shop.plan()
+    shop.choose(reviews.set_ignored, shop.finding(), False)
+    shop.collector.settle()
+
+    assert (shop.plan(), first.calls) == (first, 8)
+
+
 def test_a_corrected_class_sticks_and_the_old_plan_goes_at_once(shop):
     shop.run("1", clock=True)
     shop.choose(reviews.set_class, shop.finding(), "C")

@@ -45,9 +45,10 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     found = findings_in(connection, Scope(service=service), rules, priced=False)
     ignored = {finding.id for finding in found if made.choices.ignores(finding.id)}
     made.offers = {f.id: previous.offers[f.id] for f in found if f.id in previous.offers}
-    groups = _unsettled(found, previous, made)
-    limit = max(SAMPLE_CALLS // max(len(groups), 1), LEAST_CALLS)
     period = series.current(connection, Scope(service=service, last_minute=last_minute))
+    start = period.scope.first_minute * 60
+    groups = _unsettled(found, previous, made, start)
+    limit = max(SAMPLE_CALLS // max(len(groups), 1), LEAST_CALLS)
     traffic = {key[0]: sums for key, sums in series.by(connection, period.scope, "agent").items()}
     samples: dict[str, list[Played]] = {}
     for agent, own in groups.items():
@@ -55,7 +56,9 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
         standings = Standings(sampler, own, previous.standings, last_minute)
         made.standings |= standings.standings
         made.offers |= standings.offers
-        for name in {finding.agent for finding in own} & traffic.keys():
+        # The rollups speak for an agent whose faults had all gone before the period.
+        troubled = {f.agent for f in own if not _is_past(f, standings.standings[f.id], start)}
+        for name in troubled & traffic.keys():
             calls = [c for c in played(standings.sample.calls) if c.verdict.agent == name]
             samples[name] = samples.get(name) or _as_it_is_now(calls, standings)
     made.listed = listed(stored.latest_fixes(connection, service, _LISTING_CALLS), previous.listed)
@@ -96,7 +99,7 @@ def _credit_strings(made: Review, found: Sequence[Finding]) -> None:
 
 
 def _unsettled(
-    found: Sequence[Finding], previous: Review, made: Review
+    found: Sequence[Finding], previous: Review, made: Review, start: float
 ) -> dict[str | None, list[Finding]]:
     """The findings by the agent whose calls judge them. Settled agents keep their standings."""
     groups = defaultdict[str | None, list[Finding]](list)
@@ -105,18 +108,21 @@ def _unsettled(
         shared = not finding.agent or finding.example.blame.fix is Fix.INHERIT
         groups[None if shared else finding.agent].append(finding)
     for agent, own in list(groups.items()):
-        if all(_is_settled(finding, previous.standings.get(finding.id)) for finding in own):
+        if all(_is_settled(finding, previous.standings.get(finding.id), start) for finding in own):
             made.standings |= {f.id: replace(previous.standings[f.id]) for f in groups.pop(agent)}
     # An agent's own sample is better than its share of everybody's.
     return dict(sorted(groups.items(), key=lambda group: group[0] is None))
 
 
-def _is_settled(finding: Finding, standing: Standing | None) -> bool:
-    if not standing or standing.state is not State.RESOLVED:
+def _is_past(finding: Finding, standing: Standing, start: float) -> bool:
+    return standing.state is State.RESOLVED and (finding.last_seen or 0) < start
+
+
+def _is_settled(finding: Finding, standing: Standing | None, start: float) -> bool:
+    if not standing or not _is_past(finding, standing, start):
         return False
-    return standing.last_seen == finding.last_shown and (
-        standing.result is None or standing.result.final
-    )
+    final = standing.result is None or standing.result.final
+    return final and standing.last_seen == finding.last_shown
 
 
 def _as_it_is_now(calls: list[Played], standings: Standings) -> list[Played]:

@@ -48,9 +48,9 @@ class Current(Struct):
 
 
 def current(connection: Connection, scope: Scope) -> Current:
-    """The scope's last 24 hours, or less if its traffic began later. It must have an end."""
-    # Traffic that began before the scope was only quiet at its start, which is part of the rate.
-    ever = replace(scope, first_minute=0)
+    """The scope's last 24 hours, or less if its service began later. It must have an end."""
+    # An agent or a release that was quiet for some of the time has that as part of its rate.
+    ever = Scope(service=scope.service, last_minute=scope.last_minute)
     first = select(func.min(TRAFFIC.c.first_minute)).where(*ever.conditions(TRAFFIC))
     start = max(
         connection.scalar(first) or 0, scope.last_minute - DAY_MINUTES + 1, scope.first_minute

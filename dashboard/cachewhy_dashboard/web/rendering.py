@@ -62,6 +62,11 @@ class Links:
         self.query |= parameters
         return ""
 
+    def widen(self) -> str:
+        """For a page that shows all time with no filter, whatever its address says."""
+        self.query = {n: value for n, value in self.query.items() if n not in PARAMETERS}
+        return self.pin(range="all")
+
     @property
     def as_json(self) -> str:
         return "/api" + _url("/overview" if self.path == "/" else self.path, self.query)
