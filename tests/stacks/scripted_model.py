@@ -27,6 +27,11 @@ class ScriptedModel(LoopbackServer):
     def serve(self, request):
         body, random = json.loads(request.body), Random(len(self.requests))
         text, path = " ".join(random.choices(_WORDS.split(), k=150)), request.path.partition("?")[0]
+        if path.endswith("/count_tokens"):  # Unanswered, it is retried with pauses.
+            request.reply(
+                200, json.dumps({"input_tokens": len(request.body) // 4}).encode(), _CLOSE
+            )
+            return
         is_claude = path.endswith("/messages")
         provider = self._claude if is_claude else self._gpt
         response = provider.respond(self.url + path, body, time.time(), text)
