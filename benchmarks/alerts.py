@@ -8,26 +8,15 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import groupby, product
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import delete
-
-from benchmarks.alert_traffic import DAY, FAULT, SERVICE, START, Profile, Traffic
-from cachewhy_collector.alerts import queries, wording
-from cachewhy_collector.alerts.alert import Alert
-from cachewhy_collector.alerts.alerter import Alerter
+from cachewhy_collector.alerts import wording
 from cachewhy_collector.alerts.history import Ledger, Sums
 from cachewhy_collector.alerts.rollups import GRACE_SECONDS
-from cachewhy_collector.alerts.tables import ALERT, EVALUATED
-from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import services
-from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.rollups import Rollup
+from testbed.alert_traffic import DAY, FAULT, START, Profile, Traffic, through_collector
 
 # A third of the services have three agents.
 PROFILES = [
@@ -42,24 +31,6 @@ DEADLINE_SECONDS = 600
 BASELINE_SECONDS = 3 * 3600
 # How long after its onset a fault is followed.
 FOLLOWED_SECONDS = 1200
-
-
-def through_collector(traffic: Traffic, folder: Path, until: float = math.inf) -> list[Alert]:
-    """Real verdicts, rollups, SQLite and alerter. Oldest first."""
-    with closing(Database(folder / f"{traffic.seed}.db")) as database:
-        with database.write() as connection:
-            if not services.names(connection):
-                services.enrol(connection, [SERVICE])
-                for _, day in groupby(traffic.diagnosed(until), lambda c: c[0].started // DAY):
-                    rollup = Rollup(SERVICE, Rules())
-                    for call, verdict in day:
-                        rollup.add(call.id, rollup.part(call, verdict))
-                    rollup.save(connection)
-            for table in (ALERT, EVALUATED):
-                connection.execute(delete(table))
-        Alerter(database, clock=lambda: START + traffic.seconds + DAY).evaluate()
-        with database.read() as connection:
-            return [record.alert for record in queries.alerts_in(connection, Scope(), 0)[::-1]]
 
 
 def fixed_threshold(traffic: Traffic, floors: list[float]) -> Iterator[tuple[int, float]]:

@@ -13,10 +13,11 @@ from tempfile import TemporaryDirectory
 import psutil
 import psycopg
 
-from benchmarks import fleet, report
+from benchmarks import report
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import count_spans
-from tests.support.citus import Cluster, citus_cluster
+from testbed import fleet
+from testbed.citus import Cluster, citus_cluster
+from testbed.exports import count_spans
 
 COLLECTORS = 3
 

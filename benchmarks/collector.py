@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from benchmarks import peers, player, report, sdk, workload
 from benchmarks.servers import Cachewhy, MLflow, Phoenix, Server
-from benchmarks.sink import Export, count_spans
 from benchmarks.workload import AGENT, SMALL, Call, Size
+from testbed.exports import Export, count_spans
 
 CALLS, AT_ONCE = 20_000, 100
 PEER_CALLS_A_ROUND, ROUNDS = 256, 3

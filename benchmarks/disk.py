@@ -5,12 +5,13 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from benchmarks import fleet, kinds, player, report, workload
-from benchmarks.sink import Export, count_spans
+from benchmarks import kinds, player, report, workload
 from benchmarks.wires import Chat
 from cachewhy_collector.jobs.retention import Retention
 from cachewhy_collector.store.days import DAY_SECONDS
-from tests.support.collector import Collector
+from testbed import fleet
+from testbed.collector import Collector
+from testbed.exports import Export, count_spans
 
 CALLS, SECONDS = 6000, 900
 TARGET_BYTES = {fleet.AGENT: 1000, fleet.DRIFTING: 2000, fleet.CHAT: 1000, fleet.RETRIEVAL: 3000}

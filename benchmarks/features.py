@@ -17,14 +17,14 @@ from benchmarks import growth, peers, player, recording, report, sdk, stages, we
 from benchmarks.commands import cachewhy, spent
 from benchmarks.growth import Costs, Subject, cpu_seconds
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import Export, Sink, count_spans
 from benchmarks.workload import AGENT
 from cachewhy import Layout
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.jobs.retention import Retention
 from cachewhy_collector.pytest_plugin.prompt_cache import PromptCache
-from tests.support.otlp_sink import OtlpSink
-from tests.support.postgres import find_programs, postgres_server
+from testbed.exports import Export, Sink, count_spans
+from testbed.otlp_sink import OtlpSink
+from testbed.postgres import find_programs, postgres_server
 
 POSTGRES_CALLS = 12_000
 WORDS = [word for line in workload.LINES for word in line.split() if word.isalpha()]

@@ -9,8 +9,8 @@ from time import thread_time
 from benchmarks import report
 from cachewhy.layout.fixes.fixer import Fixer
 from cachewhy.layout.fixes.strings import parse
-from tests.support.traffic import Writer
-from tests.support.wire_app import APIS, WireApp
+from testbed.traffic import Writer
+from testbed.wire_app import APIS, WireApp
 
 FIVE = "append=Roster;attach=Current time;sort;place_marker;extend_ttl"
 LISTS = (

@@ -6,11 +6,11 @@ from pathlib import Path
 from sqlalchemy import Connection, NullPool, Table, create_engine
 from sqlmodel import SQLModel
 
-from benchmarks import fleet
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import count_spans
 from cachewhy_collector.store import resolutions, reviews
 from cachewhy_collector.store.tables import CALL, CONVERSATION, VERDICT
+from testbed import fleet
+from testbed.exports import count_spans
 
 SERVICES = ("support", "coding", "research", "billing", "search", "triage")
 HOURS = 7 * 24

@@ -11,9 +11,9 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from benchmarks import peers, report
-from benchmarks.sink import Sink
 from benchmarks.streams import STREAM_SECONDS
 from benchmarks.wires import Chat, Usage
+from testbed.exports import Sink
 
 STREAMS, CALLS_EACH, ROUNDS = 500, 3, 3
 P99_TIMES, WORST_SECONDS = 2, 0.025

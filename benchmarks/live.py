@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks import fleet, report
+from benchmarks import report
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import Export
+from testbed import fleet
+from testbed.exports import Export
 
 RATES = 3, 30, 200
 # Until the longest calls end and conversations are under way, the past is sent in bulk.

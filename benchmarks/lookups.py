@@ -11,9 +11,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from benchmarks import fleet, report
+from benchmarks import report
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import Export
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
@@ -23,7 +22,9 @@ from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import start_of
 from cachewhy_collector.store.outlines import StoredOutlines
 from cachewhy_collector.store.tables import CALL
-from tests.support.collector import export_request
+from testbed import fleet
+from testbed.collector import export_request
+from testbed.exports import Export
 
 SERVICE = "fleet"
 RATE, SECONDS = 1200, 600

@@ -15,12 +15,13 @@ from urllib.parse import urlencode
 
 from xxhash import xxh32_hexdigest
 
-from benchmarks import fleet, hours, peers, report
+from benchmarks import hours, peers, report
 from benchmarks.servers import Cachewhy
-from benchmarks.sink import Export
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.app import create_app
+from testbed import fleet
+from testbed.exports import Export
 
 CALLS = 10_000_000
 LIVE_CALLS_A_SECOND = 100

@@ -8,9 +8,9 @@ import msgspec
 
 import cachewhy
 from benchmarks.application import Provider
-from benchmarks.sink import Export, Sink
 from benchmarks.wires import Chat, Wire
 from benchmarks.workload import Call
+from testbed.exports import Export, Sink
 
 # Half of what the SDK queues before it drops calls. In between it batches as it likes.
 FLUSH_CALLS, FLUSH_BYTES = 2048, 32 * 2**20

@@ -10,10 +10,10 @@ from statistics import median, quantiles
 import msgspec
 
 from benchmarks import report, workload
-from benchmarks.sink import Sink
 from benchmarks.wires import Chat, Usage
-from tests.proxy.running import proxy_process
-from tests.support.loopback import LoopbackServer
+from testbed.exports import Sink
+from testbed.loopback import LoopbackServer
+from testbed.proxy import proxy_process
 
 CALLS, WARM_UP, AT_ONCE = 400, 30, 15
 SIZES = {"small": workload.SMALL, "agent": workload.AGENT, "huge": workload.HUGE}

@@ -11,8 +11,8 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import peers, report
-from benchmarks.sink import Export, Sink
 from benchmarks.workload import AGENT, HUGE, SMALL, Size
+from testbed.exports import Export, Sink
 
 ROUNDS = 14
 BYTES_TARGET = 30

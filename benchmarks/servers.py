@@ -15,11 +15,11 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.commands import Command, cachewhy
-from benchmarks.sink import Export
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.pending import Reason
-from tests.support.collector import wait_until_diagnosed
-from tests.support.ports import free_port
+from testbed.collector import wait_until_diagnosed
+from testbed.exports import Export
+from testbed.ports import free_port
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 3600

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from benchmarks import growth, player, stages, workload
 from benchmarks.growth import Costs, Subject
-from benchmarks.sink import Sink
 from benchmarks.wires import Chat, Usage
 from benchmarks.workload import AGENT, Call, Size
+from testbed.exports import Sink
 
 CALLS = 200
 

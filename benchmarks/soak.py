@@ -18,8 +18,8 @@ from sqlalchemy import func, select
 import cachewhy
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.tables import CALL, VERDICT
-from tests.support.collector import served, wait_until_diagnosed
-from tests.support.postgres import postgres_server
+from testbed.collector import served, wait_until_diagnosed
+from testbed.postgres import postgres_server
 
 RULES = "\n".join(f"Rule {n}: answer briefly, and name the order you mean." for n in range(100))
 TURNS = 12

@@ -10,10 +10,10 @@ import msgspec
 
 from benchmarks import peers, player
 from benchmarks.growth import cpu_seconds
-from benchmarks.sink import Export, Sink
 from benchmarks.wires import Chat, Wire
 from benchmarks.workload import Call
-from tests.support.collector import Collector
+from testbed.collector import Collector
+from testbed.exports import Export, Sink
 
 
 def sdk(calls: list[Call], sink: Sink, wire: Wire = Chat) -> tuple[float, list[Export]]:

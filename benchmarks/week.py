@@ -9,9 +9,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 from benchmarks import player, workload
-from benchmarks.sink import Export
 from benchmarks.wires import Chat, Messages, Wire
 from benchmarks.workload import Call, Size
+from testbed.exports import Export
 
 DAY_SECONDS = 86_400
 SECONDS = 7 * DAY_SECONDS

@@ -4,16 +4,14 @@ Peers run this in their own environments, so it needs only the standard library.
 """
 
 import json
-import pydoc_data.topics
 import random
 from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
 from benchmarks.wires import Chat, Json, Usage, Wire
+from testbed.prose import LINES
 
-# Python's own manual mixes prose, tables and code, as prompts do.
-LINES = [line for text in pydoc_data.topics.topics.values() for line in text.split("\n") if line]
 BYTES_PER_TOKEN = 4
 
 

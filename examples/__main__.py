@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cachewhy
 from examples.runs import EXAMPLES, Run, run, run_with_strings, simulate, strings_for
-from tests.support.llama import find_llama_server, llama_server
+from testbed.llama import find_llama_server, llama_server
 
 ROW = "{:<14}{:>7}{:>10}{:>13}{:>17}{:>16}"
 

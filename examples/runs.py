@@ -24,7 +24,7 @@ from examples.agent import script as agent
 from examples.chat import after as chat_after
 from examples.chat import before as chat_before
 from examples.chat import script as chat
-from tests.support.otlp_sink import OtlpSink
+from testbed.otlp_sink import OtlpSink
 
 Json = dict[str, Any]
 

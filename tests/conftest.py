@@ -7,10 +7,10 @@ import traceback
 import pytest
 
 from cachewhy.guard import guard
-from tests.support.llama import find_llama_server, llama_server
+from testbed.llama import find_llama_server, llama_server
 from tests.support.programs import skip_or_fail
 
-pytest_plugins = ["tests.support.postgres", "tests.support.sdk"]
+pytest_plugins = ["tests.support.analyze", "tests.support.databases", "tests.support.sdk"]
 
 FOREIGN_PREFIXES = ("CACHEWHY_", "OTEL_", "OPENAI_", "ANTHROPIC_")
 OFFLINE = {
@@ -52,6 +52,15 @@ def engine():
         skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
     with llama_server() as url:
         yield url
+
+
+# Not for the session: Playwright's event loop would get in the way of asyncio tests.
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support.browser import chromium  # The stacks' environment has no Playwright.
+
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,6 @@ import inspect
 import re
 import sys
 from itertools import pairwise
-from pathlib import Path
 from types import ModuleType
 
 import pytest
@@ -16,8 +15,8 @@ from cachewhy_cli.commands import app
 from cachewhy_collector.alerts.settings import Settings as AlertSettings
 from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from tests.support.checkout import ROOT
 
-ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md"), *ROOT.glob("examples/*.md")])
 COMMANDS = get_command(app).commands

@@ -10,9 +10,9 @@ from zipfile import ZipFile
 import httpx2
 import pytest
 
+from tests.support.checkout import ROOT
 from tests.support.demo import findings_of, running_demo
 
-ROOT = Path(__file__).parents[1]
 SOURCE_FOLDERS = ("sdk", "collector", "dashboard")
 APPLICATION = """
 import os, httpx, cachewhy

@@ -2,8 +2,8 @@
 
 import pytest
 
+from testbed.citus import citus_cluster, has_citus
 from tests.collector.conftest import collector, open_collector, sqlite_collector  # noqa: F401
-from tests.support.citus import citus_cluster, has_citus
 from tests.support.programs import skip_or_fail
 
 

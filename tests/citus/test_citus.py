@@ -10,13 +10,13 @@ import pytest
 from sqlalchemy import func, select
 from sqlmodel import SQLModel
 
-from benchmarks import kills
 from cachewhy_collector.store import citus
 from cachewhy_collector.store.database import Unavailable
 from cachewhy_collector.store.tables import CALL
+from testbed import kills
+from testbed.collector import results
 from tests.collector.spans import drifting, good_span
-from tests.collector.test_container import SECRETS, compose_config
-from tests.support.collector import results
+from tests.test_container import SECRETS, compose_config
 
 SERVICES = [f"shop {n}" for n in range(8)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.collector import Collector
+from testbed.collector import Collector
 
 
 @pytest.fixture

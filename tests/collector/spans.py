@@ -9,14 +9,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from sqlalchemy import func, select
 from sqlmodel import SQLModel
 
-from benchmarks import fleet
 from cachewhy.model import span as codec
 from cachewhy.model.call import Call, Prompt, Usage
 from cachewhy.model.outline import Capture, Line, Outlines, Section
 from cachewhy_collector.store import gaps
-from tests.support.collector import export_request, span_of, spans_of
-from tests.support.scenarios.scene import Scene
-from tests.support.traffic.targets import OPENAI
+from testbed import fleet
+from testbed.collector import export_request, span_of, spans_of
+from testbed.scenarios.scene import Scene
+from testbed.traffic.targets import OPENAI
 
 DAY = 86_400
 STARTED = 1_790_000_000

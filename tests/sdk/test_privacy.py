@@ -21,8 +21,8 @@ from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Capture
 from cachewhy.settings import Settings
-from tests.proxy.running import proxy_process
-from tests.support.collector import Collector
+from testbed.collector import Collector
+from testbed.proxy import proxy_process
 from tests.support.grpc_sink import GrpcSink
 from tests.support.sdk import PATIENCE_SECONDS
 

@@ -10,7 +10,7 @@ import pytest
 
 import cachewhy
 from cachewhy.worker import Worker
-from tests.support.otlp_sink import wait_until
+from testbed.otlp_sink import wait_until
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork.")
 

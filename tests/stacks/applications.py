@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 
 from tests.stacks.scripted_model import ScriptedModel
+from tests.support.checkout import ROOT
 from tests.support.programs import require_program, skip_or_fail
 
 APPS = Path(__file__).with_name("framework_apps")
-TOOLS = Path(__file__).parents[2] / ".tools"
+TOOLS = ROOT / ".tools"
 # Their one task is a loop of tool calls.
 _TOOL_LOOPS = ("crewai", "smolagents", "clearing")
 _OFFLINE = {

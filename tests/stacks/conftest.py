@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import cachewhy
-from tests.stacks.clouds import Clouds
+from tests.support.clouds import Clouds
 from tests.support.sdk import PATIENCE_SECONDS
 
 # Some of the libraries read these as they are imported, which is before any fixture runs.

@@ -6,7 +6,7 @@ from random import Random
 from types import SimpleNamespace
 
 from cachewhy_cli.demo.simulator import MarkerCache, PrefixCache, SimulatedProvider
-from tests.support.loopback import LoopbackServer
+from testbed.loopback import LoopbackServer
 
 # Dollars for a million tokens: plain, read and written.
 _CLAUDE, _GPT = (3, 0.3, 3.75), (2, 0.5, 2)

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 import cachewhy
-from tests.support.loopback import LoopbackServer
+from testbed.loopback import LoopbackServer
 from tests.support.stub_provider import USAGE
 
 PATH = "/v1/chat/completions"

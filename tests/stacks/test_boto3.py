@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError, EndpointConnectionError, EventStrea
 
 from cachewhy.model.call import Marker
 from cachewhy_collector.pytest_plugin.prompt_cache import PromptCache
-from tests.stacks.clouds import BEDROCK_USAGE, frame
+from tests.support.clouds import BEDROCK_USAGE, frame
 
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 NOVA = "us.amazon.nova-lite-v1:0"

@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import anyio
 import httpx2
@@ -16,19 +15,19 @@ from typer.testing import CliRunner
 
 from cachewhy_cli.commands import app
 from cachewhy_collector.store.database import Database
-from tests.cli.kinds import lines
-from tests.cli.recordings import drifting
-from tests.cli.test_brief import DATA
-from tests.support.collector import collector_process, wait_until_diagnosed
+from testbed.collector import collector_process, wait_until_diagnosed
+from tests.collector.recordings.kinds import lines
+from tests.collector.recordings.recordings import drifting
+from tests.dashboard.test_brief import DATA
+from tests.support.checkout import ROOT
 
-ROOT = Path(__file__).parents[2]
 TOKENS = {"CACHEWHY_ADMIN_TOKEN": "a" * 20, "CACHEWHY_INGEST_TOKEN": "i" * 20}
 # The example agent, on a simulated cache.
 EXAMPLE = """
 import json, sys, time, cachewhy, httpx2
 from cachewhy_cli.demo.simulator import PrefixCache, SimulatedProvider
 from examples.agent import before, script
-from tests.support.loopback import LoopbackServer
+from testbed.loopback import LoopbackServer
 
 class Server(LoopbackServer):
     provider = SimulatedProvider(PrefixCache(block=1, minimum=0))

@@ -13,11 +13,11 @@ import pytest
 
 from cachewhy_cli.demo.simulator import MarkerCache, PrefixCache, SimulatedProvider
 from cachewhy_collector.store.database import Database
+from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
+from testbed.loopback import LoopbackServer
+from testbed.traffic.recorder import counts
 from tests.stacks.test_node import MODULES
-from tests.support.collector import collector_process, stored_calls, wait_until_diagnosed
-from tests.support.loopback import LoopbackServer
 from tests.support.programs import require_program
-from tests.support.traffic.recorder import counts
 
 INSTRUMENTED = (sys.executable, "-m", "tests.stacks.instrumented_app")
 EMITTING = (sys.executable, "-m", "tests.stacks.emitting_app")

@@ -16,9 +16,9 @@ from google import genai
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 import cachewhy
+from testbed.wire_app import RULES, WireApp, parts
 from tests.stacks.test_boto3 import CLAUDE, connect
 from tests.support.sdk import PATIENCE_SECONDS
-from tests.support.wire_app import RULES, WireApp, parts
 
 ROSTER = "## Roster\nscout"
 SYSTEM = f"{RULES}\n\n{ROSTER}"

@@ -22,11 +22,11 @@ from cachewhy_collector.jobs.review import review
 from cachewhy_collector.store.database import Database
 from examples.agent.instructions import INSTRUCTIONS
 from examples.runs import displace_cached_prompt
-from tests.proxy.running import proxy_process
+from testbed.collector import collector_process, wait_until_diagnosed
+from testbed.proxy import proxy_process
+from testbed.traffic import Writer
 from tests.stacks.test_node import MODULES
-from tests.support.collector import collector_process, wait_until_diagnosed
 from tests.support.programs import require_program
-from tests.support.traffic import Writer
 
 SCHEMA = {"type": "object", "properties": {"ticket": {"type": "string"}}, "required": ["ticket"]}
 WORK = {"name": "work", "description": "Work on a ticket.", "parameters": SCHEMA}

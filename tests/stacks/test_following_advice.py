@@ -9,8 +9,8 @@ import pytest
 
 from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.store import reviews
+from testbed.collector import Collector
 from tests.stacks.applications import Application
-from tests.support.collector import Collector
 
 # The framework and its application's fault; the finding's fix, and a word of its setting.
 CASES = [

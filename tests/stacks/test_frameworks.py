@@ -19,7 +19,7 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import cachewhy
-from tests.stacks.clouds import GEMINI_USAGE
+from tests.support.clouds import GEMINI_USAGE
 from tests.support.sdk import PATIENCE_SECONDS
 from tests.support.stub_provider import USAGE
 

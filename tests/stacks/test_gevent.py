@@ -2,8 +2,8 @@
 
 import pytest
 
+from testbed.otlp_sink import OtlpSink
 from tests.support.grpc_sink import GrpcSink
-from tests.support.otlp_sink import OtlpSink
 from tests.support.tls import make_certificate, with_tls
 
 PATCH = "from gevent import monkey; monkey.patch_all()"

@@ -9,7 +9,7 @@ from google import genai
 from google.genai import types
 from google.oauth2.credentials import Credentials
 
-from tests.stacks.clouds import GEMINI_USAGE
+from tests.support.clouds import GEMINI_USAGE
 
 MODEL = "gemini-2.5-flash"
 READ = types.FunctionDeclaration(name="read", parameters_json_schema={"type": "object"})

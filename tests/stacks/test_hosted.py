@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.stacks.clouds import BEDROCK_USAGE
+from tests.support.clouds import BEDROCK_USAGE
 from tests.support.stub_provider import USAGE, StubProvider
 
 MESSAGES = [{"role": "user", "content": "Hi"}]

@@ -13,12 +13,13 @@ from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.store import queries
 from cachewhy_collector.store.database import Database
-from tests.proxy.running import proxy_process
-from tests.support.collector import collector_process, stored_calls, wait_until_diagnosed
+from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
+from testbed.proxy import proxy_process
+from tests.support.checkout import ROOT
 from tests.support.programs import require_program, skip_or_fail
 from tests.support.snippets import EXAMPLE, every_snippet
 
-MODULES = Path(__file__).parents[2] / ".tools/node/node_modules"
+MODULES = ROOT / ".tools/node/node_modules"
 
 
 def test_every_typescript_snippet_parses():

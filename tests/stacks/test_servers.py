@@ -16,8 +16,8 @@ import openai
 import pytest
 
 from cachewhy_collector.store.database import Database
-from tests.support.collector import collector_process, stored_calls
-from tests.support.otlp_sink import wait_until
+from testbed.collector import collector_process, stored_calls
+from testbed.otlp_sink import wait_until
 from tests.support.stub_provider import USAGE
 
 APPLICATION = Path(__file__).parent / "served_app"

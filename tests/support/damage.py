@@ -4,9 +4,9 @@ import copy
 import random
 from dataclasses import dataclass, replace
 
-from tests.support.traffic import LANGUAGES, STYLES, Chat, Recorder, Writer
-from tests.support.traffic.recorder import counts
-from tests.support.traffic.targets import EVERY, EXPLICIT, PREFIX
+from testbed.traffic import LANGUAGES, STYLES, Chat, Recorder, Writer
+from testbed.traffic.recorder import counts
+from testbed.traffic.targets import EVERY, EXPLICIT, PREFIX
 
 
 @dataclass

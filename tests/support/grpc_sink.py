@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import grpc
 
-from tests.support.otlp_sink import spans_in
+from testbed.otlp_sink import spans_in
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 

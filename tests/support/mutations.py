@@ -5,7 +5,7 @@ import base64
 import msgspec
 
 from cachewhy.model import span as codec
-from tests.support.collector import span_of
+from testbed.collector import span_of
 
 SCALARS = (
     0,

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 import cachewhy
-from tests.support.otlp_sink import OtlpSink
+from testbed.otlp_sink import OtlpSink
 from tests.support.stub_provider import StubProvider
 
 PATIENCE_SECONDS = 30

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from cachewhy.model.outline import Location
 from cachewhy_cli.demo.simulator import MarkerCache, SimulatedProvider
 from cachewhy_collector.store import reviews
-from tests.support.collector import Collector, spans_of
-from tests.support.traffic import Writer
-from tests.support.traffic.recorder import counts
+from testbed.collector import Collector, spans_of
+from testbed.traffic import Writer
+from testbed.traffic.recorder import counts
 
 URL = "https://api.anthropic.com/v1/messages"
 HELPER = Location("llm.py", 9, "ask")

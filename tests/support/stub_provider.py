@@ -6,7 +6,7 @@ import zlib
 from types import SimpleNamespace
 
 from cachewhy.model.call import Usage
-from tests.support.loopback import LoopbackServer
+from testbed.loopback import LoopbackServer
 
 USAGE = {
     "messages": Usage(1200, 1000, 150, 7),

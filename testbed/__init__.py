@@ -1,0 +1,1 @@
+"""The servers and simulated traffic that tests, benchmarks and examples share. Not shipped."""
