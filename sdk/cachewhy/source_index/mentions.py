@@ -15,7 +15,7 @@ SUFFIXES = (*TEMPLATE_SUFFIXES, ".md", ".txt", ".xml", ".yaml", ".yml")
 _CUSTOMARY_FOLDERS = ("prompts", "resources", "templates")
 
 # On any other line, a word in quotes is no folder, though a user's folder may have that name.
-HANDLES_FILES = re.compile(r"dir|file|folder|loader|open\(|path| / ", re.IGNORECASE)
+_HANDLES_FILES = re.compile(r"dir|file|folder|loader|open\(|path| / ", re.IGNORECASE)
 _SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, SUFFIXES))})+$")
 _COMMENT = re.compile(r"^[ \t]*(?:#|//|/?\*).*", re.MULTILINE)
 _PATH = re.compile(r"""["'`]([\w./:${}-]++)["'`]""")
@@ -74,7 +74,7 @@ class Mentions:
         for row in source.split("\n"):
             found = _PATH.findall(row)
             parts = [part for path in found for part in re.split("[/:]", path)]
-            if parts and HANDLES_FILES.search(row):
+            if parts and _HANDLES_FILES.search(row):
                 self.folders.update(parts)
             if parts and (assigned := _ASSIGNED.match(row)):
                 for part in parts:

@@ -2,6 +2,7 @@
 
 Neither its folder nor its looks make a file code, since users have templates too. Only the code
 can vouch for a file, by spelling out its path, or an installer, by having recorded its bytes.
+A user can also put a file at a path that the code spells, so it must have come with the code.
 """
 
 import os
@@ -14,6 +15,8 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
+from cachewhy.notices import log
+from cachewhy.source_index.checkout import Checkout
 from cachewhy.source_index.document import Document, read_template
 from cachewhy.source_index.mentions import SUFFIXES, TEMPLATE_SUFFIXES, Mention, Mentions
 from cachewhy.source_index.modules import LARGEST_FILE_BYTES, Module, installed_files
@@ -21,6 +24,12 @@ from cachewhy.source_index.modules import LARGEST_FILE_BYTES, Module, installed_
 _STARTED = time.time()
 _MOST_FILES, _MOST_ENTRIES = 2000, 20_000
 _DEEPEST = 6
+# A checkout, a copy or an image's layer puts all its files on disk within this time.
+_DEPLOY_SECONDS = 60
+_REPLACED = (
+    "cachewhy will not send the headings of %s, which could be a user's file: it did not come with"
+    " the code. If it is yours, add it to git, or deploy it together with the code."
+)
 # Libraries ship much other text, which is not worth reading.
 _PROMPT_OF_LIBRARY = re.compile(r"prompt|template", re.IGNORECASE)
 
@@ -29,15 +38,22 @@ class Templates:
     def __init__(self, started: float = _STARTED) -> None:
         """A file that has changed since `started` is data."""
         self.mentions = Mentions()
+        self._code_arrivals: set[float] = set()
         self._started = started
         self._roots: set[Path] = set()
         self._seen: set[Path] = set()
+
+    def note(self, root: Path, file: str, source: str) -> None:
+        """Take in one of the application's source files."""
+        self.mentions.note(root, file, source)
+        with suppress(OSError):
+            self._code_arrivals.add(_arrival(root / file))
 
     def new(self, modules: list[tuple[Module, str]]) -> Iterator[Document]:
         """The templates that these newly imported modules bring with them."""
         own = [(module, source) for module, source in modules if not module.library]
         for module, source in own:
-            self.mentions.note(module.root, module.file, source)
+            self.note(module.root, module.file, source)
             if not module.installed:
                 self._roots.update(_project_folders(module.root))
         for package in {(m.root, m.package, m.library) for m, _ in modules if m.installed}:
@@ -53,22 +69,32 @@ class Templates:
         while known != len(self._seen):
             known = len(self._seen)
             files = {
-                path: file
+                path: root
                 for root in roots
                 for path in islice(self._walk(root), _MOST_FILES)
-                if not self.mentions.is_written(file := path.relative_to(root).as_posix())
+                if not self.mentions.is_written(path.relative_to(root).as_posix())
             }
             for path, mentions in self.mentions.resolve(files).items():
                 with suppress(OSError, UnicodeError):
                     if data := self._read(path):
-                        yield self._named(path, files[path], data.decode("utf-8-sig"), mentions)
+                        yield self._named(path, files[path], data, mentions)
 
-    def _named(self, path: Path, file: str, text: str, mentions: list[Mention]) -> Document:
+    def _named(self, path: Path, root: Path, data: bytes, mentions: list[Mention]) -> Document:
         """Code also names files of notes, so headings are its own only in a file that it fills."""
+        file, text = path.relative_to(root).as_posix(), data.decode("utf-8-sig")
         fillers = [mention for mention in mentions if mention.fills(text)]
+        if fillers and not self._came_with_code(path, root, data):
+            log.warning(_REPLACED, file)
+            fillers = []
         for mention in fillers:
             self.mentions.note_includes(path, text, mention)
         return _document(file, "", text, nameable=bool(fillers))
+
+    def _came_with_code(self, path: Path, root: Path, data: bytes) -> bool:
+        if (checkout := Checkout(root)).tracks(path):
+            return checkout.holds(path, data)
+        arrival = _arrival(path)
+        return any(abs(arrival - other) <= _DEPLOY_SECONDS for other in self._code_arrivals)
 
     def _installed(self, root: Path, package: str, library: str) -> Iterator[Document]:
         for file, recorded in installed_files(root).get(package, {}).items():
@@ -103,6 +129,12 @@ def _document(file: str, library: str, text: str, *, nameable: bool) -> Document
     document = Document(file, library, nameable=nameable)
     read_template(document, text.replace("\r\n", "\n"))
     return document
+
+
+def _arrival(path: Path) -> float:
+    """When these bytes got here. A copy can keep the time of the last edit, but not this one."""
+    status = path.stat()
+    return max(status.st_ctime, status.st_mtime)
 
 
 def _digest(data: bytes) -> str:

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import time
 import warnings
@@ -13,7 +14,7 @@ from zipimport import zipimporter
 
 import pytest
 
-from cachewhy.source_index import CodeIndex, catalog, modules
+from cachewhy.source_index import CodeIndex, catalog, modules, templates
 
 
 class Process:
@@ -248,6 +249,32 @@ def test_a_users_version_of_a_template_keeps_its_headings(process):
     process.file("templates/a.j2", "## Task list")
     process.load('Loader(["custom", "templates"]).get("a.j2")')
     assert process.name("## Divorce papers") is None
+
+
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@pytest.mark.parametrize(("tracked", "name"), [(FILLED, "Divorce papers"), ("## Tasks", None)])
+def test_a_template_in_git_counts_while_it_is_as_git_has_it(process, caplog, hashes, tracked, name):
+    process.file("prompts/a.j2", tracked)
+    for command in (["init", "-q", f"--object-format={hashes}"], ["add", "."]):
+        subprocess.run(["git", *command], cwd=process.root, check=True)
+    process.file("prompts/a.j2", FILLED)
+    process.load('read("prompts/a.j2")')
+    assert shown(process) == (name, "prompts/a.j2:1")
+    assert ("headings of prompts/a.j2" in caplog.text) == (name is None)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
+def test_a_template_that_did_not_arrive_with_the_code_keeps_its_headings(
+    process, monkeypatch, order
+):
+    monkeypatch.setattr(templates, "_DEPLOY_SECONDS", 0.01)
+    for file, text in [("prompts/a.j2", FILLED), ("app.py", 'read("prompts/a.j2")')][::order]:
+        process.file(file, text)
+        time.sleep(0.05)
+    spec = spec_from_file_location("app", process.root / "app.py")
+    process.modules["app"] = module_from_spec(spec)
+    process.index.refresh()
+    assert shown(process) == (None, "prompts/a.j2:1")
 
 
 def test_each_module_has_the_template_of_that_name_beside_it(process):
