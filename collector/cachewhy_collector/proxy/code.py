@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from cachewhy.source_index import CodeIndex
 from cachewhy.source_index.catalog import Catalog
+from cachewhy.source_index.checkout import Checkout
 from cachewhy.source_index.document import Document
-from cachewhy.source_index.mentions import HANDLES_FILES
 from cachewhy.source_index.modules import LARGEST_FILE_BYTES
 from cachewhy.source_index.python import read_module
 from cachewhy.source_index.templates import Templates
@@ -23,8 +23,17 @@ _NOT_THE_APPLICATION = {
     "__tests__", "build", "dist", "node_modules", "site-packages", "target", "test", "tests",
     "vendor", "venv",
 }  # fmt: skip
-_LAST_FOLDER = re.compile(r"""(?<=["'`/])([\w-]++)(?:/?["'`]|/[$#]?\{|/%)""")
-_IMPORTS = re.compile(r"^.*\b(?:from|import|mod|require|require_relative|use)\b.*", re.MULTILINE)
+# Frameworks and build tools find the code in these without an import.
+_CUSTOMARY_FOLDERS = {"api", "app", "cmd", "java", "lib", "main", "pages", "routes", "src"}
+# Statements only: the prose of a prompt also says "from" and "use".
+_IMPORTS = re.compile(
+    r"""^[ \t]*(?:
+        from[ ][\w.]+[ ]import[ ](?:\([^()]*|.*)
+        | import[ ]\([^()]*
+        | (?:import|using|(?:pub[ ])?(?:mod|use))[ ](?:static[ ])?[\w.:\\]+(?=[ ]as[ ]|[;,{]|$).*
+    ) | \b(?:from|import|require|require_once|require_relative)[ (]+["'][^"'\n]+""",
+    re.MULTILINE | re.VERBOSE,
+)
 _WORD = re.compile(r"[\w-]+")
 
 
@@ -32,6 +41,10 @@ class _Source(NamedTuple):
     root: Path
     file: str
     text: str
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.file
 
 
 class FolderIndex(CodeIndex):
@@ -75,7 +88,7 @@ def _documents(folders: Iterable[Path], started: float) -> Iterator[Document]:
     templates = Templates(started=started)
     sources = (source for root in roots for source in _sources(root, started))
     for source in _code(list(islice(sources, _MOST_FILES))):
-        templates.mentions.note(*source)
+        templates.note(*source)
         read = read_module if source.file.endswith(".py") else read_source
         with suppress(SyntaxError, ValueError, RecursionError):
             document = Document(source.file, library="")
@@ -85,29 +98,31 @@ def _documents(folders: Iterable[Path], started: float) -> Iterator[Document]:
 
 
 def _code(sources: list[_Source]) -> Iterator[_Source]:
-    """Users upload source files too. In a folder that the code opens, one must be imported."""
-    opened = {
-        name
-        for source in sources
-        for line in filter(HANDLES_FILES.search, source.text.split("\n"))
-        for name in _LAST_FOLDER.findall(line)
-        if name not in source.file.split("/")
-    }
-    # These are imported by the name of their folder.
-    imported = {"__init__", "index", "mod"}
-    found = [source for source in sources if opened.isdisjoint(source.file.split("/")[:-1])]
+    """Users upload source files too, so git or an import must vouch for those further down."""
+    if not sources:
+        return
+    checkouts = {root: Checkout(root) for root in {source.root for source in sources}}
+    # Such as `src/main/java/com/shop`, if no source file lies outside it.
+    top = Path(os.path.commonpath([source.path.parent for source in sources]))
+    needs = {source: _names(source, top) for source in sources}
+    found = [s for s in sources if not needs[s] or checkouts[s.root].tracks(s.path)]
     waiting = set(sources).difference(found)
+    imported: set[str] = set()
     while found:
         yield from found
         lines = (line for source in found for line in _IMPORTS.findall(source.text))
         imported.update(word for line in lines for word in _WORD.findall(line))
-        found = sorted(source for source in waiting if imported.issuperset(_names(source.file)))
+        found = sorted(source for source in waiting if needs[source] <= imported)
         waiting.difference_update(found)
 
 
-def _names(file: str) -> tuple[str, ...]:
-    """What an import of the file says: its own name, and that of its folder."""
-    return Path(file).with_suffix("").parts[-2:]
+def _names(source: _Source, top: Path) -> set[str]:
+    """What imports must say for the file to count. Nothing, at the top or in a customary folder."""
+    path = source.path
+    below = path.parent.relative_to(top if top.is_relative_to(source.root) else source.root)
+    folders = set(below.parts) - _CUSTOMARY_FOLDERS
+    by_folder = path.stem in ("__init__", "index", "mod") or path.suffix in (".cs", ".go")
+    return folders if by_folder or not folders else {*folders, path.stem}
 
 
 def _sources(root: Path, started: float) -> Iterator[_Source]:
