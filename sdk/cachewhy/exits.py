@@ -1,7 +1,8 @@
 """Runs a function before each way in which a process ends itself.
 
 No signal handler is installed. One would keep a process alive while its main thread is in C code,
-and would pass to children that are meant to die at once.
+would pass to children that are meant to die at once, and would be called by libraries that chain
+their own handler to the one that they find.
 """
 
 import atexit

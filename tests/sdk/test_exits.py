@@ -37,6 +37,19 @@ def test_sigterm_still_ends_a_process_that_is_busy_in_c(run_program):
     assert run_program(program, -signal.SIGTERM).logged == []
 
 
+def test_the_manuals_handler_saves_the_last_calls_from_sigterm(run_program, otlp_sink):
+    program = """
+        import signal, subprocess, time
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        cachewhy.instrument()
+        ask()
+        subprocess.Popen(["sh", "-c", "kill $PPID"])
+        time.sleep(30)
+    """
+    run_program(program, 143)
+    assert len(otlp_sink.calls) == 1
+
+
 def test_a_signal_that_is_handled_leaves_open_streams_alone(run_program, otlp_sink):
     run_program("""
         import httpx2, signal
