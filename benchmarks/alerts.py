@@ -14,7 +14,7 @@ from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 from cachewhy_collector.alerts import wording
-from cachewhy_collector.alerts.history import Ledger, Sums
+from cachewhy_collector.alerts.history import RunningTotals, Volume
 from cachewhy_collector.alerts.rollups import GRACE_SECONDS
 from testbed.alert_traffic import DAY, FAULT, START, Profile, Traffic, through_collector
 
@@ -35,11 +35,11 @@ FOLLOWED_SECONDS = 1200
 
 def fixed_threshold(traffic: Traffic, floors: list[float]) -> Iterator[tuple[int, float]]:
     """Which floor fires when: ten minutes with 20 calls fall under it. It then rests an hour."""
-    ledger, rested = Ledger(), [0] * len(floors)
+    ledger, rested = RunningTotals(), [0] * len(floors)
     for minute, own in groupby(traffic.steps, lambda step: int(step.time // 60)):
         steps = list(own)
         prompt, read = sum(traffic.head + s.tokens for s in steps), sum(s.read for s in steps)
-        ledger.add(minute, Sums(calls=len(steps), prompt=prompt, read=read))
+        ledger.add(minute, Volume(calls=len(steps), prompt=prompt, read=read))
         sums = ledger.within((minute - 9, minute))
         for number, floor in enumerate(floors):
             if sums.calls >= 20 and sums.hit_rate < floor and minute >= rested[number]:

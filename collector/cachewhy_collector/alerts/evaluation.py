@@ -14,6 +14,7 @@ from cachewhy_collector.alerts.alert import Alert, Limits
 from cachewhy_collector.alerts.history import DAY, HOUR, WEEK, Minute
 from cachewhy_collector.alerts.outbox import Outbox
 from cachewhy_collector.alerts.rollups import Digest
+from cachewhy_collector.alerts.rules import LONGEST_WINDOW
 from cachewhy_collector.alerts.tables import ALERT, EVALUATED
 from cachewhy_collector.alerts.tolls import Reach
 from cachewhy_collector.alerts.watch import Watch
@@ -23,6 +24,11 @@ from cachewhy_collector.store.database import Database
 
 # The longest baseline and the window behind it.
 _MEMORY_MINUTES = WEEK + DAY
+# Only the longest window and the day before it are held by the minute, and the rest by the hour.
+_DETAILED_MINUTES = LONGEST_WINDOW + DAY
+# So many more let a late call be judged without reading them all again.
+_SPARE_MINUTES = 3 * HOUR
+_MOST_SPARE_MINUTES = 10 * HOUR
 
 
 class Evaluation:
@@ -30,7 +36,7 @@ class Evaluation:
         self._database, self._outbox = database, outbox
         self._service, self._limits = service, limits
         self._token: int | None = None
-        self._start_afresh(0)
+        self._start_afresh()
 
     def run(self, now: float, ignored: Container[str]) -> None:
         with self._database.read() as connection:
@@ -38,16 +44,16 @@ class Evaluation:
                 return
             chosen_anew = any((f in ignored) != was for f, was in self._findings.items())
             if chosen_anew or not services.is_same_service(self._token, token):
-                self._start_afresh(0)
+                self._start_afresh()
             self._token = token
             last = rollups.last_settled(connection, self._service, now)
             first, changed = self._changes(connection, last)
             # With nothing new, an alert can still lapse.
             if self._held and not changed and not (self._watch.firing() and last not in self._held):
                 return
-            minutes = self._load(connection, first, last, ignored)
             stored = self._stored(connection, first)
-            self._replay(stored, minutes, first, last)
+            self._watch.ignored = ignored
+            self._replay(connection, stored, first, last)
             self._describe(connection, [alert for alert, _ in stored])
         with self._database.write() as connection:
             if (token := services.hold(connection, self._service)) is None:
@@ -56,10 +62,10 @@ class Evaluation:
                 self._save(connection, {alert.id: messages for alert, messages in stored}, now)
                 self._mark(connection, changed, last)
 
-    def _start_afresh(self, minute: int) -> None:
+    def _start_afresh(self) -> None:
         self._watch = Watch(self._service, self._limits)
         # The minutes that the watch holds, and whether it took each of their findings as ignored.
-        self._held = range(minute, minute)
+        self._held = range(0)
         self._findings: dict[str, bool] = {}
 
     def _changes(self, connection: Connection, last: int) -> tuple[int, dict[int, Digest]]:
@@ -81,20 +87,22 @@ class Evaluation:
                 return unjudged, changed
         return hour * 60, changed
 
-    def _load(
-        self, connection: Connection, first: int, last: int, ignored: Container[str]
-    ) -> list[list[Minute]]:
-        """The minutes that the watch lacks. It starts afresh daily, to let old ones go."""
-        oldest = first - _MEMORY_MINUTES
-        if not self._held or abs(self._held.start - oldest) > DAY:
-            self._start_afresh(oldest)
+    def _load(self, connection: Connection, first: int, last: int) -> list[list[Minute]]:
+        """What the watch lacks. A few times a day that is everything, so that old minutes go."""
+        service, watch, found = self._service, self._watch, []
+        needed = first - _DETAILED_MINUTES
+        if not self._held or not 0 <= needed - self._held.start <= _MOST_SPARE_MINUTES:
+            oldest = (first - _MEMORY_MINUTES) // HOUR * HOUR
+            start = (needed - _SPARE_MINUTES) // HOUR * HOUR
+            watch.forget(0)
+            self._held, self._findings = range(start, start), {}
+            found = rollups.minutes(connection, service, (oldest, start - 1), watch.ignored, HOUR)
         start, self._held = min(first, self._held.stop), range(self._held.start, last + 1)
-        self._watch.ignored = ignored
-        self._watch.forget(start)
-        minutes = rollups.minutes(connection, self._service, (start, last), ignored)
-        losses = (loss for parts in minutes for minute in parts for loss in minute.losses)
+        watch.forget(start)
+        found += rollups.minutes(connection, service, (start, last), watch.ignored)
+        losses = (loss for parts in found for minute in parts for loss in minute.losses)
         self._findings |= {loss.finding: loss.ignored for loss in losses}
-        return minutes
+        return found
 
     def _stored(self, connection: Connection, first: int) -> list[tuple[Alert, int]]:
         c = ALERT.c
@@ -106,13 +114,17 @@ class Evaluation:
         ]
 
     def _replay(
-        self, stored: list[tuple[Alert, int]], minutes: list[list[Minute]], first: int, last: int
+        self, connection: Connection, stored: list[tuple[Alert, int]], first: int, last: int
     ) -> None:
         told = [(a.ending.minute if a.ending else a.fired) for a, messages in stored if messages]
-        first, watch = max(first, max(told, default=0) + 1), self._watch
-        watch.resume([alert for alert, _ in stored], first)
-        for parts in minutes:
-            (watch.judge if parts[0].minute >= first else watch.add)(parts)
+        judged, watch = max(first, max(told, default=0) + 1), self._watch
+        watch.resume([alert for alert, _ in stored], judged)
+        # An hour at a time, so that a month's backlog takes no more memory than live traffic.
+        hours = rollups.digests(connection, self._service, (first, last))
+        for end in sorted({min(hour * 60 + 59, last) for hour in hours} | {last}):
+            for parts in self._load(connection, first, end):
+                (watch.judge if parts[0].minute >= judged else watch.add)(parts)
+            first = end + 1
         watch.settle(last)
 
     def _describe(self, connection: Connection, stored: list[Alert]) -> None:

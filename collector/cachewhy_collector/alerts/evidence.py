@@ -5,26 +5,26 @@ from math import hypot, log, sqrt
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.history import DAY, WEEK, Group, Span, Sums, total
+from cachewhy_collector.alerts.history import DAY, WEEK, Group, Span, Volume, total
 
 # With fewer calls in the last day, as after a weekend, the baseline is the last week.
 _AMPLE_CALLS = 500
 BASELINE_CALLS = 50
 
 # Picks a ratio's two terms.
-Measure = Callable[[Sums], tuple[int, int]]
+Measure = Callable[[Volume], tuple[int, int]]
 
 
-def avoidable_share(sums: Sums) -> tuple[int, int]:
+def avoidable_share(sums: Volume) -> tuple[int, int]:
     return sums.avoidable, sums.prompt
 
 
-def missed_share(sums: Sums) -> tuple[int, int]:
+def missed_share(sums: Volume) -> tuple[int, int]:
     """Of the tokens that could have been read. New conversations and compaction leave it alone."""
     return sums.missed, sums.missed + sums.read + sums.spared
 
 
-def ratio(measure: Measure, sums: Sums) -> float:
+def ratio(measure: Measure, sums: Volume) -> float:
     part, whole = measure(sums)
     return part / (whole or 1)
 
@@ -41,8 +41,8 @@ class Comparison(Struct):
     window: Span
     incidents: Sequence[Span]
     baseline: list[Span]
-    now: Sums
-    usual: Sums
+    now: Volume
+    usual: Volume
 
     @classmethod
     def of(cls, group: Group, window: Span, incidents: Sequence[Span]) -> "Comparison":
@@ -112,7 +112,7 @@ class Comparison(Struct):
         return sum(count * log(count / (pooled * calls)) for count, calls in sides if count)
 
 
-def _error(measure: Measure, entries: Sequence[Sums]) -> float:
+def _error(measure: Measure, entries: Sequence[Volume]) -> float:
     """A few busy minutes may agree by chance, so it is never less than chance among their calls."""
     terms, mean = [*map(measure, entries)], ratio(measure, total(entries))
     weights = (

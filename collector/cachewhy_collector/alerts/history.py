@@ -23,7 +23,7 @@ _AVOIDABLE = (Cause.DRIFT, Cause.PARAMETER, Cause.MARKER, Cause.ROUTE)
 Span = tuple[int, int]
 
 
-class Sums(Struct, frozen=True, gc=False):
+class Volume(Struct, frozen=True, gc=False):
     """Tokens, but for the calls and the costs."""
 
     calls: int = 0
@@ -40,14 +40,14 @@ class Sums(Struct, frozen=True, gc=False):
     avoidable: int = 0
     cost: float = 0
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: "Volume") -> "Volume":
+        return Volume(*map(add, astuple(self), astuple(other)))
 
-    def __sub__(self, other: "Sums") -> "Sums":
-        return Sums(*map(sub, astuple(self), astuple(other)))
+    def __sub__(self, other: "Volume") -> "Volume":
+        return Volume(*map(sub, astuple(self), astuple(other)))
 
-    def sparing(self, loss: "Sums") -> "Sums":
-        return self - loss + Sums(calls=loss.calls, spared=loss.missed)
+    def sparing(self, loss: "Volume") -> "Volume":
+        return self - loss + Volume(calls=loss.calls, spared=loss.missed)
 
     @property
     def hit_rate(self) -> float:
@@ -63,8 +63,8 @@ class Sums(Struct, frozen=True, gc=False):
         return 1 - self.unknown_calls / (self.calls or 1)
 
 
-def total(sums: Iterable[Sums]) -> Sums:
-    return reduce(add, [*sums] or [Sums()])
+def total(sums: Iterable[Volume]) -> Volume:
+    return reduce(add, [*sums] or [Volume()])
 
 
 class Loss(Struct, kw_only=True, gc=False):
@@ -93,9 +93,9 @@ class Loss(Struct, kw_only=True, gc=False):
         return not (expected or self.ignored)
 
     @property
-    def sums(self) -> Sums:
+    def sums(self) -> Volume:
         """Its `calls` are the occurrences."""
-        return Sums(
+        return Volume(
             calls=self.calls,
             lost=self.tokens,
             missed=self.tokens * self.reusable,
@@ -104,7 +104,7 @@ class Loss(Struct, kw_only=True, gc=False):
         )
 
 
-class Minute(Struct, kw_only=True):
+class Minute(Struct, kw_only=True, gc=False):
     """One part's calls of one minute that reported their usage."""
 
     minute: int
@@ -114,28 +114,28 @@ class Minute(Struct, kw_only=True):
     prompt_tokens: int = 0
     read_tokens: int = 0
     cost: float = 0
-    releases: set[str] = set()
-    losses: list[Loss] = []
+    releases: frozenset[str] = frozenset()
+    losses: tuple[Loss, ...] = ()
 
     @property
-    def sums(self) -> Sums:
+    def sums(self) -> Volume:
         spared = sum(loss.sums.missed for loss in self.losses if loss.ignored)
         lost = total(loss.sums for loss in self.losses if loss.heeded)
         calls, tokens = self.calls - lost.calls, (self.prompt_tokens, self.read_tokens)
-        return lost + Sums(calls, self.unknown_calls, *tokens, self.cost, spared)
+        return lost + Volume(calls, self.unknown_calls, *tokens, self.cost, spared)
 
     def lost_to(self, fault: str) -> int:
         return sum(loss.tokens for loss in self.losses if loss.heeded and loss.fault == fault)
 
 
-class Ledger:
+class RunningTotals:
     """Takes sums in the order of their minutes."""
 
     def __init__(self) -> None:
         self._minutes: list[int] = []
-        self._running = [Sums()]
+        self._running = [Volume()]
 
-    def add(self, minute: int, sums: Sums) -> None:
+    def add(self, minute: int, sums: Volume) -> None:
         self._minutes.append(minute)
         self._running.append(self._running[-1] + sums)
 
@@ -143,11 +143,11 @@ class Ledger:
         kept = bisect_left(self._minutes, minute)
         del self._minutes[kept:], self._running[kept + 1 :]
 
-    def within(self, span: Span) -> Sums:
+    def within(self, span: Span) -> Volume:
         start, end = self.positions(span)
         return self._running[end] - self._running[start]
 
-    def entries(self, span: Span) -> list[Sums]:
+    def entries(self, span: Span) -> list[Volume]:
         return [self._running[i + 1] - self._running[i] for i in range(*self.positions(span))]
 
     def positions(self, span: Span) -> tuple[int, int]:
@@ -160,8 +160,8 @@ class History:
 
     def __init__(self) -> None:
         self.minutes: list[Minute] = []
-        self.traffic = Ledger()
-        self.faults: dict[str, Ledger] = defaultdict(Ledger)
+        self.traffic = RunningTotals()
+        self.faults: dict[str, RunningTotals] = defaultdict(RunningTotals)
 
     def add(self, minute: Minute) -> None:
         self.minutes.append(minute)
@@ -198,13 +198,13 @@ class Group(Struct):
     def last_call(self) -> int | None:
         return max((own.minutes[-1].minute for own in self.histories.values()), default=None)
 
-    def within(self, *spans: Span) -> Sums:
+    def within(self, *spans: Span) -> Volume:
         sums = total(own.traffic.within(s) for own in self.histories.values() for s in spans)
         for fault, until in self.aside.items():
             sums = sums.sparing(self._lost(fault, [(a, min(b, until)) for a, b in spans]))
         return sums
 
-    def lost_to(self, fault: str, *spans: Span) -> Sums:
+    def lost_to(self, fault: str, *spans: Span) -> Volume:
         """Its `calls` are the fault's occurrences."""
         after = self.aside.get(fault, -1) + 1
         return self._lost(fault, [(max(first, after), last) for first, last in spans])
@@ -212,7 +212,7 @@ class Group(Struct):
     def share(self, fault: str, *spans: Span) -> float:
         return self.lost_to(fault, *spans).lost / (self.within(*spans).prompt or 1)
 
-    def entries(self, *spans: Span) -> list[Sums]:
+    def entries(self, *spans: Span) -> list[Volume]:
         histories = self.histories.values()
         return [sums for own in histories for span in spans for sums in own.traffic.entries(span)]
 
@@ -226,6 +226,6 @@ class Group(Struct):
                 if loss.heeded and minute.minute > self.aside.get(loss.fault, -1):
                     yield minute, loss
 
-    def _lost(self, fault: str, spans: list[Span]) -> Sums:
+    def _lost(self, fault: str, spans: list[Span]) -> Volume:
         ledgers = [own.faults[fault] for own in self.histories.values() if fault in own.faults]
         return total(ledger.within(span) for ledger in ledgers for span in spans)

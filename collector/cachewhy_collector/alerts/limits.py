@@ -2,7 +2,7 @@
 
 from cachewhy_collector.alerts.alert import Rule
 from cachewhy_collector.alerts.evidence import Comparison
-from cachewhy_collector.alerts.history import HOUR, Sums
+from cachewhy_collector.alerts.history import HOUR, Volume
 
 FLOOR_CALLS = 30
 # A figure that hovers at a limit must get this far clear of it to recover.
@@ -14,14 +14,14 @@ _PART = 0.25
 _DOUBT = 0.1
 
 
-def is_beyond(rule: Rule, limit: float, hour: Sums, *, again: bool = False) -> bool:
+def is_beyond(rule: Rule, limit: float, hour: Volume, *, again: bool = False) -> bool:
     """`again` is for an hour without the faults that are already blamed for the limit."""
     if rule is Rule.COST:
         return hour.cost > limit
     return hour.calls >= FLOOR_CALLS and hour.spared_rate < limit - _DOUBT * again
 
 
-def is_clear(rule: Rule, limit: float, hour: Sums) -> bool:
+def is_clear(rule: Rule, limit: float, hour: Volume) -> bool:
     if rule is Rule.COST:
         return hour.cost <= limit * COST_MARGIN
     return hour.spared_rate >= min(limit + _FLOOR_MARGIN, (limit + 1) / 2)
@@ -33,7 +33,7 @@ def used_to_hold(rule: Rule, limit: float, seen: Comparison) -> bool:
     return _hourly_cost(seen) <= limit if rule is Rule.COST else seen.usual.spared_rate >= limit
 
 
-def is_within_reach(floor: float, hour: Sums) -> bool:
+def is_within_reach(floor: float, hour: Volume) -> bool:
     return hour.read + hour.spared + hour.missed >= floor * hour.prompt
 
 
@@ -43,7 +43,7 @@ def suspect(rule: Rule, limit: float, seen: Comparison, calm: Comparison) -> str
     `calm` is the same comparison without the faults that have an alert, which are never usual.
     """
 
-    def weight(sums: Sums) -> float:
+    def weight(sums: Volume) -> float:
         return sums.cost if rule is Rule.COST else sums.missed / seen.now.prompt
 
     weights = {fault: weight(seen.group.lost_to(fault, seen.window)) for fault in seen.faults()}

@@ -3,7 +3,7 @@
 from cachewhy_collector.alerts import limits
 from cachewhy_collector.alerts.alert import Breach, Ending, Reason, Rule
 from cachewhy_collector.alerts.evidence import standard_error
-from cachewhy_collector.alerts.history import DAY, HOUR, WEEK, Group, Sums
+from cachewhy_collector.alerts.history import DAY, HOUR, WEEK, Group, Volume
 from cachewhy_collector.alerts.rules import RISES
 
 _WINDOWS = (30, 120, 360, DAY, 3 * DAY)
@@ -56,6 +56,6 @@ def lapsed(breach: Breach, service: Group, minute: int) -> Ending | None:
     return Ending(end, Reason.QUIET) if end <= minute else None
 
 
-def _would_show(breach: Breach, sums: Sums) -> bool:
+def _would_show(breach: Breach, sums: Volume) -> bool:
     """A loss that can no longer be seen has not ended."""
     return sums.judged_share >= _STILL_JUDGED * breach.judged_share

@@ -17,6 +17,7 @@ MEASURES = {Rule.AVOIDABLE_LOSS: avoidable_share, Rule.HIT_RATE: missed_share}
 RISES = {Rule.AVOIDABLE_LOSS: 0.04, Rule.HIT_RATE: 0.10}
 # A busy service shows a fault in the shortest window, and a quiet one in a longer one.
 _WINDOWS = {Rule.AVOIDABLE_LOSS: (6, 9, 18, 45, 120, 360), Rule.HIT_RATE: (60, 180, 540)}
+LONGEST_WINDOW = max(map(max, _WINDOWS.values()))
 _OCCURRENCES = 8
 # Far beyond chance, since a fault's occurrences bunch in a few conversations.
 _SURPRISE = 20

@@ -1,14 +1,17 @@
 """When the rules run, and on which minutes."""
 
+import gc
+
 from msgspec.structs import replace
 from sqlalchemy import delete
 
 from cachewhy.model.call import Call
+from cachewhy_collector.alerts.history import History
 from cachewhy_collector.store import pending
 from cachewhy_collector.store.ids import first_id
 from cachewhy_collector.store.tables import PENDING
 from testbed.alert_traffic import DAY, FAULT, Profile, Traffic, through_collector
-from tests.collector.alerts.support import HEALTHY, START, Site, at, drift
+from tests.collector.alerts.support import HEALTHY, HIT, START, Site, at, drift
 
 WEEK_SECONDS = 7 * DAY
 
@@ -98,3 +101,30 @@ def test_real_verdicts_on_noisy_traffic_fire_once_and_name_the_drifting_source(t
     [alert] = through_collector(traffic, tmp_path)
     assert alert.culprit.source == FAULT
     assert 0 < (alert.fired + 1 - START) * 60 - 6000 < 540
+
+
+def minutes_held():
+    gc.collect()
+    return sum(len(each.minutes) for each in gc.get_objects() if type(each) is History)
+
+
+def test_only_the_last_two_days_are_held_by_the_minute(site):
+    before = minutes_held()
+    site.play(7 * 1440, [HIT], every=5)
+    assert 1440 / 5 < minutes_held() - before < 2 * 1440 / 5 + 7 * 24
+
+
+def test_the_hours_before_a_long_weekend_are_the_baseline_after_it(site):
+    site.play(120, HEALTHY)
+    site.minute += 3 * 1440
+    site.restart()
+    [alert] = site.play(10, drift())
+    assert (alert.since, alert.ending) == (at(120 + 3 * 1440), None)
+
+
+def test_calls_that_are_days_late_are_judged_by_the_minute(site):
+    site.play(60, HEALTHY)
+    site.minute += 3 * 1440
+    site.play(5, HEALTHY)
+    site.minute = START + 60
+    assert [alert.since for alert in site.play(10, drift())] == [at(60)]

@@ -91,7 +91,7 @@ def test_the_same_fault_in_another_agent_is_not_ignored(site):
     site.play(60, HEALTHY + by(HEALTHY, agent="refunds"))
     [alert] = site.play(10, drift(calls=9) + by(drift(), agent="refunds"))
     assert alert.findings == [finding(agent="refunds")]
-    assert "it loses about $32.40" in alert.message
+    assert "a full day loses about $32.40" in alert.message
 
 
 def test_ignoring_closes_a_firing_alert_and_heeding_it_again_brings_it_back(hooked, webhook):

@@ -48,7 +48,7 @@ def test_a_release_that_ran_well_for_hours_is_not_called_new(site):
 def test_an_unpriced_loss_is_given_in_tokens(site):
     site.model = "house-model"
     [alert] = site.regress()
-    assert "it loses about 25,920,000 tokens with no known price" in alert.message
+    assert "a full day loses about 25,920,000 tokens with no known price" in alert.message
     assert "$" not in alert.message + alert.state
 
 
