@@ -133,6 +133,12 @@ def test_a_wrong_option_stops_it_before_the_program_starts():
     assert (done.returncode, Path("started").exists()) == (2, False)
 
 
+def test_a_run_without_a_call_keeps_the_saved_one():
+    Path("before.jsonl").write_text("kept")
+    run("--save", "before.jsonl", *python("pass"))
+    assert Path("before.jsonl").read_text() == "kept"
+
+
 def test_a_signal_ends_the_program_and_the_report_still_comes():
     command = [*RUN, *python("import time; ask(); time.sleep(0.9); print(flush=True); input()")]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

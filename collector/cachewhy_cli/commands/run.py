@@ -88,7 +88,7 @@ def run(
         variables = {f"CACHEWHY_{name.upper()}": value for name, value in given.items()}
         watch = Watch(folder, settings, variables, direct=not proxy)
         status = _run(watch, command)
-        if saved:
+        if saved and spool.stat().st_size:
             saved.truncate(0)  # Only now, since it may be the recording of --before.
             with spool.open("rb") as calls:
                 shutil.copyfileobj(calls, saved)

@@ -5,7 +5,6 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +20,16 @@ _FLUSH_SECONDS = 600
 
 
 class Relay:
-    def __init__(self, upstreams: Iterable[str], settings: Settings, code: Path) -> None:
-        self._listeners = {url: socket.create_server(("127.0.0.1", 0)) for url in set(upstreams)}
+    def __init__(self, found: routes.Routes, settings: Settings, code: Path) -> None:
+        upstreams, self._guesses = set(map(routes.origin, found.urls.values())), found.guesses
+        self._listeners = {url: socket.create_server(("127.0.0.1", 0)) for url in upstreams}
         self._settings, self._code, self._started = settings, code, time.time()
         self._server: uvicorn.Server | None = None
         self._stopping = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         # By method and path.
         self.requests = Counter[str]()
+        self.refusals: set[str] = set()
 
     def url(self, upstream: str) -> str:
         return f"http://127.0.0.1:{self._listeners[upstream].getsockname()[1]}"
@@ -66,7 +67,7 @@ class Relay:
 
         from cachewhy.worker import Worker
         from cachewhy_collector.proxy import rules, server
-        from cachewhy_collector.proxy.app import Proxy
+        from cachewhy_collector.proxy.app import Proxy, failure
         from cachewhy_collector.proxy.code import LateIndex
 
         settings, index = self._settings, LateIndex(self._code, self._started)
@@ -76,6 +77,11 @@ class Relay:
 
         async def relay(scope: Any, receive: Any, send: Any) -> None:
             upstream = upstreams[scope["server"][1]]
+            guess = self._guesses.get(upstream)
+            if guess and not guess.is_borne_out(scope["headers"], scope["query_string"]):
+                self.refusals.add(guess.refusal)
+                await failure(403, guess.refusal)(scope, receive, send)
+                return
             if upstream not in proxies:
                 proxies[upstream] = Proxy(rules.upstream_url(upstream), worker)
             self.requests[f"{scope['method']} {scope['path']}"] += 1

@@ -2,29 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from msgspec import Struct
 
 from cachewhy.source_index.modules import LARGEST_FILE_BYTES
 
 _ANTHROPIC = "https://api.anthropic.com"
+_KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key")
 _MOST_FILES = 5000
 _NOT_THE_PROGRAM = ("node_modules", "site-packages", "target", "vendor", "venv")
-_MAY_CONFIGURE = re.compile(
-    r"^\.env(?!.*(example|sample|template))|^Makefile$|^package\.json$"
-    r"|\.([cm]?[jt]sx?|cs|dart|env|exs?|go|java|kt|php|properties|py|rb|rs|scala|sh|swift|toml)$"
-)
+_ONLY_TO_READ = re.compile(r"\.(md|rst|html|log|jsonl|har)$|env.*(example|sample|template)")
 
 
 class _Provider(Struct):
     # The first is the one that is given the usual URL.
     variables: tuple[str, ...]
     usual_url: str
+    # What the keys that it issues look like.
+    key: bytes
     # Other signs that its client talks to another server.
     signs: tuple[str, ...] = ()
 
@@ -33,12 +33,38 @@ _PROVIDERS = (
     _Provider(
         ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT"),
         "https://api.openai.com/v1",
+        rb"sk-(proj|svcacct|admin)-|sk-\w+T3BlbkFJ",
         ("AzureOpenAI", "AZURE_OPENAI_API_KEY"),
     ),
-    _Provider(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), _ANTHROPIC),
-    _Provider(("GOOGLE_GEMINI_BASE_URL",), "https://generativelanguage.googleapis.com"),
-    _Provider(("GROQ_BASE_URL",), "https://api.groq.com"),
+    _Provider(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), _ANTHROPIC, rb"sk-ant-"),
+    _Provider(
+        ("GOOGLE_GEMINI_BASE_URL",),
+        "https://generativelanguage.googleapis.com",
+        rb"AIza|AQ\.|ya29\.",
+    ),
+    _Provider(("GROQ_BASE_URL",), "https://api.groq.com", rb"gsk_"),
 )
+
+
+class Guess(Struct):
+    """A usual URL that nobody named. The program may have meant another server."""
+
+    variable: str
+    url: str
+    key: bytes
+
+    def is_borne_out(self, headers: Iterable[tuple[bytes, bytes]], query: bytes) -> bool:
+        """The request has a key that this provider issued."""
+        given = [value for name, value in headers if name in _KEY_HEADERS]
+        given += parse_qs(query).get(b"key", [])
+        return any(re.match(rb"((?i:bearer) +)?(%b)" % self.key, key) for key in given)
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"did not send a request to {self.url}, because it has no key of that provider's. "
+            f"Export {self.variable} with the URL that the program uses."
+        )
 
 
 class Routes(Struct):
@@ -46,13 +72,16 @@ class Routes(Struct):
     urls: dict[str, str] = {}
     # Why each of the other variables was not set.
     left_alone: dict[str, str] = {}
+    # By origin.
+    guesses: dict[str, Guess] = {}
 
 
 def find(environment: Mapping[str, str], folder: Path) -> Routes:
     """A variable that is set keeps its URL.
 
     One that is not would override the program's own default or its .env file, and send its key
-    and its prompts to another host. So it gets the usual URL only if nothing mentions it.
+    and its prompts to another host. So it gets the usual URL only if nothing mentions it,
+    and even then that is a guess.
     """
     routes, unset = Routes(), []
     for provider in _PROVIDERS:
@@ -63,6 +92,7 @@ def find(environment: Mapping[str, str], folder: Path) -> Routes:
             else:
                 routes.left_alone[name] = "it is no plain http or https URL"
         unset += [] if given else [provider]
+    named = set(map(origin, routes.urls.values()))
     words = [word for provider in unset for word in provider.variables + provider.signs]
     places = _mentions(words, folder) | {w: "the environment" for w in words if environment.get(w)}
     for provider in unset:
@@ -70,7 +100,9 @@ def find(environment: Mapping[str, str], folder: Path) -> Routes:
         if word := next((w for w in provider.variables + provider.signs if w in places), None):
             routes.left_alone[name] = f"{places[word]} has {word}. Export the URL that you use"
         else:
-            routes.urls[name] = provider.usual_url
+            routes.urls[name] = url = provider.usual_url
+            if origin(url) not in named:
+                routes.guesses[origin(url)] = Guess(name, url, provider.key)
     return routes
 
 
@@ -99,7 +131,7 @@ def _mentions(words: list[str], folder: Path) -> dict[str, str]:
     above = (file for parent in folder.parents for file in parent.glob(".env*"))
     for path in chain(above, islice(_files(folder), _MOST_FILES)) if words else ():
         with suppress(OSError):
-            is_plain = _MAY_CONFIGURE.search(path.name) and path.is_file()
+            is_plain = not _ONLY_TO_READ.search(path.name) and path.is_file()
             if is_plain and path.stat().st_size <= LARGEST_FILE_BYTES:
                 content, name = path.read_bytes(), os.path.relpath(path, folder)
                 found = {word: name for word in words if word.encode() in content} | found

@@ -21,7 +21,7 @@ class Watch:
     ) -> None:
         self._folder, self._direct = folder, direct
         self._routes = routes.find(os.environ, Path.cwd())
-        self._relay = Relay(map(routes.origin, self._routes.urls.values()), settings, Path.cwd())
+        self._relay = Relay(self._routes, settings, Path.cwd())
         proxied = {
             name: self._relay.url(routes.origin(url)) + urlsplit(url).path
             for name, url in self._routes.urls.items()
@@ -58,6 +58,7 @@ class Watch:
 
     def reasons(self) -> Iterator[str]:
         """Why a call may have gone unseen, the particular ones first."""
+        yield from (f"The proxy {refusal}" for refusal in sorted(self._relay.refusals))
         if paths := [request for request, _ in self._relay.requests.most_common(3)]:
             yield f"The proxy passed on {', '.join(paths)}, which is no API that cachewhy reads."
         yield from self._left_alone()

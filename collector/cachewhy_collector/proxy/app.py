@@ -37,17 +37,17 @@ class Proxy:
             return await self._live(receive, send)
         headers = {n.decode(): value.decode(errors="replace") for n, value in scope["headers"]}
         if not rules.is_own_host(headers.get("host", ""), self._hosts):
-            failure = _failure(421, "does not answer to this host name. See --allow-host.")
+            answer = failure(421, "does not answer to this host name. See --allow-host.")
         elif not rules.stays_inside(scope["raw_path"]):
-            failure = _failure(400, "forwards only to paths below its upstream.")
+            answer = failure(400, "forwards only to paths below its upstream.")
         else:
             try:
                 return await self._serve(scope, receive, send, headers)
             except httpx2.TransportError as error:
                 # Once there is a connection, the error's text can quote a header.
                 reason = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
-                failure = _failure(502, f"got no answer from upstream ({reason}).")
-        return await failure(scope, receive, send)
+                answer = failure(502, f"got no answer from upstream ({reason}).")
+        return await answer(scope, receive, send)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -141,7 +141,7 @@ def _follow(response: httpx2.Response, upload: Upload) -> None:
             follow_async(httpx2, response, upload.observation)
 
 
-def _failure(status: int, problem: str) -> JSONResponse:
+def failure(status: int, problem: str) -> JSONResponse:
     """In the shape that the providers' clients print."""
     error = {"type": "cachewhy_proxy_error", "message": f"cachewhy's proxy {problem}"}
     return JSONResponse({"type": "error", "error": error}, status)
