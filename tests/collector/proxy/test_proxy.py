@@ -115,6 +115,13 @@ def test_an_event_is_passed_on_before_the_next_exists(proxy):
     assert (span.call.usage, span.call.abandoned) == (USAGE["chat"], False)
 
 
+def test_a_compressed_request_stays_compressed_and_is_observed(proxy):
+    body = gzip.compress(chat("packed"))
+    proxy.upstream.script = lambda request: request.reply(200, request.body)
+    assert fetch(proxy, body, headers={"content-encoding": "gzip"}).body == body
+    assert spans(proxy, "packed")[0].call.prompt.kinds == "S"
+
+
 def test_a_chunked_upload_is_forwarded_and_observed(proxy):
     body = chat("chunked")
     fetch(proxy, iter([body[:9], body[9:]]))
