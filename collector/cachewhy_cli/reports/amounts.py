@@ -48,7 +48,7 @@ def left_out(totals: Totals) -> str:
     gaps = [
         (totals.unreported_calls, "call", "without usable cache counts"),
         (totals.promptless_calls, "call", "whose span lacks the whole prompt"),
-        (totals.unknown_calls - totals.promptless_calls, "call", "under several hash keys"),
+        (totals.unknown_calls - totals.promptless_calls, "call", "whose loss is unknown"),
         (totals.skipped_records, "record", "that could not be read"),
     ]
     return " and ".join(f"{counted(count, noun)} {why}" for count, noun, why in gaps if count)

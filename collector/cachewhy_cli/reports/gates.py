@@ -75,6 +75,10 @@ def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:
     if totals.loss is None and cause not in UNCOUNTED:
         why = "no span has a whole prompt" if totals.promptless_calls else "no call was compared"
         return Gate(False, f"{why}, so “{cause}” cannot be ruled out")
+    unseen = totals.unreported_calls + totals.unknown_calls
+    if 2 * unseen > totals.calls and cause not in UNCOUNTED:
+        why = f"{unseen:,} of {totals.calls:,} calls could not be judged"
+        return Gate(False, f"{why}, so “{cause}” cannot be ruled out")
     unexplained = any(
         Cause.PROVIDER in c.causes and Unseen.PROMPT in c.unseen for c in report.calls
     )

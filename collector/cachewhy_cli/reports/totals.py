@@ -44,7 +44,7 @@ class Totals(Struct, kw_only=True):
     unreported_calls: int
     # Judged calls that count in the hit rate, though what they lost is unknown.
     unknown_calls: int
-    # Those of them that lack a prompt. The others came under several hash keys.
+    # Those of them that lack a prompt.
     promptless_calls: int
     # Judged by their counts alone.
     logged_calls: int
@@ -80,8 +80,7 @@ class Totals(Struct, kw_only=True):
             judged_calls=len(judged),
             unreported_calls=sum(call.cause is Cause.UNREPORTED for call in report.calls),
             unknown_calls=len(unknown),
-            promptless_calls=len(unknown)
-            - sum(f.calls for f in report.findings if f.is_several_keys),
+            promptless_calls=sums.promptless_calls,
             logged_calls=sum(
                 Unseen.PROMPT in call.unseen and call.cause is not Cause.UNKNOWN for call in judged
             ),

@@ -51,6 +51,12 @@ def test_a_passed_gate_says_what_it_could_not_see(analyze):
     assert "aside 1 call without usable cache counts and 1 record that could not" in result.err
 
 
+def test_a_cause_is_not_ruled_out_by_the_few_calls_that_have_counts(analyze):
+    blind = [record(number, RULES, None) for number in range(2, 6)]
+    result = analyze([*healthy(), *blind], "--fail-on", "drift")
+    assert (result.status, "4 of 7 calls could not be judged" in result.err) == (1, True)
+
+
 def test_a_failed_gate_leaves_the_json_whole(analyze):
     result = analyze(drifting(), "--json", "--fail-on", "drift")
     assert result.status == 1

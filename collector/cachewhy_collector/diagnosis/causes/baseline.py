@@ -106,7 +106,9 @@ class Baseline:
         was, now = (range(e.head, e.last_turn) if same else range(e.head) for e in (old, new))
         if overlap.prefix < max(was.stop, now.stop) and overlap.likeness(was, now) >= ALIKE:
             if markers.reach(old, min(old.last_turn, overlap.end)) > overlap.prefix:
-                return behind + 1  # However little follows the change, its marker's entry is lost.
+                # However little follows the change, all since the marker ahead of it is lost.
+                lost = overlap.shared - old.bytes_between(0, markers.reach(old, overlap.prefix))
+                return behind + 1 if new.tokens(lost).likely >= WORTHWHILE_TOKENS else 0
         elif behind < ALIKE * (max(old.size, new.size) - overlap.opening):
             peers = [peer for peer in peers if peer.old.head_key == new.head_key or peer.behind]
             others = {peer.old.verdict.conversation for peer in peers} - {old.verdict.conversation}

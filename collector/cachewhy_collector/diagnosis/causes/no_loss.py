@@ -52,6 +52,8 @@ def excuse(entry: Entry, base: Baseline | None) -> Blame:
         evidence = f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."
         marked = rule.style == "marker" and entry.call.caching.markers
         return said(Cause.TOO_SHORT, evidence, "short prompt" if marked else "")
+    if base and base.changes and base.reusable.low < rule.minimum_tokens <= base.reusable.likely:
+        return said(Cause.UNKNOWN, wording.NEAR_THE_MINIMUM)
     if not (base and parent):
         return said(Cause.COLD, "No earlier call left anything to reuse.")
     again = base.old.verdict.relation is Relation.PARENT and not base.old.read

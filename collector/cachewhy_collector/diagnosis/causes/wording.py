@@ -23,6 +23,10 @@ class Clue(StrEnum):
 
 WARM = "It read from a cache that was warm before we looked."
 UNDER_A_BLOCK = "It read nothing, but the earlier prompt may not fill one block of this cache."
+NEAR_THE_MINIMUM = (
+    "It read nothing, and steady text stands behind a change. Whether there is enough of it to "
+    "reach the model's minimum cannot be told from its size."
+)
 IMPOSSIBLE = "The server reported more cached tokens than the prompt has."
 STILL_WRITING = "The call that was writing this prefix had not answered when this one started."
 NO_MARKER = "The request has no cache marker, and this model caches nothing without one."

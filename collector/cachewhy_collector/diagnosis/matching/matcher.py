@@ -48,7 +48,8 @@ def compared(
 def ranked(candidates: list[Overlap]) -> list[Overlap]:
     """Those that the call could have read, the best first."""
     usable = [overlap for overlap in candidates if overlap.is_parent or _is_warm(overlap)]
-    return sorted(usable, key=_score, reverse=True) if usable[1:] else usable
+    goes_on = any(overlap.is_parent for overlap in usable)
+    return sorted(usable, key=lambda o: _score(o, goes_on), reverse=True) if usable[1:] else usable
 
 
 def follow_parent(entry: Entry, index: Index) -> bool:
@@ -99,13 +100,15 @@ def _is_warm(overlap: Overlap) -> bool:
     return overlap.shared > 0 and lately and old.call.model == new.call.model
 
 
-def _score(overlap: Overlap) -> tuple[float, ...]:
+def _score(overlap: Overlap, goes_on: bool) -> tuple[float, ...]:
     """The bytes shared. All else only rules out another cache, or breaks a tie."""
     old, new, shared = overlap.old, overlap.new, overlap.shared
     if overlap.is_parent:  # It counts as if nothing in it had changed, and with its reply.
         asked = new.bytes_between(new.head, new.last_reply)
         kept = max(overlap.between(old.head), min(old.history_size, asked))
         shared = min(new.bytes_between(0, new.last_turn) - asked + kept, new.size)
+    elif goes_on:  # Another user's history may be alike, but only its opening could be read.
+        shared = overlap.opening
     same_cache, named = old.cache == new.cache, old.call.conversation == new.call.conversation
     ties = overlap.shared, named, same_cache, overlap.opening, not new.overlaps(old), old.at
     return overlap.is_parent or same_cache, shared, overlap.is_parent, *ties
