@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import prod
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.advice.sample import Sampled
+from cachewhy_collector.diagnosis.replay.sample import Sampled
 from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.sums import Rates
 from cachewhy_collector.diagnosis.verdict import Verdict

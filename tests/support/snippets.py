@@ -5,12 +5,12 @@ from itertools import product
 from msgspec.structs import replace
 
 from cachewhy.formats import FORMATS
-from cachewhy_collector.diagnosis.advice.offer import Offer
-from cachewhy_collector.diagnosis.advice.remedies import Remedy
-from cachewhy_collector.diagnosis.advice.snippets import snippet
+from cachewhy_collector.diagnosis.advice.snippets import Setup
 from cachewhy_collector.diagnosis.advice.tally import Example
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Fix
+from cachewhy_collector.diagnosis.verdict import Blame
 
 AWKWARD = 'The "crew" \\ ${on} $duty */\n\u2028名簿'
 EXAMPLE = Example("", "", "", "", None, "", Blame(source="", name=AWKWARD, fix=Fix.NONE))
@@ -34,14 +34,6 @@ def every_snippet(example):
     ):
         blame = replace(example.blame, source=source, name=source, values=values)
         own = replace(example, format=format, blame=blame, framework=framework)
-        offer = Offer(
-            fix=fix,
-            pays=True,
-            surely=True,
-            blocked_by=[],
-            covered=False,
-            remedy=Remedy(fix, unmarked=len(values)),
-            values=VALUES,
-        )
-        found.add(snippet(fix, own, rules.find("", model, format), offer))
+        remedy = Remedy(fix, unmarked=len(values))
+        found.add(fix.recipe.snippet(Setup(own, rules.find("", model, format), remedy, VALUES)))
     return found - {None}

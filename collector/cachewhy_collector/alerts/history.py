@@ -11,7 +11,8 @@ from msgspec.structs import astuple
 
 from cachewhy_collector.alerts.alert import Part
 from cachewhy_collector.diagnosis.advice.tally import fault_of
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Cause
 
 HOUR = 60
 DAY = 24 * HOUR

@@ -11,7 +11,8 @@ from cachewhy_collector.alerts.alert import Part
 from cachewhy_collector.alerts.history import Loss, Minute, Span
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store import pending
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.tables import LOSS, TRAFFIC

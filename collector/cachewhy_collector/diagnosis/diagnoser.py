@@ -10,17 +10,18 @@ from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.causes import logged, loss, no_loss, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
+from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching import keys, matcher
 from cachewhy_collector.diagnosis.matching.index import Index, MemoryIndex
 from cachewhy_collector.diagnosis.matching.postings import HORIZON, SECOND
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Sign, Verdict
 
 # How many of a server's latest calls show its habits.
 _SAMPLES = 32
-# The fixes of changes that a running application makes by itself.
-_AT_RUN_TIME = (Fix.COARSEN, Fix.SORT, Fix.FREEZE, Fix.BATCH_TRIM)
+_VARYING = (Sign.AHEAD_OF_STEADY, Sign.ONE_TURN)
 
 
 class Diagnoser:
@@ -49,7 +50,11 @@ class Diagnoser:
         verdict = self._compared(entry, base)
         agent, told = agents.identify(entry, base, near, self._index, self._outlines)
         verdict.trail = replace(verdict.trail, agent=agent)
-        _charge(verdict, self._blames(entry, base), base)
+        blames = self._blames(entry, base)
+        for blame in blames:
+            if blame.source and blame.cause is not Cause.DRIFT:  # The changes have their fixes.
+                _choose_fix(blame, entry)
+        _charge(verdict, blames, base)
         if entry.hashes and verdict.cause not in UNCOUNTED:
             shared = base.shared.likely if base else 0
             verdict.excused_tokens = max(shared - entry.read - verdict.lost_tokens, 0)
@@ -82,9 +87,8 @@ class Diagnoser:
                 verdict.conversation = old.verdict.conversation
         for change in verdict.changes:
             # What varies between unrelated calls may be known as a conversation's state.
-            varies = (
-                change.fix in (Fix.REORDER, Fix.ATTACH) and verdict.relation is Relation.SIBLING
-            )
+            varies = change.sign in _VARYING and verdict.relation is Relation.SIBLING
+            _choose_fix(change, entry)
             if varies and (seen := self._index.latest(entry, ("changed", change.source))):
                 change.fix = next(c.fix for c in seen.verdict.changes if c.source == change.source)
         return verdict
@@ -105,9 +109,9 @@ class Diagnoser:
         direct = not entry.hashes or (parent and len(parent.kinds) >= entry.last_reply)
         follows = not direct and (entry.has_reply or excuse.cause is Cause.HIT)
         if follows and self._has_other_hash_key(entry):
-            return [no_loss.said(Cause.UNKNOWN, wording.SEVERAL_KEYS, no_loss.SEVERAL_KEYS)]
+            return [blamed(Cause.UNKNOWN, wording.SEVERAL_KEYS, no_loss.SEVERAL_KEYS)]
         if not direct and (bound := self._bound(entry)):
-            return [no_loss.said(Cause.UNKNOWN, bound)]
+            return [blamed(Cause.UNKNOWN, bound)]
         return [
             no_loss.unread_writes(entry, past() if entry.hashes and not parent else ()) or excuse
         ]
@@ -125,6 +129,10 @@ class Diagnoser:
             return wording.FORGOTTEN
         talk = "conversation", entry.call.conversation
         return wording.CROWDED if entry.has_reply and self._index.is_crowded(entry, talk) else None
+
+
+def _choose_fix(blame: Blame, entry: Entry) -> None:
+    blame.fix, blame.sign = next(fix for fix in Fix if fix.recipe.fits(blame, entry)), None
 
 
 def _shared(call: Call) -> tuple[Key, Key]:
@@ -151,13 +159,11 @@ def _charge(verdict: Verdict, found: list[Blame], base: Baseline | None) -> None
 def _drift(changes: list[Blame], base: Baseline) -> Blame:
     """A deploy changes every conversation once, which is no fault of the section that it edited."""
     if not base.attributed:
-        return no_loss.said(Cause.DRIFT, "The prompt changed, but the loss is not yet attributed.")
+        return blamed(Cause.DRIFT, "The prompt changed, but the loss is not yet attributed.")
     was, now, evidence = base.old.call.release, base.new.call.release, wording.drift(changes)
     restless = {change.source for change in base.old.verdict.changes}
-    edited = any(c.fix not in _AT_RUN_TIME and c.source not in restless for c in changes)
+    edited = any(not c.fix.recipe.is_for_run_time and c.source not in restless for c in changes)
     if not (was and now and was != now and edited):
-        return no_loss.said(Cause.DRIFT, evidence)
-    deploy = no_loss.said(
-        Cause.DRIFT, f"Release {now} changed the prompt. {evidence}", "new release"
-    )
+        return blamed(Cause.DRIFT, evidence)
+    deploy = blamed(Cause.DRIFT, f"Release {now} changed the prompt. {evidence}", "new release")
     return replace(deploy, lost_tokens=sum(change.lost_tokens for change in changes))

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.verdict import Fix
+from cachewhy_collector.diagnosis.fixes import Fix
 
 Positive = Annotated[int, Meta(gt=0)]
 # The first part of the prompt that a change to a setting spoils.
@@ -64,6 +64,11 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("give both input_price and read_price")
         if any("/" in host or host.count(":") == 1 for host in self.hosts):
             raise ValueError("give hosts by name alone, with no scheme, port or path")
+
+    @property
+    def needs_markers(self) -> bool:
+        """The cache stores nothing unless the request marks it."""
+        return self.style == "marker" and not self.implicit_marker
 
     def spoils(self, setting: str) -> Level | None:
         return self.settings.get(setting, "all" if setting in _OWN_CACHE else None)

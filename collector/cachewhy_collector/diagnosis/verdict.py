@@ -1,11 +1,12 @@
 """What the diagnosis says about one call."""
 
 from collections.abc import Iterator
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
 from cachewhy.model.outline import FixClass, Location
+from cachewhy_collector.diagnosis.fixes import Fix
 
 
 class Cause(StrEnum):
@@ -26,26 +27,31 @@ class Cause(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Fix(StrEnum):
-    FREEZE = "freeze"
-    APPEND = "append"
-    ATTACH = "attach"
-    COARSEN = "coarsen"
-    PIN = "pin"
-    SORT = "sort"
-    REORDER = "reorder"
-    HOLD_TOOLS = "hold_tools"
-    BATCH_TRIM = "batch_trim"
-    INHERIT = "inherit"
-    PLACE_MARKER = "place_marker"
-    EXTEND_TTL = "extend_ttl"
-    WARM_FIRST = "warm_first"
-    HOLD_PARAMETER = "hold_parameter"
-    HOLD_ROUTE = "hold_route"
-    NONE = "none"
+class Sign(Enum):
+    """What the diagnosis saw in a loss, for the fixes to go by."""
 
-
-FIX_OF_CLASS: dict[FixClass, Fix] = {"A": Fix.FREEZE, "B": Fix.APPEND, "C": Fix.ATTACH}
+    # The same items came in another order.
+    ORDER = auto()
+    # Only clocks or ages changed.
+    TIME = auto()
+    # The latest tool exchange had told the model of the change.
+    ECHO = auto()
+    # The text was there for one turn or one request.
+    ONE_TURN = auto()
+    # Any other change to what the application wrote.
+    STATE = auto()
+    # What had been sent was moved, dropped or rendered anew.
+    REWRITE = auto()
+    # What varies stands ahead of text that stays the same.
+    AHEAD_OF_STEADY = auto()
+    # A tool came, went or was redefined.
+    TOOL_SET = auto()
+    # Old history is gone.
+    CUT = auto()
+    # A conversation's history came under another head.
+    SIDE_CALL = auto()
+    # The entry expired, and the longest lifetime on offer would have lasted.
+    SHORT_GAP = auto()
 
 
 class How(StrEnum):
@@ -122,10 +128,16 @@ class Blame(Struct, kw_only=True, omit_defaults=True, gc=False):
     # How many lines came or went, of the kind whose text can be captured.
     lines: int = 0
     address: Address | None = None
+    # It is there until the fix is chosen, and is not stored.
+    sign: Sign | None = None
 
     @property
     def unquoted_lines(self) -> int:
         return max(self.lines - len(self.removed_text) - len(self.added_text), 0)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.sign is Sign.CUT or self.fix is Fix.BATCH_TRIM
 
     @property
     def label(self) -> str:

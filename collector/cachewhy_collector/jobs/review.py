@@ -10,19 +10,18 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import listed
 from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.replay import Replay
 from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
-from cachewhy_collector.diagnosis.advice.sample import (
+from cachewhy_collector.diagnosis.agents import Sketch, limits
+from cachewhy_collector.diagnosis.replay.replay import Replay
+from cachewhy_collector.diagnosis.replay.sample import (
     LEAST_CALLS,
     SAMPLE_CALLS,
     Played,
     affordable,
     played,
 )
-from cachewhy_collector.diagnosis.agents import Sketch, limits
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.jobs.standings import Standings
 from cachewhy_collector.store import calls as stored
 from cachewhy_collector.store import choices, reviews, series
@@ -104,8 +103,7 @@ def _unsettled(
     """The findings by the agent whose calls judge them. Settled agents keep their standings."""
     groups = defaultdict[str | None, list[Finding]](list)
     for finding in found:
-        # Once it is fixed, a side call is the conversation's own agent.
-        shared = not finding.agent or finding.example.blame.fix is Fix.INHERIT
+        shared = not finding.agent or finding.example.blame.fix.recipe.merges_agents
         groups[None if shared else finding.agent].append(finding)
     for agent, own in list(groups.items()):
         if all(_is_settled(finding, previous.standings.get(finding.id), start) for finding in own):

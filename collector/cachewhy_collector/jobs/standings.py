@@ -12,11 +12,12 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import fixed_by
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.replay import Replay
 from cachewhy_collector.diagnosis.advice.resolution import Course, Seen, State, Test
 from cachewhy_collector.diagnosis.advice.results import Ended, Result
-from cachewhy_collector.diagnosis.advice.sample import Played, played
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.replay import Replay
+from cachewhy_collector.diagnosis.replay.sample import Played, played
+from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS
 from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.reviews import Standing

@@ -7,7 +7,7 @@ from cachewhy.model.outline import Section
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.matching.overlap import Overlap
-from cachewhy_collector.diagnosis.verdict import Blame, Fix
+from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.pytest_plugin.faults import Fault, of_change
 from cachewhy_collector.pytest_plugin.requests import Request
 
@@ -30,7 +30,7 @@ def broken_extensions(
     if len(breaks) <= resets:
         return
     # With too many breaks, the declared resets are most likely those that cut history.
-    cuts = [new.number for _, new, changes in breaks if any(map(_cuts, changes))]
+    cuts = [new.number for _, new, changes in breaks if any(c.is_cut for c in changes)]
     for old, new, changes in breaks:
         if new.number not in cuts[:resets]:
             rule = f"Request {new.number} does not extend request {old.number}"
@@ -67,10 +67,6 @@ def _changes(old: Request, new: Request, tails: Collection[str]) -> list[Blame]:
     ]
 
 
-def _cuts(change: Blame) -> bool:
-    return change.fix is Fix.BATCH_TRIM
-
-
 def _is_named(change: Blame, tails: Collection[str]) -> bool:
     return any(name in tails for name in (change.name, change.detail, change.label))
 
@@ -86,7 +82,7 @@ def _is_marked(old: Entry, change: Blame) -> bool:
 
 
 def _hint(old: Entry, change: Blame, tails: Collection[str], cuts: int) -> str:
-    if _cuts(change):
+    if change.is_cut:
         return f"If this is a compaction or a rare trim: prompt_cache.allow(resets={cuts})"
     if not _is_tail(old, change):
         declared = _is_named(change, tails)

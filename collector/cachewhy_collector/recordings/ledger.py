@@ -9,13 +9,14 @@ from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Agent
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.replay import Replay
-from cachewhy_collector.diagnosis.advice.sample import SAMPLE_CALLS, affordable, played
 from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.replay import Replay
+from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, affordable, played
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
-from cachewhy_collector.diagnosis.verdict import Fix, Verdict
+from cachewhy_collector.diagnosis.verdict import Verdict
 
 # Sums wait in a list of this length, since adding many at once is quicker.
 _BATCH = 256

@@ -4,7 +4,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from cachewhy_collector import prices
-from cachewhy_collector.diagnosis.advice.sample import Sampled
+from cachewhy_collector.diagnosis.replay.sample import Sampled
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs import diagnosis_errors
 from cachewhy_collector.store import calls

@@ -1,8 +1,7 @@
-"""The names that pages give to causes, fixes and kinds of segment."""
+"""The names that pages give to causes, classes and kinds of segment."""
 
 from cachewhy.model.call import Kind
-from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.verdict import Cause
 
 CAUSES = {
     Cause.HIT: "Hit",
@@ -19,30 +18,6 @@ CAUSES = {
     Cause.PROVIDER: "Unexplained",
     Cause.UNREPORTED: "Not reported",
     Cause.UNKNOWN: "Unknown",
-}
-FIXES = {
-    Fix.FREEZE: "Freeze it",
-    Fix.APPEND: "Append changes",
-    Fix.ATTACH: "Attach to the turn",
-    Fix.COARSEN: "Coarsen it",
-    Fix.PIN: "Pin it in place",
-    Fix.SORT: "Sort it",
-    Fix.REORDER: "Reorder the prompt",
-    Fix.HOLD_TOOLS: "Hold the tools",
-    Fix.BATCH_TRIM: "Trim in batches",
-    Fix.INHERIT: "Inherit the prefix",
-    Fix.PLACE_MARKER: "Place a marker",
-    Fix.EXTEND_TTL: "Extend the lifetime",
-    Fix.WARM_FIRST: "Warm the cache first",
-    Fix.HOLD_PARAMETER: "Hold the setting",
-    Fix.HOLD_ROUTE: "Hold the route",
-    Fix.NONE: "No change to the prompt",
-}
-# What there is to do where the prompt needs no change.
-REMEDIES = {
-    (Cause.UNREPORTED, Fix.NONE): "Turn on the counts",
-    (Cause.UNKNOWN, Fix.NONE): "Share one hash key",
-    (Cause.MARKER, Fix.NONE): "Check the gateway",
 }
 CLASSES = {
     "A": "Its changes already reach the model another way",
@@ -72,7 +47,3 @@ RANGES = {
     "all": "All time",
     "custom": "Chosen range",
 }
-
-
-def fix(source: str, of: Fix) -> str:
-    return "Move the marker" if (source, of) == (UNREAD_WRITES, Fix.PLACE_MARKER) else FIXES[of]

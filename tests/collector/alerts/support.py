@@ -20,8 +20,9 @@ from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.advice.tally import finding_id
 from cachewhy_collector.diagnosis.agents import Sketch
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Trail, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Trail, Verdict
 from cachewhy_collector.store import agents, reviews, services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import call_id

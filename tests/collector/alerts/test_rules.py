@@ -1,7 +1,8 @@
 import pytest
 
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Cause
 from tests.collector.alerts.support import (
     COLD,
     COMPACTION,

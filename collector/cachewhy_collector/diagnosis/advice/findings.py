@@ -11,10 +11,9 @@ from cachewhy_collector.diagnosis.advice.recommender import recommend
 from cachewhy_collector.diagnosis.advice.tally import OF_TWO_CALLS, Example, Tally, agent_of
 from cachewhy_collector.diagnosis.advice.texts import Advice, advise
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Cause, Fix, labelled
-
-_CLASS_OF_FIX = {fix: fix_class for fix_class, fix in FIX_OF_CLASS.items()}
+from cachewhy_collector.diagnosis.verdict import Cause, labelled
 
 
 class Finding(Struct, kw_only=True):
@@ -95,8 +94,7 @@ def _finding(
     chosen = recommend(votes, declared)
     offer = offer if offer and offer.fix is chosen.fix else None
     withheld = offer is not None and offer.is_withheld
-    # Expiry is no fault of the request: a longer lifetime is its fix only where that pays.
-    fix = Fix.NONE if withheld and chosen.fix is Fix.EXTEND_TTL else chosen.fix
+    fix = Fix.NONE if withheld and chosen.fix.recipe.is_optional else chosen.fix
     source = labelled(blame.name, details.pop() if len(details) == 1 else None)
     lost, unpriced = sum(t.lost_tokens for t in group), sum(t.unpriced_tokens for t in group)
     located = next((t.latest.blame for t in reversed(group) if t.latest.blame.locations), blame)
@@ -111,7 +109,7 @@ def _finding(
         fix=fix,
         offered=fix is not Fix.NONE and not withheld,
         apply=offer.apply if offer else None,
-        fix_class=_CLASS_OF_FIX.get(chosen.fix),
+        fix_class=chosen.fix.recipe.fix_class,
         declared=declared is not None,
         advice=advise(chosen, source, example, rule, offer),
         calls=votes.total(),

@@ -11,8 +11,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import Blame, Fix
+from cachewhy_collector.diagnosis.verdict import Blame
 
 Language = Literal["python", "typescript", "shell", "yaml"]
 Values = Mapping[str, int | str]
@@ -52,7 +53,7 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True):
             and (framework in self.frameworks or "*" in self.frameworks)
             and (not self.sources or blame.name in self.sources or blame.detail in self.sources)
             and (not self.library or writers == {self.library})
-            and (not self.needs_markers or (rule.style == "marker" and not rule.implicit_marker))
+            and (not self.needs_markers or rule.needs_markers)
             and all(_is_like(str(values.get(name, "")), like) for name, like in self.when.items())
             and all(name in values for name in Template(self.code).get_identifiers())
         )

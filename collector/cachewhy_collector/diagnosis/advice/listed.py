@@ -9,20 +9,11 @@ from cachewhy.layout.fixes.names import name
 from cachewhy.layout.fixes.strings import ANY, NESTED, Verb, parse
 from cachewhy.model.call import Call, Fixes
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.verdict import Fix
 
 # After fewer calls, a string's source may only not have come up yet.
 _TELLING_CALLS = 5
 # A string that none of so many calls lists has been taken off the list.
 _CURRENT_CALLS = 50
-_VERBS = {
-    Fix.SORT: (Verb.SORT, Verb.HOLD_TOOLS),
-    Fix.HOLD_TOOLS: (Verb.HOLD_TOOLS,),
-    Fix.PLACE_MARKER: (Verb.PLACE_MARKER,),
-    Fix.PIN: (Verb.PLACE_MARKER,),
-    Fix.EXTEND_TTL: (Verb.EXTEND_TTL,),
-    Fix.HOLD_ROUTE: (Verb.CACHE_KEY,),
-}
 
 
 class Listed(Struct):
@@ -74,7 +65,7 @@ def _mends(string: str, finding: Finding) -> bool:
     with suppress(ValueError):
         [fix] = parse([f"{verb.partition('@')[0]}{'=' * bool(argument)}{argument}"])
         if not fix.source:
-            return fix.verb in _VERBS.get(finding.fix, ())
+            return fix.verb in finding.fix.recipe.verbs
         own = name(fix.source)
         labels = [finding.source, *finding.source.split(NESTED), address.name if address else ""]
         return any(each.matches(label) for each in (own, own.outer) if each for label in labels)

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.replay import Totals
 from cachewhy_collector.diagnosis.causes.wording import listed
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.totals import Totals
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.diagnosis.verdict import Fix
 
 # Less than this, in dollars, is left over from adding floats.
 _NOISE = 1e-9

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
-from cachewhy_collector.diagnosis.advice import remedies
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.offer import Offer
-from cachewhy_collector.diagnosis.advice.remedies import Remedy
-from cachewhy_collector.diagnosis.advice.replay import WORTHWHILE, Remedies, Replay
+from cachewhy_collector.diagnosis.advice.recipe import Effect
 from cachewhy_collector.diagnosis.advice.wiring import Wiring
-from cachewhy_collector.diagnosis.verdict import Fix
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.prompts import Remedies
+from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy, values
+from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
 
 # The work grows with the square of this.
 MOST_FINDINGS = 16
@@ -28,11 +29,14 @@ class Pricing:
     ) -> None:
         self.replay, self._ignored = replay, ignored
         self.found = {finding.id: finding for finding in found}
+        self._faults = {
+            f.id: Fault(f.id, f.source, f.example, replay.calls, replay.trims) for f in found
+        }
         seen = sorted(self.found.keys() & replay.lost, key=lambda id: (-replay.lost[id], id))
         self.remedies = self._best(seen[:MOST_FINDINGS])
         # For each finding, the others without which its fix saves next to nothing.
         self.needs = {id: self._needed_by(id) for id in self.remedies if self._is_fixable(id)}
-        self.wiring = Wiring(replay, self.found, self.remedies, limits)
+        self.wiring = Wiring(replay, self._faults, self.remedies, limits)
         # Each is the findings whose fixes pay only together.
         self.steps: list[list[str]] = []
         while step := self._next_step():
@@ -59,32 +63,30 @@ class Pricing:
         needed = [id, *self.needs[id]]
         blockers = [other for other in self.needs[id] if other not in planned]
         pays = id in planned or (not blockers and self._pays(needed))
-        # A longer lifetime only costs while it waits, unless the user could end the wait.
-        patient = remedy.fix is not Fix.EXTEND_TTL or not {*blockers}.isdisjoint(self._ignored)
+        # An optional fix only costs while it waits, unless the user could end the wait.
+        patient = not remedy.fix.recipe.is_optional or not {*blockers}.isdisjoint(self._ignored)
         waits = not pays and patient and self._pays([id], others)
         marks = any(
-            r.unmarked is not None or r.split > 0 or r.fix is Fix.REORDER
+            r.unmarked is not None or r.split > 0 or r.fix.recipe.effect is Effect.OWN_MARKER
             for r in self.of(planned).values()
         )
-        longer = any(self.remedies[other].fix is Fix.EXTEND_TTL for other in planned)
+        longer = any(
+            self.remedies[other].fix.recipe.effect is Effect.LONG_LIFETIME for other in planned
+        )
         return Offer(
             fix=remedy.fix,
             pays=pays,
             surely=pays and self.gain(needed, hopeful=False) > 0,
             blocked_by=blockers * waits,
-            covered=id not in planned and remedy.fix is Fix.PLACE_MARKER and marks,
+            covered=id not in planned and remedy.fix.recipe.effect is Effect.MARKERS and marks,
             remedy=remedy,
             apply=self.wiring.strings.get(id),
-            values=remedies.values(id, remedy, self.replay.calls, trims, longer=longer),
+            values=values(id, remedy, self.replay.calls, trims, longer=longer),
         )
 
     def _best(self, ids: list[str]) -> dict[str, Remedy]:
         """Each in turn takes the candidate that costs least beside the others' fixes."""
-        calls, trims = self.replay.calls, self.replay.trims
-        options = {
-            id: remedies.candidates(id, self.found[id].fix, self.found[id].example, calls, trims)
-            for id in ids
-        }
+        options = {id: self.found[id].fix.recipe.remedies(self._faults[id]) for id in ids}
         best = {id: own[0] for id, own in options.items() if own}
         for id in [id for id in best if options[id][1:]]:
             others = {other: remedy for other, remedy in best.items() if remedy.fix is not Fix.NONE}

@@ -6,22 +6,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from cachewhy.model.outline import FixClass
-from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import FIX_OF_CLASS, Blame, Cause, Fix
+from cachewhy_collector.diagnosis.fixes import Fix
 
 _ENOUGH_OCCURRENCES = 3
-_SIGNS = {
-    Fix.FREEZE: "repeated what a tool call or result had just told the model",
-    Fix.APPEND: "were not seen to reach the model any other way",
-    Fix.ATTACH: "were content for one turn or one request",
-    Fix.COARSEN: "touched only clocks or ages",
-    Fix.PIN: "moved, dropped or rewrote something already sent",
-    Fix.SORT: "had the same items in another order",
-    Fix.REORDER: "stood ahead of text that stayed the same",
-    Fix.HOLD_TOOLS: "added, removed or redefined a tool",
-    Fix.BATCH_TRIM: "cut old history",
-    Fix.INHERIT: "sent a conversation's history under another head",
-}
 
 
 class Confidence(StrEnum):
@@ -41,7 +28,7 @@ def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
     """`votes` has the occurrences that pointed to each fix. What it saves is for the replay."""
     if declared:
         why = f"You declared this source to be class {declared}."
-        return Recommendation(FIX_OF_CLASS[declared], Confidence.SURE, why)
+        return Recommendation(Fix.of_class(declared), Confidence.SURE, why)
     weighed = _weighed(votes)
     fix = max(sorted(weighed), key=weighed.__getitem__)
     agreed, total = weighed[fix], weighed.total()
@@ -49,19 +36,15 @@ def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
     confidence = Confidence.SURE if sure else Confidence.LIKELY
     if fix is Fix.APPEND:  # Echoes are counted in, but are no evidence for it.
         agreed = max(1, agreed - votes[Fix.FREEZE])
-    why = f"{agreed:,} of {total:,} changes {_SIGNS[fix]}." if fix in _SIGNS else ""
-    # Only the user knows whether nothing else changes the state, or whether it is a hand-off.
-    unknowable = fix in (Fix.FREEZE, Fix.INHERIT)
-    return Recommendation(fix, Confidence.CONFIRM_FIRST if unknowable else confidence, why)
-
-
-def is_suspicion(blame: Blame, rule: Rule) -> bool:
-    """Nothing else explains the miss, but this is not known to cause one."""
-    is_setting = blame.cause in (Cause.PARAMETER, Cause.ROUTE)
-    return blame.cause is Cause.PROVIDER or (is_setting and rule.spoils(blame.source) is None)
+    recipe = fix.recipe
+    why = f"{agreed:,} of {total:,} changes {recipe.evidence}." if recipe.evidence else ""
+    return Recommendation(
+        fix, Confidence.CONFIRM_FIRST if recipe.needs_confirming else confidence, why
+    )
 
 
 def _weighed(votes: Counter[Fix]) -> Counter[Fix]:
+    """The votes for the classes A, B and C bear on each other."""
     weighed = votes.copy()
     # A miss without a clue says nothing against the clues that others gave.
     if len(weighed) > 1:

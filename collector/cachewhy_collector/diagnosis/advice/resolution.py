@@ -10,10 +10,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.sample import Sampled
 from cachewhy_collector.diagnosis.advice.tally import finding_of, vote_of
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.verdict import Cause, Fix, Relation
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.sample import Sampled
+from cachewhy_collector.diagnosis.verdict import Cause, Relation
 
 # A silence counts once it is this many calls long, and long beside the finding's own rhythm.
 QUIET_CALLS = 30
@@ -127,7 +128,7 @@ class Test(Struct):
         for each in sample:
             call, verdict = each.call, each.verdict
             follows = verdict.relation is Relation.PARENT
-            if self.finding.example.blame.fix is Fix.BATCH_TRIM:
+            if self.finding.example.blame.is_cut:
                 entry = Entry(call)
                 known = follows and verdict.conversation in sent and entry.has_reply
                 own = entry.bytes_between(entry.last_reply if known else entry.head)
@@ -142,8 +143,7 @@ class Test(Struct):
     def is_particular(self) -> bool:
         """Only some of the calls that it admits could show it."""
         finding = self.finding
-        fixes = Fix.BATCH_TRIM, Fix.INHERIT
-        return finding.cause is Cause.EXPIRED or finding.example.blame.fix in fixes
+        return finding.cause is Cause.EXPIRED or finding.example.blame.fix.recipe.is_occasional
 
     def _has(self, each: Sampled) -> bool:
         finding, verdict = self.finding, each.verdict
@@ -164,8 +164,4 @@ class Test(Struct):
         if finding.cause is Cause.EXPIRED:
             lifetimes = filter(None, (example.idle_seconds, each.rule.ttl_seconds))
             return (verdict.idle_seconds or 0) >= min(lifetimes, default=0)
-        if example.blame.fix is Fix.INHERIT and example.site:
-            site = example.site.file, example.site.function
-            return any((frame.file, frame.function) == site for frame in each.call.stack[:1])
-        # A conversation must have grown to where it used to be cut.
-        return example.blame.fix is not Fix.BATCH_TRIM or sent_bytes > example.history_bytes
+        return example.blame.fix.recipe.could_show(example, each, sent_bytes)

@@ -7,8 +7,8 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Outcome, outcome
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.replay import Replay
 from cachewhy_collector.diagnosis.advice.resolution import Course
+from cachewhy_collector.diagnosis.replay.replay import Replay
 
 
 class Result(Struct, kw_only=True):

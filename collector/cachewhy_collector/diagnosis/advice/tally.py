@@ -9,7 +9,8 @@ from msgspec import Struct
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Verdict
+from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Verdict
 
 _FAULT_DIGITS = 16
 
@@ -106,7 +107,7 @@ def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[
             call.framework,
             verdict.relation is Relation.PARENT,
             verdict.idle_seconds,
-            sum(call.prompt.sizes[call.prompt.head :]) if blame.fix is Fix.BATCH_TRIM else 0,
+            sum(call.prompt.sizes[call.prompt.head :]) if blame.is_cut else 0,
         )
         yield Tally(
             finding=finding_of(call, verdict, blame),

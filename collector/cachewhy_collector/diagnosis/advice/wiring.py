@@ -5,10 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from cachewhy.layout.fixes.strings import parse
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.remedies import Remedy
-from cachewhy_collector.diagnosis.advice.replay import WORTHWHILE, Remedies, Replay, Totals
+from cachewhy_collector.diagnosis.advice.snippets import LAYOUTS
+from cachewhy_collector.diagnosis.advice.strings import Wired
+from cachewhy_collector.diagnosis.replay.prompts import Remedies
+from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
+from cachewhy_collector.diagnosis.replay.totals import Totals
+
+# The wire formats that fix strings work on.
+_FORMATS = (*LAYOUTS, "gemini")
 
 
 class Wiring:
@@ -17,15 +22,16 @@ class Wiring:
     def __init__(
         self,
         replay: Replay,
-        found: Mapping[str, Finding],
+        faults: Mapping[str, Fault],
         remedies: Remedies,
         limits: Sequence[str] | None,
     ) -> None:
         self._replay = replay
         limit = "" if limits is None else next(filter(self._holds_throughout, limits), None)
-        self._wired: dict[str, strings.Wired] = {}
+        self._wired: dict[str, Wired] = {}
         for id, remedy in remedies.items():
-            own = strings.wired(found[id], remedy, replay.calls)
+            can_be_fixed = faults[id].example.format in _FORMATS
+            own = remedy.fix.recipe.wired(faults[id], remedy) if can_be_fixed else None
             if own and (limit is not None or not own.needs_limit) and self._fits(own):
                 self._wired[id] = own
         best = {id: own.one_process for id, own in self._wired.items()}
@@ -47,7 +53,7 @@ class Wiring:
             return kind != "model" or all(call.model == value for call in calls)
         return all((kind, value) in [(f.file, f.function) for f in call.stack] for call in calls)
 
-    def _fits(self, new: strings.Wired) -> bool:
+    def _fits(self, new: Wired) -> bool:
         """All of an agent's strings can be listed together."""
         try:
             parse([str(each.fix) for each in [*self._wired.values(), new]])

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import OutlineSource
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS, Tokens
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, How, Relation, Trail
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, How, Relation, Sign, Trail
 
 # Less than this is not worth a marker, or a new order of the prompt.
 WORTHWHILE_TOKENS = 256
@@ -70,7 +71,7 @@ class Baseline:
     def _is_tail(self, change: Blame, kept: int) -> bool:
         """It touched only the very end of the request, which was meant for that call alone."""
         old, offset = self.old, change.offset
-        whole = change.fix is Fix.PIN and change.how not in (How.EDITED, How.REORDERED)
+        whole = change.sign is Sign.REWRITE and change.how not in (How.EDITED, How.REORDERED)
         if not whole or change.segment < max(old.last_turn, markers.reach(old)):
             return False
         own = max(change.removed_bytes, change.size * (change.how is How.MOVED))
@@ -128,7 +129,7 @@ class Baseline:
             # Text behind the head's marker is meant to vary. The fault is steady text behind that.
             steady = old.size - old.history_size - changes[-1].offset - changes[-1].size
             if steady > old.history_size:
-                self.changes = [replace(changes[0], fix=Fix.REORDER)]
+                self.changes = [replace(changes[0], sign=Sign.AHEAD_OF_STEADY)]
 
     def _tokens(self, size: int) -> Tokens:
         """Either call's count gives a range for so many shared bytes, and the narrower one holds.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cachewhy.model.call import Logged
 from cachewhy_collector.diagnosis.causes import loss, wording
-from cachewhy_collector.diagnosis.causes.no_loss import said
+from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.causes.rounding import REPORTED_BLOCK, USUAL_BLOCK
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
@@ -46,14 +46,14 @@ def blames(entry: Entry, log: Logged) -> list[Blame]:
     lost = _lost(entry, log)
     compacted = log.compacted or entry.call.provider_diagnosis == "context_compacted"
     if (compacted or entry.call.caching.cleared_tokens) and (lost or not log.earlier):
-        return [said(Cause.COMPACTION, "The session was compacted, which costs one miss.")]
+        return [blamed(Cause.COMPACTION, "The session was compacted, which costs one miss.")]
     if not _resent(entry, log):
         opens = f"It opens {'a subagent' if log.subagent else 'a session'}"
         if entry.read:
-            return [said(Cause.HIT, f"{opens}, and read what earlier calls had left.")]
-        return [said(Cause.COLD, f"{opens}. The log cannot show if there was anything to reuse.")]
+            return [blamed(Cause.HIT, f"{opens}, and read what earlier calls had left.")]
+        return [blamed(Cause.COLD, f"{opens}. The log cannot show if there was anything to reuse.")]
     if not lost:
-        return [said(Cause.HIT if entry.read else Cause.COLD, "It read what could be expected.")]
+        return [blamed(Cause.HIT if entry.read else Cause.COLD, "It read what could be expected.")]
     found = list(_obstacles(entry, log)) or [_unexplained(log)]
     for blame, share in zip(found, loss.shares(lost, [1] * len(found)), strict=True):
         blame.lost_tokens = share
@@ -91,7 +91,7 @@ def _obstacles(entry: Entry, log: Logged) -> Iterator[Blame]:
     ttl = log.ttl_seconds or entry.rule.ttl_seconds
     if ttl and log.idle_seconds > ttl:
         evidence = wording.expired(ttl, log.idle_seconds)
-        yield said(Cause.EXPIRED, evidence, WAITS if log.subagent else BREAKS)
+        yield blamed(Cause.EXPIRED, evidence, WAITS if log.subagent else BREAKS)
     changed = {name: f"The log shows that the {name} changed." for name in map(str, log.changed)}
     changed.pop("version", None)
     if name := _REASONS.get(entry.call.provider_diagnosis or ""):
@@ -99,7 +99,7 @@ def _obstacles(entry: Entry, log: Logged) -> Iterator[Blame]:
     # Another model brings its own instructions and settings.
     for name in ["model"] if "model" in changed else changed:
         cause = Cause.DRIFT if name in _CONTENT else Cause.PARAMETER
-        yield said(cause, changed[name], f"session's {name}")
+        yield blamed(cause, changed[name], f"session's {name}")
 
 
 def _unexplained(log: Logged) -> Blame:
@@ -111,4 +111,4 @@ def _unexplained(log: Logged) -> Blame:
         evidence += " The program was upgraded, which may have changed its prompt."
     elif log.after_reasoning:
         evidence += f" {wording.CLUES[wording.Clue.REASONING]}"
-    return said(Cause.PROVIDER, evidence, UNEXPLAINED)
+    return blamed(Cause.PROVIDER, evidence, UNEXPLAINED)

@@ -9,16 +9,11 @@ from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.causes.rounding import REPORTED_BLOCK
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation
 
 SEVERAL_KEYS, UNREAD_WRITES = "several hash keys", "writes that are never read"
 # So many calls in a row that nothing followed are one-shot calls, and not users who are slow.
 _ONE_SHOT_CALLS = 4
-
-
-def said(cause: Cause, evidence: str, source: str = "") -> Blame:
-    """Without a source it opens no finding."""
-    return blamed(cause, source, Fix.NONE, evidence)
 
 
 def has_failed(call: Call) -> bool:
@@ -28,22 +23,22 @@ def has_failed(call: Call) -> bool:
 def without_counts(entry: Entry) -> Blame | None:
     call, counted = entry.call, entry.call.usage.prompt_tokens
     if counted and call.usage.cache_read_tokens is not None:
-        return said(Cause.UNREPORTED, why) if (why := impossible.reason(entry)) else None
+        return blamed(Cause.UNREPORTED, why) if (why := impossible.reason(entry)) else None
     if has_failed(call):
-        return said(Cause.FAILED, f"The request failed ({call.error}).")
+        return blamed(Cause.FAILED, f"The request failed ({call.error}).")
     if call.abandoned and not counted:
-        return said(Cause.UNREPORTED, "The application closed the stream before its usage came.")
-    return said(Cause.UNREPORTED, *reversed(wording.unreported(call)))
+        return blamed(Cause.UNREPORTED, "The application closed the stream before its usage came.")
+    return blamed(Cause.UNREPORTED, *reversed(wording.unreported(call)))
 
 
 def excuse(entry: Entry, base: Baseline | None) -> Blame:
     rule, parent = entry.rule, base and base.overlap.is_parent
     if unknown := wording.without_prompt(entry.call):
-        return said(Cause.UNKNOWN, unknown)
+        return blamed(Cause.UNKNOWN, unknown)
     if base and base.compacted:
-        return said(Cause.COMPACTION, "Much of the history was replaced, which costs one miss.")
+        return blamed(Cause.COMPACTION, "Much of the history was replaced, which costs one miss.")
     if entry.read > (0 if parent else rule.slack_tokens):
-        return said(Cause.HIT, "It read what could be expected." if base else wording.WARM)
+        return blamed(Cause.HIT, "It read what could be expected." if base else wording.WARM)
     end = markers.reach(entry) if entry.total >= rule.minimum_tokens else 0
     part, tokens = (
         ("marked prefix", entry.tokens_before(end).low) if end else ("prompt", entry.total)
@@ -51,14 +46,14 @@ def excuse(entry: Entry, base: Baseline | None) -> Blame:
     if tokens < rule.minimum_tokens and not entry.call.usage.cache_write_tokens:
         evidence = f"The {part} is under the model's minimum of {rule.minimum_tokens:,} tokens."
         marked = rule.style == "marker" and entry.call.caching.markers
-        return said(Cause.TOO_SHORT, evidence, "short prompt" if marked else "")
+        return blamed(Cause.TOO_SHORT, evidence, "short prompt" if marked else "")
     if base and base.changes and base.reusable.low < rule.minimum_tokens <= base.reusable.likely:
-        return said(Cause.UNKNOWN, wording.NEAR_THE_MINIMUM)
+        return blamed(Cause.UNKNOWN, wording.NEAR_THE_MINIMUM)
     if not (base and parent):
-        return said(Cause.COLD, "No earlier call left anything to reuse.")
+        return blamed(Cause.COLD, "No earlier call left anything to reuse.")
     again = base.old.verdict.relation is Relation.PARENT and not base.old.read
     unknown_block = again and not rule.block_tokens and base.reusable.low > REPORTED_BLOCK
-    return said(Cause.UNKNOWN if unknown_block else Cause.COLD, wording.UNDER_A_BLOCK)
+    return blamed(Cause.UNKNOWN if unknown_block else Cause.COLD, wording.UNDER_A_BLOCK)
 
 
 def unread_writes(entry: Entry, past: Iterable[Entry]) -> Blame | None:
@@ -71,6 +66,6 @@ def unread_writes(entry: Entry, past: Iterable[Entry]) -> Blame | None:
         e.verdict.relation is Relation.PARENT or e.read > entry.read + TAIL_TOKENS for e in peers
     ]
     writers = [(e.call.usage.cache_write_tokens or 0) >= TAIL_TOKENS for e in peers]
-    blame = blamed(Cause.MARKER, UNREAD_WRITES, Fix.PLACE_MARKER, wording.NEVER_READ)
+    blame = blamed(Cause.MARKER, wording.NEVER_READ, UNREAD_WRITES)
     blame.lost_tokens = written
     return blame if sum(writers) >= _ONE_SHOT_CALLS and not any(reused) else None

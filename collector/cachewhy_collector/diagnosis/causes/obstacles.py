@@ -6,27 +6,29 @@ from cachewhy.model.call import Call, Kind
 from cachewhy_collector.diagnosis.causes import markers, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.tokens import Tokens
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Sign
 
 # A blame, and the most that could be read if nothing else stood in the way.
 Obstacle = tuple[Blame, Tokens]
 IMAGES, NOT_GRANTED = "images", "lifetime that is not granted"
+MISPLACED_MARKER = "cache marker"
 _NOTHING = Tokens.exactly(0)
 
 
-def blamed(cause: Cause, source: str, fix: Fix, evidence: str, name: str = "") -> Blame:
-    return Blame(cause=cause, source=source, name=name or source, fix=fix, evidence=evidence)
+def blamed(cause: Cause, evidence: str, source: str = "", name: str = "") -> Blame:
+    """Without a source it opens no finding."""
+    return Blame(cause=cause, source=source, name=name or source, fix=Fix.NONE, evidence=evidence)
 
 
 def misplaced_marker(evidence: str) -> Blame:
-    return blamed(Cause.MARKER, "cache marker", Fix.PLACE_MARKER, evidence)
+    return blamed(Cause.MARKER, evidence, MISPLACED_MARKER)
 
 
 def changed_field(name: str, new: Call, old: Call, evidence: str) -> Blame:
-    if name == "host" or name in new.caching.route | old.caching.route:
-        return blamed(Cause.ROUTE, name, Fix.HOLD_ROUTE, evidence)
-    return blamed(Cause.PARAMETER, name, Fix.HOLD_PARAMETER, evidence)
+    is_route = name == "host" or name in new.caching.route | old.caching.route
+    return blamed(Cause.ROUTE if is_route else Cause.PARAMETER, evidence, name)
 
 
 def differing_fields(new: Call, old: Call) -> list[str]:
@@ -46,7 +48,7 @@ def of(base: Baseline, talk: Iterable[Entry]) -> Iterator[Obstacle]:
         offset = ahead if change.segment < markers.reach(old, base.end) else change.offset
         yield change, old.tokens(max(offset - 1, 0))
     if new.overlaps(old):
-        blame = blamed(Cause.CONCURRENT, "parallel calls", Fix.WARM_FIRST, wording.STILL_WRITING)
+        blame = blamed(Cause.CONCURRENT, wording.STILL_WRITING, "parallel calls")
         yield blame, Tokens.exactly(old.read)
     if base.stored is None or not new.shows_caching:
         return
@@ -54,7 +56,7 @@ def of(base: Baseline, talk: Iterable[Entry]) -> Iterator[Obstacle]:
     if not markers.markers(new) and markers.uses_markers(new):
         yield misplaced_marker(wording.NO_MARKER), _NOTHING
     elif not base.stored and marked >= max(old.rule.minimum_tokens, 1):
-        yield blamed(Cause.MARKER, "ignored markers", Fix.NONE, wording.IGNORED_MARKERS), _NOTHING
+        yield blamed(Cause.MARKER, wording.IGNORED_MARKERS, "ignored markers"), _NOTHING
     else:
         yield misplaced_marker(wording.UNMARKED), Tokens.exactly(base.stored)
 
@@ -73,9 +75,10 @@ def _expired(base: Baseline, talk: Iterable[Entry]) -> Iterator[Obstacle]:
         lifetimes, ttl = {}, granted
     if idle > ttl and (idle := _idle_since_renewal(base, talk, reach)) > ttl:
         alive = max((end for end, seconds in lifetimes.items() if idle <= seconds), default=0)
-        fix = Fix.EXTEND_TTL if idle <= (rule.long_ttl_seconds or 0) else Fix.NONE
-        source, fix = (NOT_GRANTED, Fix.NONE) if refused else ("idle gaps", fix)
-        blame = blamed(Cause.EXPIRED, source, fix, wording.expired(ttl, idle))
+        source = NOT_GRANTED if refused else "idle gaps"
+        blame = blamed(Cause.EXPIRED, wording.expired(ttl, idle), source)
+        if not refused and idle <= (rule.long_ttl_seconds or 0):
+            blame.sign = Sign.SHORT_GAP
         yield blame, old.tokens_before(alive)
 
 

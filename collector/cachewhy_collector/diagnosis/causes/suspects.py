@@ -9,7 +9,8 @@ from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.causes.obstacles import blamed, differing_fields
 from cachewhy_collector.diagnosis.causes.wording import Clue
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
+from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
 UPSTREAM = "gateway's upstream"
 
@@ -28,7 +29,7 @@ def of(base: Baseline, talk: Sequence[Entry], past: Sequence[Entry], rounded: in
         if rule.spoils(name) is None and name not in harmless:
             return obstacles.changed_field(name, new.call, old.call, wording.suspect(name))
     if new.call.caching.upstream != old.call.caching.upstream:
-        return blamed(Cause.PROVIDER, UPSTREAM, Fix.HOLD_ROUTE, wording.OTHER_UPSTREAM)
+        return blamed(Cause.PROVIDER, wording.OTHER_UPSTREAM, UPSTREAM)
     keyless = "prompt_cache_key" not in new.call.caching.route
     older = [e.total - new.read for e in talk if e is not old and new.read > rounded]
     days = {e.time and e.time // 86_400 for e in (old, new)}
@@ -42,8 +43,13 @@ def of(base: Baseline, talk: Sequence[Entry], past: Sequence[Entry], rounded: in
         Clue.DATE: len(days) > 1 and new.read and not rule.style,
     }
     clue = next((clue for clue, seen in clues.items() if seen), None)
-    fix = Fix.HOLD_ROUTE if clue in (Clue.NO_KEY, Clue.REPLICAS) else Fix.NONE
     evidence = wording.unexplained(old, new, bool(base.changes), clue)
     # Replicas show in only some of the misses that they cause, so most clues share one finding.
     source = clue if clue is Clue.NO_KEY else "unexplained"
-    return blamed(Cause.PROVIDER, source, fix, evidence, clue or "")
+    return blamed(Cause.PROVIDER, evidence, source, clue or "")
+
+
+def is_suspicion(blame: Blame, rule: Rule) -> bool:
+    """Nothing else explains the miss, but this is not known to cause one."""
+    is_setting = blame.cause in (Cause.PARAMETER, Cause.ROUTE)
+    return blame.cause is Cause.PROVIDER or (is_setting and rule.spoils(blame.source) is None)

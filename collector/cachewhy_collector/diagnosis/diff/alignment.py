@@ -10,12 +10,12 @@ from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.diff.history import History
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
-from cachewhy_collector.diagnosis.verdict import Blame, Fix, How
+from cachewhy_collector.diagnosis.verdict import Blame, How, Sign
 
 TOOLS, SIDE_CALL = "tools", "side call"
 # Whatever edits this many tools at once is one source.
 _MANY_TOOLS = 3
-_OWN_CONTENT = (Fix.FREEZE, Fix.APPEND, Fix.ATTACH, Fix.PIN)
+_OWN_CONTENT = (Sign.ECHO, Sign.STATE, Sign.ONE_TURN, Sign.REWRITE)
 
 
 class Alignment:
@@ -46,7 +46,7 @@ class Alignment:
         history = list(self.history.changes(system))
         if self._is_side_call():
             side = self._comparison.whole(
-                old.shared_prefix(new), SIDE_CALL, How.EDITED, Fix.INHERIT
+                old.shared_prefix(new), SIDE_CALL, How.EDITED, Sign.SIDE_CALL
             )
             side.name += " without the tools" * (new.tools < old.tools)
             side.removed_bytes, side.added_bytes = (e.bytes_between(0, e.head) for e in (old, new))
@@ -61,9 +61,9 @@ class Alignment:
             changes = _first_of_each(self._head(self._system(SYSTEM_KINDS)))
         else:
             changes = self.history.of_sibling()
-        varying = [c for c in changes if c.fix in _OWN_CONTENT and Value.ID not in c.values]
+        varying = [c for c in changes if c.sign in _OWN_CONTENT and Value.ID not in c.values]
         for change in varying:
-            change.fix = Fix.REORDER
+            change.sign = Sign.AHEAD_OF_STEADY
         return [change for change in changes if change not in varying[1:]]
 
     def _head(self, system: list[Edit]) -> list[Blame]:
@@ -94,8 +94,8 @@ class Alignment:
         gone = [tool.sections[0] for key, tool in was.items() if key not in now]
         come = [tool.sections[0] for key, tool in now.items() if key not in was]
         how = How.of(removed=bool(gone), added=bool(come))
-        fix = Fix.SORT if how is How.REORDERED else Fix.HOLD_TOOLS
-        blame = self._comparison.whole(common_prefix(list(was), list(now)), TOOLS, how, fix)
+        sign = Sign.ORDER if how is How.REORDERED else Sign.TOOL_SET
+        blame = self._comparison.whole(common_prefix(list(was), list(now)), TOOLS, how, sign)
         blame.removed_text = tuple(tool.name for tool in gone if tool.name)
         blame.added_text = tuple(tool.name for tool in come if tool.name)
         return blame
@@ -111,9 +111,9 @@ class Alignment:
             if shuffled or not alone:  # Whatever shuffles one schema shuffles them all.
                 blame.source, blame.name, blame.detail = TOOLS, TOOLS, tool.name
             if shuffled:
-                blame.how, blame.fix, blame.values = How.REORDERED, Fix.SORT, ()
-            elif blame.fix in (Fix.FREEZE, Fix.APPEND):
-                blame.fix = Fix.HOLD_TOOLS
+                blame.how, blame.sign, blame.values = How.REORDERED, Sign.ORDER, ()
+            elif blame.sign in (Sign.ECHO, Sign.STATE):
+                blame.sign = Sign.TOOL_SET
             yield blame
 
     def _is_side_call(self) -> bool:

@@ -10,8 +10,9 @@ from cachewhy.model.outline import FIELDS_KEY, Line, Section
 from cachewhy_collector.diagnosis.diff import addresses, edits
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
-from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place
+from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
 from cachewhy_collector.diffs import excerpts
 
 _SHOWN_LINES = 12
@@ -76,10 +77,18 @@ class Comparison:
             return Place.SYSTEM
         return Place.OPENING if segments[0] == self.old.head else Place.TURN
 
-    def whole(self, segment: int, source: str, how: How, fix: Fix) -> Blame:
+    def whole(self, segment: int, source: str, how: How, sign: Sign) -> Blame:
         """A change that begins where one of the old call's segments does."""
         offset = self.old.bytes_between(0, segment)
-        return Blame(source=source, name=source, how=how, fix=fix, segment=segment, offset=offset)
+        return Blame(
+            source=source,
+            name=source,
+            fix=Fix.NONE,
+            sign=sign,
+            how=how,
+            segment=segment,
+            offset=offset,
+        )
 
     def blame(self, edit: Edit) -> Blame:
         removed, added = edit.removed, edit.added
@@ -90,7 +99,8 @@ class Comparison:
             source=edit.source,
             name=edit.name,
             detail=edit.detail,
-            fix=self._fix(edit),
+            fix=Fix.NONE,
+            sign=self._sign(edit),
             how=edit.how,
             values=edit.values,
             segment=edit.segment,
@@ -106,20 +116,20 @@ class Comparison:
             lines=len(removed + added) * written,
         )
 
-    def _fix(self, edit: Edit) -> Fix:
+    def _sign(self, edit: Edit) -> Sign:
         """The shape of the change decides first, then the evidence for class A, B or C."""
         values = set(edit.values)
         if edit.how is How.REORDERED:
-            return Fix.SORT
+            return Sign.ORDER
         if values == {WHITESPACE}:
-            return Fix.PIN
+            return Sign.REWRITE
         if values and values <= _TIMES:
-            return Fix.COARSEN
+            return Sign.TIME
         if self._is_echo(edit):
-            return Fix.FREEZE
+            return Sign.ECHO
         if Value.ID in values and Value.COUNTER not in values:
-            return Fix.ATTACH
-        return Fix.ATTACH if self._lasted_one_turn(edit) else Fix.APPEND
+            return Sign.ONE_TURN
+        return Sign.ONE_TURN if self._lasted_one_turn(edit) else Sign.STATE
 
     def _is_echo(self, edit: Edit) -> bool:
         """The latest tool exchange told of every line that came or went."""

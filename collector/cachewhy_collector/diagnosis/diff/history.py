@@ -13,7 +13,7 @@ from cachewhy_collector.diagnosis.diff.edits import Edit
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
-from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place
+from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
 
 OLDEST_TURNS, USER_MESSAGE = "oldest turns", "user message"
 CLEARED, MESSAGE_ORDER = "history that the server clears", "order of messages"
@@ -51,7 +51,9 @@ class History:
         for gone, come in self.gaps():
             if gone.start <= old.last_reply < old.last_turn and self._gained_turns(gone, come):
                 # All that follows has moved for this one reason.
-                yield self._comparison.whole(gone.start, "newer turns", How.ADDED, Fix.REORDER)
+                yield self._comparison.whole(
+                    gone.start, "newer turns", How.ADDED, Sign.AHEAD_OF_STEADY
+                )
                 return
             if self._is_trim(gone, come):
                 yield self._trimmed(gone, come)
@@ -80,7 +82,7 @@ class History:
         if i >= min(len(old.kinds), len(new.kinds)):
             return []
         if old.hashes[i] in new.hashes[i:] and new.hashes[i] in old.hashes[i:]:
-            return [self._comparison.whole(i, MESSAGE_ORDER, How.REORDERED, Fix.SORT)]
+            return [self._comparison.whole(i, MESSAGE_ORDER, How.REORDERED, Sign.ORDER)]
         whole = [k for k in old.positions(SYSTEM_KINDS, i + 1) if self._moved(k)]
         if whole:  # A system message in the history is better known than what stands ahead of it.
             return [self.segment(old, whole[0], i, How.MOVED)]
@@ -96,7 +98,7 @@ class History:
     def segment(self, entry: Entry, index: int, at: int, how: How) -> Blame:
         """A change to a whole segment, named for its first heading if it has one."""
         kind, size = entry.kinds[index], entry.sizes[index]
-        blame = self._comparison.whole(at, _SOURCES.get(kind, "system message"), how, Fix.PIN)
+        blame = self._comparison.whole(at, _SOURCES.get(kind, "system message"), how, Sign.REWRITE)
         blame.size = size
         blame.removed_bytes, blame.added_bytes = (
             size * (how is How.REMOVED),
@@ -164,7 +166,7 @@ class History:
 
     def _cut(self, segment: int, source: str, size: int) -> Blame:
         self.dropped_bytes += size
-        blame = self._comparison.whole(segment, source, How.REMOVED, Fix.BATCH_TRIM)
+        blame = self._comparison.whole(segment, source, How.REMOVED, Sign.CUT)
         blame.removed_bytes = size
         return blame
 
@@ -215,7 +217,7 @@ class History:
             # Whatever wrapped the message is one fault, however many sections it had.
             blame = self._comparison.blame(found[0])
             blame.removed_bytes = sum(size_of(edit.removed) for edit in found)
-            blame.fix = Fix.PIN
+            blame.sign = Sign.REWRITE
             section = found[0].section
             state = opening and blame.how is not How.REMOVED and section.opener != "paragraph"
             if not state:
@@ -264,7 +266,7 @@ class History:
         if dropped := size_of(was) - shared_bytes(was, now):
             blame = self._cut(i, OLDEST_TURNS, dropped)
         else:
-            blame = comparison.whole(i, "transcript", How.ADDED, Fix.PIN)
+            blame = comparison.whole(i, "transcript", How.ADDED, Sign.REWRITE)
         blame.offset += size_of(was[:same])
         yield blame
 

@@ -8,8 +8,9 @@ import pytest
 from cachewhy.model import frameworks as recognised
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.advice import frameworks
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Fix
+from cachewhy_collector.diagnosis.verdict import Blame
 
 CLAUDE = {"format": "anthropic-messages", "host": "api.anthropic.com"}
 

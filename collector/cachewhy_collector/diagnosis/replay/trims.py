@@ -8,10 +8,10 @@ from statistics import median_high
 from msgspec import Struct
 
 from cachewhy.model.call import REPLY_KINDS, Kind
-from cachewhy_collector.diagnosis.advice.sample import Change, Played
 from cachewhy_collector.diagnosis.diff.history import CLEARED, OLDEST_TURNS
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.verdict import Cause, Fix
+from cachewhy_collector.diagnosis.replay.sample import Change, Played
+from cachewhy_collector.diagnosis.verdict import Cause
 
 # Cuts that come more often than this are a sliding window still.
 _CALLS_BETWEEN_CUTS = 3
@@ -63,7 +63,7 @@ class Trims:
         # For each finding and cut: how many messages it left alone, and how many the call added.
         self._seen: dict[str, list[tuple[int, int]]] = {}
         self._windows: set[str] = set()
-        if any(change.blame.fix is Fix.BATCH_TRIM for call in calls for change in call.changes):
+        if any(change.blame.is_cut for call in calls for change in call.changes):
             for call in calls:
                 self._places[call] = self._place(call)
 
@@ -123,7 +123,7 @@ class Trims:
 
     def _place(self, call: Played) -> Place:
         entry, before = call.entry, self._places.get(call.parent) if call.parent else None
-        cut = next((c for c in call.changes if c.blame.fix is Fix.BATCH_TRIM), None)
+        cut = next((c for c in call.changes if c.blame.is_cut), None)
         ours = before and cut and before.history.finding in ("", cut.finding)
         if not (before and call.parent) or (call.verdict.cause is Cause.COMPACTION and not ours):
             sizes = _messages(entry, entry.head)
