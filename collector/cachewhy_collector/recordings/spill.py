@@ -12,7 +12,7 @@ from cachewhy.model.outline import Outline, Outlines, Section
 from cachewhy_collector.recordings.files import UnusableInput
 
 V = TypeVar("V")
-HELD_BYTES = 16_000_000
+HELD_BYTES = 64_000_000
 
 
 class SpillFile(Generic[V]):

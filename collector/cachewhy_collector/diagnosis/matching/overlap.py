@@ -99,15 +99,17 @@ def shared_lines(
 
     Rows of one form, as in a table or a log, are nothing but their values, and must be equal.
     """
-    kept, masks = {x.hash for x in other}, {x.masked_hash for x in other}
-    alike = {x.hash: x for x in lines if x.masked_hash in masks and x.hash not in kept}
-    long = [x for x in other if x.size >= _PARAGRAPH_BYTES] if paragraphs else ()
-    if alike or long:
-        own, rows = {x.hash for x in lines}, Counter(map(_form, alike.values()))
-        found = {_form(x) for x in other if x.hash not in own} if alike else ()
-        kept.update([h for h, x in alike.items() if rows[_form(x)] == 1 and _form(x) in found])
-        for size in [x.size for x in long if x.hash not in own]:
-            kept.update([x.hash for x in lines if abs(x.size - size) <= _CHANGED_SHARE * size])
+    kept = {x.hash for x in other}
+    if not (changed := {x.hash: x for x in lines if x.hash not in kept}):
+        return list(lines)
+    own, masks = {x.hash for x in lines}, {x.masked_hash for x in changed.values()}
+    if found := {_form(x) for x in other if x.masked_hash in masks and x.hash not in own}:
+        forms = {hash: _form(x) for hash, x in changed.items()}
+        rows = Counter(forms.values())
+        kept.update([hash for hash, form in forms.items() if form in found and rows[form] == 1])
+    long = [x.size for x in other if x.size >= _PARAGRAPH_BYTES and x.hash not in own]
+    for size in long if paragraphs else ():
+        kept.update([x.hash for x in lines if abs(x.size - size) <= _CHANGED_SHARE * size])
     return [x for x in lines if x.hash in kept]
 
 
