@@ -78,7 +78,7 @@ def section(comparison: Comparison) -> Iterator[Block]:
         ["Hit rate", *(amounts.hit_rate(side.hit_rate) for side in sides)],
         ["Lost tokens", *(amounts.lost(side.loss) for side in sides)],
         ["Lost per call", *map(_lost_per_call, sides)],
-        ["Cost of the loss", *(amounts.cost(side.loss) for side in sides)],
+        ["Money lost", *(amounts.cost(side.loss) for side in sides)],
     ]
     yield Table(["", "Before", "After"], rows, numeric=(1, 2))
     if gaps := amounts.left_out(before):

@@ -92,7 +92,7 @@ def _summary(report: Report) -> Iterator[Block]:
         [
             ("Hit rate", rate),
             ("Lost", lost),
-            ("Cost", cost if loss is None or loss.tokens else ""),
+            ("Money lost", cost if loss is None or loss.tokens else ""),
             ("Findings", f"{len(report.findings) or 'none'}"),
             ("Spend", _spend(totals)),
             ("Tokens", _budget(tokens) if tokens.prompt_tokens else ""),

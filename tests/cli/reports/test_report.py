@@ -54,7 +54,7 @@ def test_an_unknown_model_is_unpriced_and_never_free(analyze):
 
 def test_missing_counts_are_unknown_and_never_zero(analyze):
     result = analyze(unreported())
-    assert "Hit rate unknown Lost unknown Cost unknown" in result.flowed
+    assert "Hit rate unknown Lost unknown Money lost unknown" in result.flowed
     assert "0%" not in result.out
 
 
