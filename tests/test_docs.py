@@ -1,9 +1,13 @@
 """The manual's examples run, its links lead somewhere, and it names what the product has."""
 
 import inspect
+import os
 import re
+import shutil
+import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 from types import ModuleType
 
 import pytest
@@ -79,6 +83,23 @@ def test_a_pages_python_examples_run(
         exec(compile(code, f"{page.name}, example {number}", "exec"), scope)
         for test in re.findall(r"^def (test_\w+)", code, re.MULTILINE):
             scope[test](scope["prompt_cache"])
+
+
+def test_the_guides_runs_print_what_it_and_the_readme_show(tmp_path):
+    guide, shop = DOCS / "guide.md", shutil.copytree(ROOT / "examples" / "shop", tmp_path / "shop")
+    runs = [script for script in examples(guide, "sh") if script.startswith("cachewhy run")]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
+    done = subprocess.run(
+        ["sh", "-ec", "".join(runs)],
+        cwd=shop,
+        env=os.environ | {"PATH": path, "CACHEWHY_ENDPOINT": ""},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    printed = " ".join(done.stderr.split())
+    shown = "".join([*examples(guide, "text"), *examples(ROOT / "README.md", "text")])
+    assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
 
 
 def test_the_example_of_cache_rules_is_valid():
