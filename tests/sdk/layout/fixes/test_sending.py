@@ -146,7 +146,7 @@ def test_a_failure_of_our_own_sends_the_original(
 
 
 def test_a_limit_matches_any_frame_of_the_stack(app, stub_provider, otlp_sink):
-    fixes = ["append@…test_wire_sending.py:support=Roster"]
+    fixes = ["append@…test_sending.py:support=Roster"]
     cachewhy.instrument(endpoint=otlp_sink.url, fixes=fixes, capture="hashes")
 
     def ask():
