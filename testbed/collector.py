@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from sqlalchemy import func, select
 
-from cachewhy.export.ledger import Ledger
+from cachewhy.export.sent import SentOutlines
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.model import span as codec
 from cachewhy.model.outline import Capture
@@ -44,12 +44,12 @@ _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", st
 
 def spans_of(records, service="shop", capture=Capture.NAMES, key=b"test key", **fields):
     """The spans that one process would export for these records, each outline sent once."""
-    fingerprinter, ledger, spans = Fingerprinter(key, capture), Ledger(), []
+    fingerprinter, sent, spans = Fingerprinter(key, capture), SentOutlines(), []
     started, starts = 1_790_000_000, Counter()
     for record in (recording.parse(msgspec.json.encode(record)) for record in records):
         call, outlines = fingerprinter.call(record.exchange())
         call = msgspec.structs.replace(call, **fields)
-        ledger.note(unsent := ledger.unsent(outlines))
+        sent.note(unsent := sent.unsent(outlines))
         attributes = codec.resource(service, "", record.release) | codec.attributes(call, unsent)
         # A span needs a start, and only its start keeps it in its place.
         started = call.started or started + 1

@@ -185,7 +185,7 @@ def test_a_fork_while_the_worker_is_importing_is_safe(run_program, otlp_sink):
 
         class SlowImport:
             def find_spec(self, name, *args):
-                if name == "cachewhy.export.ledger":
+                if name == "cachewhy.export.sent":
                     reached.set()
 
         reached = threading.Event()

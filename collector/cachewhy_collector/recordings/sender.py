@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_digest
 
 from cachewhy.export.answer import Answer, Outcome
-from cachewhy.export.ledger import Ledger
 from cachewhy.export.sender import Sender, batches
+from cachewhy.export.sent import SentOutlines
 from cachewhy.export.sink import Draft
 from cachewhy.model import span as codec
 from cachewhy.model.call import Call
@@ -55,12 +55,12 @@ def send(
 
 
 def _drafts(traffic: Traffic, service: str | None) -> Iterator[Draft]:
-    ledgers: dict[str, Ledger] = defaultdict(Ledger)
+    by_service: dict[str, SentOutlines] = defaultdict(SentOutlines)
     for call, start_us in _placed(traffic.records):
         call = replace(call, service=service or call.service or DEFAULT_SERVICE)
-        ledger, known = ledgers[call.service], traffic.outlines.get
-        unsent = ledger.unsent({h: outline for h in call.prompt.hashes if (outline := known(h))})
-        ledger.note(unsent)
+        sent, known = by_service[call.service], traffic.outlines.get
+        unsent = sent.unsent({h: outline for h in call.prompt.hashes if (outline := known(h))})
+        sent.note(unsent)
         resource = codec.resource(call.service, call.environment, call.release)
         attributes = resource | codec.attributes(call, unsent) | provenance.attributes(call)
         draft = Draft.of(call, attributes, start_us * 1000)

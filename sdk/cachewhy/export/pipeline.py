@@ -7,7 +7,7 @@ from secrets import token_hex
 from msgspec.structs import replace
 
 from cachewhy.capture.observation import Observation
-from cachewhy.export.ledger import Ledger
+from cachewhy.export.sent import SentOutlines
 from cachewhy.export.sink import Draft, Sink
 from cachewhy.export.spool import Spool
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
@@ -21,7 +21,7 @@ from cachewhy.notices import Notices
 from cachewhy.settings import Settings
 from cachewhy.source_index import CodeIndex, call_sites
 
-_MAX_LEDGERS = 256
+_MAX_SERVICES = 256
 _REMEMBERED_RESPONSES = 1000
 
 
@@ -33,7 +33,7 @@ class Pipeline:
         self._code = None if settings.capture is Capture.HASHES else code
         self._fingerprinter = Fingerprinter(key, settings.capture, self._code)
         # The collector keeps each service's outlines apart.
-        self._ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
+        self._sent: defaultdict[str, SentOutlines] = defaultdict(SentOutlines)
         # By response id, whether its result has been sent since it was made.
         self._results: Memo[str, bool] = Memo(_REMEMBERED_RESPONSES)
         self._lost = self._skipped = 0
@@ -58,9 +58,9 @@ class Pipeline:
         self.index_code()
         # A lost span may have carried outlines. Making them again is no use while the sink is full.
         lost = self.sink.lost != self._lost and not self.sink.full
-        if lost or len(self._ledgers) > _MAX_LEDGERS:
+        if lost or len(self._sent) > _MAX_SERVICES:
             self._lost = self.sink.lost
-            self._ledgers.clear()
+            self._sent.clear()
         drafts, skipped = [], 0
         for observation in observations:
             try:
@@ -70,12 +70,11 @@ class Pipeline:
                     skipped += 1
             except Exception as error:
                 guard.absorb(error)
-                self._ledgers.clear()
         self._skipped += skipped
         with guard:
             self.sink.add(drafts)
             return len(drafts) + skipped
-        self._ledgers.clear()
+        self._sent.clear()
         return skipped
 
     def _draft(self, observation: Observation, dropped: int) -> Draft | None:
@@ -83,10 +82,10 @@ class Pipeline:
         if not (is_call(exchange.url, exchange.request_body) and is_reported(exchange)):
             return None
         service = observation.service or settings.service
-        ledger = self._ledgers[service]
+        sent = self._sent[service]
         call, outlines = self._fingerprinter.call(
             exchange,
-            ledger.sent(),
+            sent.segments(),
             service=service,
             environment=settings.environment,
             release=observation.release or settings.release,
@@ -97,12 +96,12 @@ class Pipeline:
             return None
         if dropped:
             call = replace(call, sender=self._sender, dropped_calls=min(dropped, 2**31 - 1))
-        unsent = ledger.unsent(outlines)
+        unsent = sent.unsent(outlines)
         attributes = span.attributes(call, unsent)
         if observation.service or observation.release:
             attributes |= span.resource(call.service, call.environment, call.release)
         draft = Draft.of(call, attributes, round((call.started or 0) * 1e9), observation.parent)
-        ledger.note(unsent)
+        sent.note(unsent)
         return draft
 
     def _is_repeat(self, call: Call) -> bool:

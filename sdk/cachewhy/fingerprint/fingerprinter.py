@@ -25,7 +25,6 @@ from cachewhy.source_index import CodeIndex
 
 # What reading a body of the wrong shape raises.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
-_NOTHING = Sent()
 _HOUR_SECONDS = 3600
 _ROUTE_HEADERS = ("anthropic-workspace-id", "openai-organization", "x-litellm-model-id")
 # Strings that a server chose are sent on only if they look like identifiers.
@@ -55,12 +54,12 @@ class Fingerprinter:
         self._histories = Histories(Parts(self._hasher, outliner))
 
     def call(
-        self, exchange: Exchange, sent: Sent = _NOTHING, **fields: Any
+        self, exchange: Exchange, sent: Sent = None, **fields: Any
     ) -> tuple[Call, dict[int, Outline]]:
         """The call, with `fields` set, and its segments' outlines.
 
-        A body that cannot be read leaves its half of the call empty. Outlines that were returned
-        before in the epoch of `sent` may be left out, and so need not be kept in memory.
+        A body that cannot be read leaves its half of the call empty. The outlines of the segments
+        in `sent` may be left out.
         """
         format, host, port = _destination(exchange.url)
         if self._code and self._code.generation != self._generation:

@@ -2,6 +2,8 @@
 
 Their bytes are cut out of the body, and a placeholder is put in. If the format's reader then finds
 the placeholder among the messages, that is where they stood.
+
+Parsing them, only to hash each one, makes a call of 400 messages five times as dear to fingerprint.
 """
 
 import re
@@ -96,12 +98,12 @@ class Histories:
             for size in _OPENING_BYTES:
                 if anchor + size > len(body):
                     continue
-                opening = xxh3_64_intdigest(view[anchor : anchor + size], sent.epoch)
+                opening = xxh3_64_intdigest(view[anchor : anchor + size])
                 history = self._by_opening.get(opening)
                 if history is None or (start := anchor - history.lead) < 0:
                     continue
                 if xxh3_64_intdigest(view[start : start + history.size]) == history.digest:
-                    return history, start
+                    return (history, start) if history.part.serves(sent) else None
         return None
 
     def _remember(
@@ -123,7 +125,7 @@ class Histories:
         size = next((size for size in _OPENING_BYTES if anchor + size <= end), None)
         if anchor >= 0 and size:
             part, digest = joined(parts[:-_LATEST]), xxh3_64_intdigest(view[start:end])
-            part = part.bare() if sent.epoch else part
+            part = part.bare() if sent is not None else part
             history = _History(later[0][0], part, end - start, digest, anchor - start)
-            opening = xxh3_64_intdigest(view[anchor : anchor + size], sent.epoch)
+            opening = xxh3_64_intdigest(view[anchor : anchor + size])
             self._by_opening.put(opening, history, _HISTORY_BYTES + part.memory_bytes)

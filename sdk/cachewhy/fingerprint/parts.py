@@ -32,6 +32,8 @@ class Part(Struct, frozen=True, gc=False):
     sizes: Sequence[int]
     markers: tuple[Marker, ...]
     outlines: dict[int, Outline]
+    # The segments that have an outline which is not among those.
+    omitted: Sequence[int]
     # The text of its system blocks, in pieces that prompts which hold the same text share.
     system: tuple[str, ...]
     memory_bytes: int
@@ -41,12 +43,21 @@ class Part(Struct, frozen=True, gc=False):
     def is_head(self) -> bool:
         return not self.kinds.lstrip(HEAD_KINDS)
 
+    def serves(self, sent: Sent) -> bool:
+        """It has every outline that is still needed."""
+        return not self.omitted or (sent is not None and sent.issuperset(self.omitted))
+
     def bare(self) -> "Part":
         """Without its outlines, and as small as it can be."""
-        hashes, sizes = array("q", self.hashes), array("q", self.sizes)
-        memory_bytes = _PART_BYTES + 17 * len(hashes) + sum(map(len, self.system))
+        omitted = array("q", [*self.omitted, *self.outlines])
+        size = 17 * len(self.hashes) + 8 * len(omitted) + sum(map(len, self.system))
         return replace(
-            self, hashes=hashes, sizes=sizes, outlines=_NO_OUTLINES, memory_bytes=memory_bytes
+            self,
+            hashes=array("q", self.hashes),
+            sizes=array("q", self.sizes),
+            outlines=_NO_OUTLINES,
+            omitted=omitted,
+            memory_bytes=_PART_BYTES + size,
         )
 
 
@@ -59,19 +70,12 @@ class Parts:
         self._messages: Memo[int, Part] = Memo(_MESSAGE_BYTES)
 
     def of(self, slices: Iterable[tuple[Reader, Raw]], sent: Sent) -> list[Part]:
-        """Within an epoch, a part that is remembered comes without its outlines."""
         parts, message, head = [], self._messages.get, self._heads.get
         for reader, raw in slices:
-            key = xxh3_64_intdigest(raw, id(reader) ^ sent.epoch)
-            if (part := message(key) or head(key)) is None:
-                try:
-                    part = self._new(reader, raw, sent)
-                except Exception:
-                    # The outlines of this request's earlier parts will now never be handed over.
-                    self._heads.clear()
-                    self._messages.clear()
-                    raise
-                kept = part.bare() if sent.epoch and part.outlines else part
+            key = xxh3_64_intdigest(raw, id(reader))
+            if (part := message(key) or head(key)) is None or not part.serves(sent):
+                part = self._new(reader, raw, sent)
+                kept = part.bare() if sent is not None and part.outlines else part
                 (self._heads if part.is_head else self._messages).put(key, kept, kept.memory_bytes)
             parts.append(part)
         return parts
@@ -86,6 +90,7 @@ class Parts:
         hashes: list[int] = []
         kinds, sizes, markers, outlines, memory_bytes = "", [], [], {}, _PART_BYTES
         system: list[str] = []
+        omitted: list[int] = []
         cited = False
         for block in reader(msgspec.json.decode(raw)):
             if isinstance(block, Mark):
@@ -98,8 +103,10 @@ class Parts:
             kinds += kind
             sizes.append((len(data) - 1 if block.size is None else block.size) + _SEGMENT_OVERHEAD)
             outlined = kind in WRITTEN_KINDS or kind is Kind.TOOL_CALL or block.pieces or speaker
-            if kind in SYSTEM_KINDS or (outlined and hashes[-1] not in sent.segments):
-                outline, pieces = self._outliner.outline(block, frugal=bool(sent.epoch))
+            if outlined and sent and hashes[-1] in sent and kind not in SYSTEM_KINDS:
+                omitted.append(hashes[-1])
+            elif outlined:
+                outline, pieces = self._outliner.outline(block, frugal=sent is not None)
                 outlines[hashes[-1]] = outline
                 system += pieces if kind in SYSTEM_KINDS else ()
                 memory_bytes += sizes[-1] + _LINE_BYTES * sum([len(s.lines) + 1 for s in outline])
@@ -109,6 +116,7 @@ class Parts:
             tuple(sizes),
             tuple(markers),
             outlines or _NO_OUTLINES,
+            tuple(omitted),
             tuple(system),
             memory_bytes,
             cited,
@@ -118,6 +126,7 @@ class Parts:
 def joined(parts: Sequence[Part]) -> Part:
     hashes: list[int] = []
     sizes: list[int] = []
+    omitted: list[int] = []
     markers: list[Marker] = []
     outlines: dict[int, Outline] = {}
     system: tuple[str, ...] = ()
@@ -129,9 +138,12 @@ def joined(parts: Sequence[Part]) -> Part:
             outlines |= part.outlines
         if part.system:
             system += part.system
+        omitted += part.omitted
         hashes += part.hashes
         kinds += part.kinds
         sizes += part.sizes
         memory_bytes += part.memory_bytes
         cited |= part.cited
-    return Part(hashes, kinds, sizes, tuple(markers), outlines, system, memory_bytes, cited)
+    return Part(
+        hashes, kinds, sizes, tuple(markers), outlines, omitted, system, memory_bytes, cited
+    )

@@ -1,6 +1,5 @@
 """The inside of a segment, as it leaves the application: sections, then lines."""
 
-from collections.abc import Container
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -100,14 +99,9 @@ class Section(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
 
 
 Outline = tuple[Section, ...]
-
-
-class Sent(Struct, frozen=True):
-    """An epoch in which each outline is needed once, and some segments that have had theirs."""
-
-    # 0 for a reader that keeps nothing, and needs every outline with every call.
-    epoch: int = 0
-    segments: Container[int] = ()
+# The segments whose outlines the reader has. None for one that keeps nothing, and needs every
+# outline with every call.
+Sent = set[int] | None
 
 
 class Outlines(Struct, array_like=True):

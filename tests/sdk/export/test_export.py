@@ -129,15 +129,15 @@ def test_only_new_outlines_and_sections_travel(ask, exported):
     assert outlined(exported()) == [(2, 3), (0, 0), (1, 1)]
 
 
-def test_a_full_ledger_forgets_which_sections_it_sent(ask, exported, monkeypatch):
-    monkeypatch.setattr("cachewhy.export.ledger.MAX_HASHES", 0)
+def test_a_full_memory_forgets_which_sections_it_sent(ask, exported, monkeypatch):
+    monkeypatch.setattr("cachewhy.export.sent.MAX_HASHES", 0)
     ask(system(1))
     ask(system(2))
     assert outlined(exported()) == [(2, 3), (1, 2)]
 
 
 def test_outlines_travel_again_after_a_while(ask, exported, monkeypatch):
-    monkeypatch.setattr("cachewhy.export.ledger.RESEND_SECONDS", 0)
+    monkeypatch.setattr("cachewhy.export.sent.RESEND_SECONDS", 0)
     ask(system(1))
     ask(system(1))
     assert outlined(exported()) == [(2, 3), (2, 3)]

@@ -10,7 +10,7 @@ from cachewhy import formats
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.model.exchange import Exchange
-from cachewhy.model.outline import Capture, Sent
+from cachewhy.model.outline import Capture
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 LINES = ["## Notes", "<state>", "</state>", "Due: 3 days", "- an item", "", "```", 'a "role", é']
@@ -96,11 +96,11 @@ def test_a_warm_fingerprinter_agrees_with_a_fresh_one(spell, seed):
         call, outlines = Fingerprinter(b"key", Capture.TEXT).call(sent)
         assert warm.call(sent) == (call, outlines)
 
-        epoch = 1 + (number % 10 == 9)
-        same_call, new_outlines = frugal.call(sent, Sent(epoch, handed_over[epoch] if seed else ()))
-        handed_over[epoch] |= new_outlines
+        reader = 1 + (number % 10 == 9)
+        same_call, new_outlines = frugal.call(sent, set(handed_over[reader] if seed else ()))
+        handed_over[reader] |= new_outlines
         assert same_call == call
-        assert {segment: handed_over[epoch].get(segment) for segment in outlines} == outlines
+        assert {segment: handed_over[reader].get(segment) for segment in outlines} == outlines
 
 
 def test_an_old_declared_piece_keeps_its_name_among_many_newer_ones():

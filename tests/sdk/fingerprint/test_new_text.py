@@ -10,10 +10,10 @@ from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.fingerprint.recut import recut
 from cachewhy.fingerprint.skeletons import MAX_USER_LINES
 from cachewhy.model.exchange import Exchange
-from cachewhy.model.outline import Capture, Sent
+from cachewhy.model.outline import Capture
 
 # For a reader that keeps nothing, and as in an application.
-OFFLINE, LIVE = Sent(), Sent(epoch=1)
+OFFLINE, LIVE = None, set()
 
 
 class Process:

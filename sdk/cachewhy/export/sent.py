@@ -2,34 +2,35 @@
 
 from collections.abc import Mapping
 from itertools import filterfalse
-from secrets import randbits
 from time import monotonic
 
-from cachewhy.model.outline import Outline, Outlines, Sent
+from cachewhy.model.outline import Outline, Outlines
 
 # The collector may have lost its database, or expired an outline, since it was sent.
 RESEND_SECONDS = 600
-MAX_HASHES = 200_000
+# Of segments, and of sections.
+MAX_HASHES = 150_000
 
 
-class Ledger:
+class SentOutlines:
     def __init__(self) -> None:
         self._begin()
 
     def _begin(self) -> None:
         self._segments: set[int] = set()
         self._sections: set[int] = set()
-        self._epoch, self._since = 1 + randbits(63), monotonic()
+        self._since = monotonic()
 
-    def sent(self) -> Sent:
-        """Its epoch changes when it is time to send every outline again."""
+    def segments(self) -> set[int]:
+        """It is empty again when it is time to send every outline anew."""
         if monotonic() - self._since >= RESEND_SECONDS:
             self._begin()
-        return Sent(self._epoch, self._segments)
+        return self._segments
 
     def unsent(self, outlines: Mapping[int, Outline]) -> Outlines:
-        if len(self._segments) + len(self._sections) > MAX_HASHES:
-            self._segments, self._sections = set(), set()
+        for hashes in (self._segments, self._sections):
+            if len(hashes) > MAX_HASHES:
+                hashes.clear()
         unsent = Outlines()
         for segment in filterfalse(self._segments.__contains__, outlines):
             unsent.segments[segment] = tuple([section.hash for section in outlines[segment]])
