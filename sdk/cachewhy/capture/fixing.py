@@ -1,10 +1,10 @@
 """Sends a request with its fixes, and the original in its place if the provider refuses that."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from cachewhy.capture import frames, signatures
 from cachewhy.capture.context import current_conversation
@@ -34,8 +34,8 @@ class Stack(NamedTuple):
     follow: Callable[..., None]
     # Takes a new body, headers to set, and the arguments of a `send`, and gives new arguments.
     change: Callable[..., Arguments]
-    # Reads a response to its end, which frees its connection.
-    read: Callable[[Any], bytes | Awaitable[bytes]]
+    # Reads a response to its end, which frees its connection. An async stack's is awaited.
+    read: Callable[[Any], Any]
 
 
 def current() -> "Attempt | None":
@@ -46,22 +46,13 @@ def fixed(send: Send, stack: Stack) -> Send:
     def send_fixed(*args: Any, **kwargs: Any) -> Any:
         if fixer is None or not (trial := _begin(stack, args, kwargs)):
             return send(*args, **kwargs)
-        with trial as attempt:
-            try:
+        with trial:
+            with _Refusal(trial.attempt) as refusal:
                 response = send(*trial.args, **trial.kwargs)
-            except Exception as error:
-                if not trial.is_refusal(error):
-                    raise
-            else:
-                if not attempt.is_refused(status := _status(response)):
+                if not refusal.shows_in(response):
                     return response
-                reason = b""
-                with suppress(Exception):
-                    reason = stack.read(response)  # type: ignore[assignment]
-                attempt.fall_back(status, reason)
-            response = send(*args, **kwargs)
-            attempt.settle(_status(response))
-            return response
+                refusal.reason = stack.read(response)
+            return trial.settle(send(*args, **kwargs))
 
     return send_fixed
 
@@ -70,22 +61,13 @@ def fixed_async(send: Send, stack: Stack) -> Send:
     async def send_fixed(*args: Any, **kwargs: Any) -> Any:
         if fixer is None or not (trial := _begin(stack, args, kwargs)):
             return await send(*args, **kwargs)
-        with trial as attempt:
-            try:
+        with trial:
+            with _Refusal(trial.attempt) as refusal:
                 response = await send(*trial.args, **trial.kwargs)
-            except Exception as error:
-                if not trial.is_refusal(error):
-                    raise
-            else:
-                if not attempt.is_refused(status := _status(response)):
+                if not refusal.shows_in(response):
                     return response
-                reason = b""
-                with suppress(Exception):
-                    reason = await stack.read(response)  # type: ignore[misc]
-                attempt.fall_back(status, reason)
-            response = await send(*args, **kwargs)
-            attempt.settle(_status(response))
-            return response
+                refusal.reason = await stack.read(response)
+            return trial.settle(await send(*args, **kwargs))
 
     return send_fixed
 
@@ -95,11 +77,10 @@ class _Trial:
 
     def __init__(self, attempt: "Attempt", arguments: Arguments) -> None:
         self.args, self.kwargs = arguments
-        self._attempt, self._open = attempt, [attempt]
+        self.attempt, self._open = attempt, [attempt]
 
-    def __enter__(self) -> "Attempt":
+    def __enter__(self) -> None:
         self._token = _sending.set(self._open)
-        return self._attempt
 
     def __exit__(self, *error: object) -> None:
         self._open.clear()
@@ -107,11 +88,32 @@ class _Trial:
         with suppress(ValueError):
             _sending.reset(self._token)
 
-    def is_refusal(self, error: Exception) -> bool:
-        """A client can be set to raise on an error's status. If so, falls back."""
-        status = _status(getattr(error, "response", error))
-        if refused := self._attempt.is_refused(status):
-            self._attempt.fall_back(status, b"")
+    def settle(self, response: Any) -> Any:
+        self.attempt.settle(_status(response))
+        return response
+
+
+class _Refusal:
+    """Surrounds the first request, and falls back to the original if that is refused."""
+
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt, self._status = attempt, 0
+        self.reason = b""
+
+    def shows_in(self, response: Any) -> bool:
+        if self._attempt.is_refused(status := _status(response)):
+            self._status = status
+        return bool(self._status)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        """A client can be set to raise on an error's status, and a reason may be unreadable."""
+        if error is not None and not isinstance(error, Exception):
+            return False
+        if refused := bool(self._status) or self.shows_in(getattr(error, "response", error)):
+            self._attempt.fall_back(self._status, self.reason)
         return refused
 
 
