@@ -4,7 +4,7 @@ import json
 from itertools import count
 
 from cachewhy.layout import validity
-from cachewhy.layout.dialects import dialect
+from cachewhy.layout.dialects import dialect_of
 
 # The path of each, and its usual model.
 APIS = {
@@ -96,7 +96,7 @@ class WireApp:
         self.attempt = fixer.attempt(self.url, body, **options)
         self.sent = self.attempt.body or body
         fixed = json.loads(self.sent)
-        self.format = dialect(self.url, fixed, self.sent)
+        self.format = dialect_of(self.url, fixed, self.sent)
         assert list(validity.problems(self.format, fixed)) == []
         return fixed
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cachewhy.layout import validity
-from cachewhy.layout.dialects import dialect
+from cachewhy.layout.dialects import dialect_of
 from cachewhy_collector.pytest_plugin.faults import Fault
 from cachewhy_collector.pytest_plugin.requests import Request
 
@@ -20,10 +20,10 @@ def _problems(request: Request, thinking: validity.Thinking) -> list[validity.Pr
     exchange = request.exchange
     if request.entry.hashes:
         body = request.body
-        format = dialect(exchange.url, body, exchange.request_body)
+        dialect = dialect_of(exchange.url, body, exchange.request_body)
         # Responses may leave its input to the server, and Gemini takes one object for a list.
-        if not (format and isinstance(body.get(format.history_key), list)):
+        if not (dialect and isinstance(body.get(dialect.history_key), list)):
             return []
-        bound = thinking.problems(format, body, exchange.response_body)
-        return [*validity.problems(format, body), *bound]
+        bound = thinking.problems(dialect, body, exchange.response_body)
+        return [*validity.problems(dialect, body), *bound]
     return [("unreadable", f"has no prompt that can be read as {request.entry.call.format}")]

@@ -9,7 +9,9 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from cachewhy.layout import markers, rendering, tools, wording
-from cachewhy.layout.formats import FORMATS, Api, Format, Prompt, held_history, is_system
+from cachewhy.layout.dialects import DIALECTS, Api
+from cachewhy.layout.dialects.chat import Dialect, PromptParts
+from cachewhy.layout.dialects.fields import held_history, is_system
 from cachewhy.layout.history import History, positions_to_keep, readable
 from cachewhy.layout.models import model
 from cachewhy.layout.state import Fix, Source, State
@@ -51,19 +53,19 @@ class Layout:
         hold_tools: bool = False,
         unmarked: int = 0,
     ) -> None:
-        if api not in FORMATS:
-            raise ValueError(f"Unknown API {api!r}. Choose from: {', '.join(FORMATS)}.")
-        format = FORMATS[api]
+        if api not in DIALECTS:
+            raise ValueError(f"Unknown API {api!r}. Choose from: {', '.join(DIALECTS)}.")
+        dialect = DIALECTS[api]
         if ttl not in ("5m", "1h"):
             raise ValueError(f"The ttl must be '5m' or '1h', not {ttl!r}.")
-        if ttl != "5m" and not format.needs_markers:
+        if ttl != "5m" and not dialect.needs_markers:
             raise ValueError("OpenAI's markers have no ttl. Set prompt_cache_options instead.")
         if not isinstance(unmarked, int) or unmarked < 0:
             raise ValueError(f"unmarked must be a number of blocks, not {unmarked!r}.")
         if unmarked and markers is False:
             raise ValueError("unmarked says where markers go, and markers=False places none.")
-        marked = format.needs_markers or unmarked > 0 if markers is None else markers
-        self._format = format(model(""), marked)
+        marked = dialect.needs_markers or unmarked > 0 if markers is None else markers
+        self._dialect = dialect(model(""), marked)
         self._unmarked = unmarked
         self._state = State.load(state, api) if state else State(api=api)
         self._ttl = ttl
@@ -113,9 +115,9 @@ class Layout:
         if limit < 2:
             raise ValueError(f"The limit must be at least 2 messages, not {limit}.")
         originals = list(history)
-        messages = [readable(self._format, message) for message in originals]
+        messages = [readable(self._dialect, message) for message in originals]
         start = len(list(takewhile(is_system, messages)))
-        kept = positions_to_keep(self._format, messages[start:], limit)
+        kept = positions_to_keep(self._dialect, messages[start:], limit)
         return originals[:start] + [originals[start + at] for at in kept]
 
     def arrange(self, **request: Any) -> dict[str, Any]:
@@ -127,18 +129,18 @@ class Layout:
         self._check(request)
         request |= {key: _copied(request[key]) for key in _PROMPT_KEYS if request.get(key)}
         named = model(str(request.get("model") or request.get("modelId") or ""))
-        format, state = replace(self._format, model=named), self._state
-        prompt = format.read(request)
-        opening = rendering.opening(format, prompt.history) if state.summary else None
-        history = History.of(format, prompt.history)
-        withdrawn = tools.arrange(format, prompt, state.held_tools if self._hold_tools else None)
+        dialect, state = replace(self._dialect, model=named), self._state
+        prompt = dialect.read(request)
+        opening = rendering.opening(dialect, prompt.history) if state.summary else None
+        history = History.of(dialect, prompt.history)
+        withdrawn = tools.arrange(dialect, prompt, state.held_tools if self._hold_tools else None)
         if self._hold_tools:
             prompt.tools = plain(prompt.tools)
             self.append(tools.UNAVAILABLE, wording.withdrawn(withdrawn))
         head = [tools.loaded(prompt), prompt.system, request.get("instructions") or ""]
         state.advance(head, history)
-        self._render(format, prompt, opening, request)
-        return format.write(prompt, request)
+        self._render(dialect, prompt, opening, request)
+        return dialect.write(prompt, request)
 
     def to_json(self) -> str:
         """The state, to store with the history after `arrange`. It holds the declared text."""
@@ -150,35 +152,37 @@ class Layout:
     def _check(self, request: Json) -> None:
         if name := held_history(request):
             raise ValueError(f"A Layout needs the whole history, and {name} hides it.")
-        if self._format.history_key not in request:
-            raise TypeError(f"arrange() needs {self._format.history_key}= for {self._state.api}.")
+        if self._dialect.history_key not in request:
+            raise TypeError(f"arrange() needs {self._dialect.history_key}= for {self._state.api}.")
 
-    def _render(self, format: Format, prompt: Prompt, opening: Json | None, request: Json) -> None:
+    def _render(
+        self, dialect: Dialect, prompt: PromptParts, opening: Json | None, request: Json
+    ) -> None:
         state, history, unmarked = self._state, prompt.history, self._unmarked
         ttl: str = self._ttl
-        rendering.drop_thinking(format, history, state.unbound)
-        if format.marked:
-            rendering.spell_as_blocks(format, prompt, replies=bool(unmarked))
-        static_end = markers.end_of_head(format, prompt)
+        rendering.drop_thinking(dialect, history, state.unbound)
+        if dialect.marked:
+            rendering.spell_as_blocks(dialect, prompt, replies=bool(unmarked))
+        static_end = markers.end_of_head(dialect, prompt)
         if state.snapshot:
-            rendering.end_head(format, prompt, state.snapshot)
+            rendering.end_head(dialect, prompt, state.snapshot)
         if opening is not None:
-            format.add_text(opening, state.summary, first=True)
+            dialect.add_text(opening, state.summary, first=True)
         if not unmarked:  # Otherwise the blocks are counted as the caller passed them.
-            rendering.add(format, history, state.additions)
-        last = markers.tail(format, history, unmarked)
-        previous = markers.previous_tail(format, history, unmarked)
+            rendering.add(dialect, history, state.additions)
+        last = markers.tail(dialect, history, unmarked)
+        previous = markers.previous_tail(dialect, history, unmarked)
         if unmarked:
-            rendering.add(format, history, state.additions)
-            markers.unmark_behind(format, history, last)
-            ttl = markers.take_over(format, request, ttl)
-        if format.marked:
+            rendering.add(dialect, history, state.additions)
+            markers.unmark_behind(dialect, history, last)
+            ttl = markers.take_over(dialect, request, ttl)
+        if dialect.marked:
             # OpenAI's implicit marker looks back by itself, and its explicit ones do not.
-            far = format.automatic_marker(request) != {} and markers.is_out_of_reach(
-                format, history
+            far = dialect.automatic_marker(request) != {} and markers.is_out_of_reach(
+                dialect, history
             )
-            spare = [previous if far else None, static_end, markers.end_of_head(format, prompt)]
-            markers.place_markers(format, prompt, request, last, spare, ttl)
+            spare = [previous if far else None, static_end, markers.end_of_head(dialect, prompt)]
+            markers.place_markers(dialect, prompt, request, last, spare, ttl)
 
 
 def _copied(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cachewhy.layout.formats import Format, Prompt
+from cachewhy.layout.dialects.chat import Dialect, PromptParts
 from cachewhy.layout.values import Json, digest
 
 UNAVAILABLE = "Unavailable tools"
@@ -13,12 +13,14 @@ def tool_name(tool: Json) -> str:
     return str(spec.get("name") or spec.get("server_label") or spec.get("type") or digest(spec))
 
 
-def arrange(format: Format, prompt: Prompt, held: dict[str, Json] | None = None) -> list[str]:
+def arrange(
+    dialect: Dialect, prompt: PromptParts, held: dict[str, Json] | None = None
+) -> list[str]:
     """Sort the tools by name, with those in `held`, and give the names of any that are only held.
 
     `held` takes in the tools on offer, and keeps each as it was first spelled.
     """
-    key, withdrawn = format.marker_key, []
+    key, withdrawn = dialect.marker_key, []
     # The last marker among them meant "all of the tools".
     markers = [marker for tool in prompt.tools if (marker := tool.pop(key, None))]
     tools = list(filter(None, prompt.tools))
@@ -34,7 +36,7 @@ def arrange(format: Format, prompt: Prompt, held: dict[str, Json] | None = None)
     return withdrawn
 
 
-def loaded(prompt: Prompt) -> list[Json]:
+def loaded(prompt: PromptParts) -> list[Json]:
     return [tool for tool in prompt.tools if not is_deferred(tool)]
 
 

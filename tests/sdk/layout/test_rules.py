@@ -7,7 +7,7 @@ import pytest
 
 from cachewhy import Layout
 from cachewhy.layout import validity
-from cachewhy.layout.formats import FORMATS
+from cachewhy.layout.dialects import FORMATS
 from cachewhy.layout.models import model
 from tests.sdk.layout.test_layout import App, extends, tail
 from tests.sdk.layout.test_markers import SHORT, marked, marked_texts, markers

@@ -14,7 +14,7 @@ from xxhash import xxh3_128
 
 from cachewhy import native
 from cachewhy.layout import tools, wording
-from cachewhy.layout.formats import Format, Prompt
+from cachewhy.layout.dialects.chat import Dialect, PromptParts
 from cachewhy.layout.history import History, previous_end
 from cachewhy.layout.state import Addition, Source, State
 from cachewhy.layout.values import MARKER_KEYS, Json
@@ -74,8 +74,8 @@ class Conversations:
         self._seen: Memo[int, _Seen] = Memo(_REMEMBERED_BYTES)
         self._lock = native.RLock()
 
-    def step(self, format: Format, prompt: Prompt, url: str, named: str | None) -> "Step":
-        return Step(self, format, prompt, url, named)
+    def step(self, dialect: Dialect, prompt: PromptParts, url: str, named: str | None) -> "Step":
+        return Step(self, dialect, prompt, url, named)
 
     def get(self, key: int) -> _Seen | None:
         with self._lock:
@@ -97,22 +97,27 @@ class Step:
     """One request's place in its conversation."""
 
     def __init__(
-        self, memory: Conversations, format: Format, prompt: Prompt, url: str, named: str | None
+        self,
+        memory: Conversations,
+        dialect: Dialect,
+        prompt: PromptParts,
+        url: str,
+        named: str | None,
     ) -> None:
-        self._memory, self._format, self._prompt = memory, format, prompt
-        self._history = History.of(format, prompt.history, _by_position)
-        self._before = before = previous_end(format, prompt.history)
+        self._memory, self._dialect, self._prompt = memory, dialect, prompt
+        self._history = History.of(dialect, prompt.history, _by_position)
+        self._before = before = previous_end(dialect, prompt.history)
         new = prompt.history[before : len(self._history.digests)]
         hasher = xxh3_128(f"{url.partition('?')[0].rpartition('/')[0]}\n{named}\n".encode())
-        hasher.update(_bare(format, prompt.history[:before]))
+        hasher.update(_bare(dialect, prompt.history[:before]))
         self._parent = parent = memory.get(hasher.intdigest()) if before else _START
-        hasher.update(_bare(format, new))
+        hasher.update(_bare(dialect, new))
         self._key = hasher.intdigest()
-        replies = [message for message in new if before and not format.is_input(message)]
+        replies = [message for message in new if before and not dialect.is_input(message)]
         self._unique = bool(
             named or (parent and parent.unique) or _ID.search(msgspec.json.encode(replies))
         )
-        if parent is None and self._unique and format.binds_thinking():
+        if parent is None and self._unique and dialect.binds_thinking():
             self._parent = _START  # A miss costs less than reasoning that is dropped at every step.
         self._held: dict[str, Json] = {}
 
@@ -121,7 +126,7 @@ class Step:
         earlier = (self._parent or _START).held_tools
         # A server would run one of its own tools without asking.
         self._held = {name: tool for name, tool in earlier.items() if tools.is_function(tool)}
-        return tools.arrange(self._format, self._prompt, self._held)
+        return tools.arrange(self._dialect, self._prompt, self._held)
 
     def place(self, moved: Moved, *, disturbed: bool) -> Placed:
         """`disturbed` says that a fix which adds no text may have changed the earlier requests."""
@@ -143,7 +148,7 @@ class Step:
         self, parent: _Seen, moved: Moved, restless: set[str], disturbed: bool
     ) -> tuple[_State, list[Addition]]:
         """The new state, and the text that only rides, since it is too brief to replay."""
-        history, prompt, binds = self._history, self._prompt, self._format.binds_thinking()
+        history, prompt, binds = self._history, self._prompt, self._dialect.binds_thinking()
         kept = Moved(moved.lasting, moved.attached if binds else {})
         known = parent.moved if binds else Moved(parent.moved.lasting)
         # Text that this request does not hold itself is sent only on proof that it is its own.
@@ -157,7 +162,7 @@ class Step:
         missed = len(state.sent) != self._before
         # Only bound thinking minds a changed head.
         head = [*tools.loaded(prompt), *prompt.instructions, *prompt.system] if binds else []
-        state.advance(xxh3_128(_bare(self._format, head)).hexdigest(), history)
+        state.advance(xxh3_128(_bare(self._dialect, head)).hexdigest(), history)
         if not (state.additions or disturbed or (old and (old.additions or old.unbound))):
             state.unbound = []  # No fix has come between the model and its thinking.
         elif missed:
@@ -211,9 +216,9 @@ def _numbers(bits: int) -> list[str]:
     return list(map(str, range(2**bits)))
 
 
-def _bare(format: Format, items: list[Json]) -> bytes:
+def _bare(dialect: Dialect, items: list[Json]) -> bytes:
     """Equal for messages or tools that differ only by markers. Two lists' bytes can be joined."""
-    if not format.marked:
+    if not dialect.marked:
         return msgspec.json.encode(items)[1:-1] + b"," * bool(items)
     # A client may spell a message as a block while it is marked, and as a string afterwards.
     spelled = [
@@ -222,5 +227,5 @@ def _bare(format: Format, items: list[Json]) -> bytes:
         else item
         for item in items
     ]
-    data = _MARKERS[format.marker_key].sub(b"", msgspec.json.encode(spelled))
+    data = _MARKERS[dialect.marker_key].sub(b"", msgspec.json.encode(spelled))
     return data.translate(None, b'[],"')

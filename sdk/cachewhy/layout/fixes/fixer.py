@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from cachewhy.layout import tools
-from cachewhy.layout.dialects import dialect
+from cachewhy.layout.dialects import dialect_of
 from cachewhy.layout.fixes.names import name
 from cachewhy.layout.fixes.rewriting import Memory, Rewriting
 from cachewhy.layout.fixes.strings import Verb, WireFix
@@ -46,9 +46,9 @@ class Fixer:
         with suppress(*_MALFORMED):
             request = _DECODE(body)
             # What /compact is sent comes back, to stay in the application's history.
-            if (format := dialect(url, request, body)) and not url.endswith("/compact"):
-                attempt.target = urlsplit(url).netloc, format.model.name
-                rewriting = Rewriting(format, request, self._memory)
+            if (dialect := dialect_of(url, request, body)) and not url.endswith("/compact"):
+                attempt.target = urlsplit(url).netloc, dialect.model.name
+                rewriting = Rewriting(dialect, request, self._memory)
                 own = [fix for fix in self._strings if _is_for(fix.limit, rewriting, callers)]
                 attempt.stopped = stopped = self._stopped.get(attempt.target, frozenset()) & set(
                     own
@@ -122,7 +122,7 @@ def _is_for(limit: str, rewriting: Rewriting, callers: Callers) -> bool:
         case "tool":
             return any(map(name(wanted).matches, map(tools.tool_name, rewriting.prompt.tools)))
         case "model":
-            return name(wanted.lower()).matches(rewriting.format.model.name)
+            return name(wanted.lower()).matches(rewriting.dialect.model.name)
         case "section":
             return rewriting.texts.has(name(wanted))
     return any(name(kind).matches(file) and wanted in ("", own) for file, own in callers())

@@ -6,12 +6,13 @@ import msgspec
 
 from cachewhy.fingerprint.sections import Splitter
 from cachewhy.layout import markers, rendering, tools, wording
+from cachewhy.layout.dialects.chat import Dialect
+from cachewhy.layout.dialects.fields import held_history
 from cachewhy.layout.fixes import caching
 from cachewhy.layout.fixes.conversations import Conversations, Moved, Placed
 from cachewhy.layout.fixes.names import name
 from cachewhy.layout.fixes.strings import MOVES, SCHEMAS, TO_TAIL, Verb, WireFix
 from cachewhy.layout.fixes.texts import Spellings, Texts
-from cachewhy.layout.formats import Format, held_history
 from cachewhy.layout.state import Source
 from cachewhy.layout.values import Json
 
@@ -31,12 +32,12 @@ class Memory:
 class Rewriting:
     """Raises whatever a request of the wrong shape raises."""
 
-    def __init__(self, format: Format, request: Json, memory: Memory) -> None:
-        self.format, self._request, self._memory = format, request, memory
-        self.prompt = format.read(request)
+    def __init__(self, dialect: Dialect, request: Json, memory: Memory) -> None:
+        self.dialect, self._request, self._memory = dialect, request, memory
+        self.prompt = dialect.read(request)
         if not _ROLES.issuperset([message.get("role") for message in self.prompt.history]):
             raise ValueError("A message has an unknown role.")
-        self.texts = Texts(format, self.prompt, memory.splitter)
+        self.texts = Texts(dialect, self.prompt, memory.splitter)
         # The fixes that changed something.
         self.applied: set[WireFix] = set()
         self._static_end: Json | None = None
@@ -50,36 +51,36 @@ class Rewriting:
 
         `stopped` says that a fix which changed earlier requests' text is no longer among `fixes`.
         """
-        format, prompt, request = self.format, self.prompt, self._request
+        dialect, prompt, request = self.dialect, self.prompt, self._request
         if held_history(request):
             fixes = [f for f in fixes if f.verb not in (*NEEDS_HISTORY, Verb.PIN_FIRST)]
         self._fixes = fixes
         marker = (
-            next(iter(self._listed(Verb.PLACE_MARKER)), None) if format.takes_markers() else None
+            next(iter(self._listed(Verb.PLACE_MARKER)), None) if dialect.takes_markers() else None
         )
         unmarked = int(marker.argument or 0) if marker else 0
-        format.marked |= marker is not None
+        dialect.marked |= marker is not None
         self._sort()
         moved = self._move()
         placed = Placed([], [])
-        if self._listed(*NEEDS_HISTORY) or (stopped and format.binds_thinking()):
+        if self._listed(*NEEDS_HISTORY) or (stopped and dialect.binds_thinking()):
             placed = self._place(moved, url, conversation, stopped)
-        dropped = rendering.drop_thinking(format, prompt.history, placed.unbound)
+        dropped = rendering.drop_thinking(dialect, prompt.history, placed.unbound)
         marking = None
-        if format.marked and (
+        if dialect.marked and (
             marker or placed.additions or self.applied.intersection(self._listed(*MOVES))
         ):
             unmarked = max(unmarked, self._varying_blocks)
-            rendering.spell_as_blocks(format, prompt, replies=bool(unmarked))
-            marking = caching.Marking(format, prompt, self._static_end, unmarked)
-        rendering.add(format, prompt.history, placed.additions)
+            rendering.spell_as_blocks(dialect, prompt, replies=bool(unmarked))
+            marking = caching.Marking(dialect, prompt, self._static_end, unmarked)
+        rendering.add(dialect, prompt.history, placed.additions)
         if marking and marking.place(request, asked=bool(marker), added=bool(placed.additions)):
             self.applied.update([marker] if marker else ())
         for fix in self._listed(Verb.EXTEND_TTL):
-            self._note(fix, caching.extend_ttl(format, prompt, request))
+            self._note(fix, caching.extend_ttl(dialect, prompt, request))
         for fix in self._listed(Verb.CACHE_KEY)[:1]:
-            self._note(fix, caching.set_key(format, request, fix.argument or caching.DEFAULT_KEY))
-        return format.write(prompt, request) if self.applied or dropped else None
+            self._note(fix, caching.set_key(dialect, request, fix.argument or caching.DEFAULT_KEY))
+        return dialect.write(prompt, request) if self.applied or dropped else None
 
     def _listed(self, *verbs: Verb) -> list[WireFix]:
         return [fix for fix in self._fixes if fix.verb in verbs]
@@ -95,14 +96,14 @@ class Rewriting:
                 self._note(fix, self.texts.sort(name(fix.source)))
                 continue
             before = msgspec.json.encode(prompt.tools)
-            tools.arrange(self.format, prompt)
+            tools.arrange(self.dialect, prompt)
             if fix.argument == SCHEMAS:
                 prompt.tools = tools.sorted_inside(prompt.tools)
             self._note(fix, msgspec.json.encode(prompt.tools) != before)
 
     def _move(self) -> Moved:
         """Take every source out, and put back those that have a steady place."""
-        format, prompt, texts = self.format, self.prompt, self.texts
+        dialect, prompt, texts = self.dialect, self.prompt, self.texts
         moved = Moved()
         ending: list[str] = []
         opening: list[str] = []
@@ -134,25 +135,25 @@ class Rewriting:
                     opening if fix.verb is Verb.PIN_FIRST or source.in_user_message else ending
                 ).append(text)
         texts.finish(self._memory.spellings if self._listed(Verb.ATTACH) else None)
-        if format.marked:
+        if dialect.marked:
             for message in prompt.system:
-                format.spell_as_blocks(message)
-            self._static_end = markers.end_of_head(format, prompt)
+                dialect.spell_as_blocks(message)
+            self._static_end = markers.end_of_head(dialect, prompt)
         if ending:
-            rendering.end_head(format, prompt, "\n\n".join(ending))
+            rendering.end_head(dialect, prompt, "\n\n".join(ending))
         if opening:  # The longest goes first, since a change to it would cost the most.
             text = "\n\n".join(sorted(opening, key=len, reverse=True))
-            format.add_text(rendering.opening(format, prompt.history), text, first=True)
+            dialect.add_text(rendering.opening(dialect, prompt.history), text, first=True)
         for turn, text in behind:
             if not any(turn is message for message in prompt.history):
                 raise ValueError("The source is all of its message.")
-            format.add_text(turn, text)
+            dialect.add_text(turn, text)
             self._varying_blocks += turn is prompt.history[-1]
         return moved
 
     def _place(self, moved: Moved, url: str, conversation: str | None, stopped: bool) -> Placed:
-        format, prompt = self.format, self.prompt
-        step = self._memory.conversations.step(format, prompt, url, conversation)
+        dialect, prompt = self.dialect, self.prompt
+        step = self._memory.conversations.step(dialect, prompt, url, conversation)
         # A request with no tools at all wants an answer in words.
         for fix in self._listed(Verb.HOLD_TOOLS)[:1] if prompt.tools else ():
             before = msgspec.json.encode(prompt.tools)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from cachewhy.fingerprint.sections import Splitter
+from cachewhy.layout.dialects.chat import Dialect, PromptParts
+from cachewhy.layout.dialects.fields import is_system
 from cachewhy.layout.fixes.names import Name
 from cachewhy.layout.fixes.page import Page
-from cachewhy.layout.formats import Format, Prompt, is_system
 from cachewhy.layout.values import Json
 from cachewhy.memo import Memo
 
@@ -31,8 +32,8 @@ class Spellings:
 
 
 class Texts:
-    def __init__(self, format: Format, prompt: Prompt, splitter: Splitter) -> None:
-        self._format, self._prompt, self._splitter = format, prompt, splitter
+    def __init__(self, dialect: Dialect, prompt: PromptParts, splitter: Splitter) -> None:
+        self._dialect, self._prompt, self._splitter = dialect, prompt, splitter
         # By the message's id: the message, and a page for each of its text blocks or its string.
         self._pages: dict[int, tuple[Json, list[tuple[Json | None, Page]]]] = {}
 
@@ -42,11 +43,11 @@ class Texts:
 
     @cached_property
     def turns(self) -> list[Json]:
-        return list(filter(self._format.opens_turn, self._prompt.history))
+        return list(filter(self._dialect.opens_turn, self._prompt.history))
 
     @cached_property
     def first_turn(self) -> list[Json]:
-        return list(filter(self._format.opens_turn, self._prompt.history[:1]))
+        return list(filter(self._dialect.opens_turn, self._prompt.history[:1]))
 
     def has(self, name: Name) -> bool:
         return any(self._sections(self.head, name))
@@ -95,7 +96,7 @@ class Texts:
         emptied = self._write(spellings, everything=False)
         if not emptied:
             return
-        prompt, is_input = self._prompt, self._format.is_input
+        prompt, is_input = self._prompt, self._dialect.is_input
         spoken = [message for message in prompt.history if not is_system(message)]
         for at, message in enumerate(spoken):
             if id(message) in emptied:
@@ -107,7 +108,7 @@ class Texts:
 
     def _write(self, spellings: Spellings | None, *, everything: bool) -> set[int]:
         """Gives the ids of the messages of which nothing is left."""
-        key, emptied, head = self._format.blocks_key, set(), set(map(id, self.head))
+        key, emptied, head = self._dialect.blocks_key, set(), set(map(id, self.head))
         for message, pages in self._pages.values():
             for block, page in pages:
                 rest = page.rest()
@@ -124,8 +125,8 @@ class Texts:
 
     def _remove(self, blocks: list[Json], block: Json) -> bool:
         """Its marker goes to the block ahead of it. Tells whether any block is left."""
-        at, marker = [id(each) for each in blocks].index(id(block)), self._format.marker_key
-        if at and block.get(marker) and self._format.can_mark(blocks[at - 1]):
+        at, marker = [id(each) for each in blocks].index(id(block)), self._dialect.marker_key
+        if at and block.get(marker) and self._dialect.can_mark(blocks[at - 1]):
             blocks[at - 1].setdefault(marker, block[marker])
         del blocks[at]
         return bool(blocks)
@@ -144,8 +145,10 @@ class Texts:
     def _pages_of(self, messages: Iterable[Json]) -> Iterator[Page]:
         for message in messages:
             if id(message) not in self._pages:
-                content = message[self._format.blocks_key]
-                blocks = [b for b in self._format.blocks(message) if isinstance(b.get("text"), str)]
+                content = message[self._dialect.blocks_key]
+                blocks = [
+                    b for b in self._dialect.blocks(message) if isinstance(b.get("text"), str)
+                ]
                 texts = (
                     [(None, content)]
                     if isinstance(content, str)
