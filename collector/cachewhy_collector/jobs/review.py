@@ -9,15 +9,12 @@ from sqlalchemy import Connection
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import listed
 from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
-from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
 from cachewhy_collector.diagnosis.agents import Sketch, limits
-from cachewhy_collector.diagnosis.replay.replay import Replay
 from cachewhy_collector.diagnosis.replay.sample import (
     LEAST_CALLS,
     SAMPLE_CALLS,
     Played,
-    affordable,
     played,
 )
 from cachewhy_collector.diagnosis.rules import Rules
@@ -67,14 +64,10 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     sketches = {name: known.get(name, Sketch(())) for name in traffic}
     agents: dict[str, Agent] = {}
     for name, calls in samples.items():
-        if calls and traffic[name].prompt_tokens:
-            own = [finding for finding in still_open if finding.agent == name]
-            pricing = Pricing(
-                Replay(affordable(calls, len(own))), own, ignored, limits(sketches, name)
-            )
-            weight = traffic[name].prompt_tokens / pricing.replay.observed.prompt_tokens
-            agents[name] = Agent(pricing, weight)
-            made.offers |= pricing.offers()
+        own = [finding for finding in still_open if finding.agent == name]
+        if priced := Agent.priced(calls, own, traffic[name], limits(sketches, name), ignored):
+            agents[name] = priced
+            made.offers |= priced.pricing.offers()
 
     def plan_for(names: Collection[str]) -> Plan | None:
         rest = Sums.of(traffic[name] for name in names if name not in agents)

@@ -8,12 +8,10 @@ from cachewhy_collector import prices
 from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Agent
-from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.replay.replay import Replay
-from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, affordable, played
+from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, played
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
 from cachewhy_collector.diagnosis.verdict import Verdict
@@ -79,10 +77,12 @@ class Ledger:
                 prices.sampled(*each, self._rules) for each in [*outside.values(), *own]
             )
             theirs = [finding for finding in found if finding.agent == name]
-            replay = Replay(affordable([c for c in sample if c.call.id in ids], len(theirs)))
-            if replayed := replay.observed.prompt_tokens:
-                pricing = Pricing(replay, theirs, (), agents.limits(self._sketches, name))
-                yield name, Agent(pricing, totals[name].prompt_tokens / replayed)
+            calls, limits = (
+                [c for c in sample if c.call.id in ids],
+                agents.limits(self._sketches, name),
+            )
+            if agent := Agent.priced(calls, theirs, totals[name], limits):
+                yield name, agent
 
     def _whole_conversations(self, agent: str) -> list[_Judged]:
         """The latest, as far as the bounds allow."""

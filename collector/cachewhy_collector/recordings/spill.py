@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from cachewhy.model.outline import Outline, Outlines, Section
+from cachewhy.model.outline import Outline, Outlines, Section, assembled
 from cachewhy_collector.recordings.files import UnusableInput
 
 V = TypeVar("V")
@@ -81,8 +81,4 @@ class SpilledOutlines:
                 self._sections.put(key, section)
 
     def get(self, segment: int) -> Outline | None:
-        """The segment's outline, or None if the files lack any part of it."""
-        if (keys := self.segments.get(segment)) is None:
-            return None
-        outline = tuple(filter(None, map(self._sections.get, keys)))
-        return outline if len(outline) == len(keys) else None
+        return assembled(self.segments.get(segment), self._sections.get)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from cachewhy.memo import Memo
 from cachewhy.model.call import HEAD_KINDS, Prompt
-from cachewhy.model.outline import Line, Outline, Outlines, Section
+from cachewhy.model.outline import Line, Outline, Outlines, Section, assembled
 from cachewhy_collector.store.pieces import Arrived, Pieces, load, share
 
 _RUN_LINES = 12
@@ -98,8 +98,7 @@ class StoredOutlines:
         for key, section, size in self._load_sections(unknown):
             sections[key], new[key] = self._sections.put((own, key), section, size), size
         for segment, keys in contents.items():
-            outline = tuple([known for key in keys if (known := sections[key])])
-            if len(outline) == len(keys):
+            if (outline := assembled(keys, sections.get)) is not None:
                 # A section that many outlines share weighs only on the first.
                 size = sum([new.pop(key, 0) + 8 for key in keys])
                 self._outlines.put((own, segment), outline, 50 + size)

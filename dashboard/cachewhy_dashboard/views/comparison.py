@@ -4,7 +4,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.diff.edits import name_of
+from cachewhy_collector.diagnosis.diff.sources import name_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_dashboard.views.pairing import Difference, pairing
 from cachewhy_dashboard.views.prompt import Fate, Part, Reading

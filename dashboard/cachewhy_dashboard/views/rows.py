@@ -9,7 +9,7 @@ from fastapi import Query
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
-from cachewhy_collector.diagnosis.diff.edits import name_of, source_of
+from cachewhy_collector.diagnosis.diff.sources import name_of, owner_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.store.outlines import StoredOutlines
@@ -90,15 +90,13 @@ def _tools(entry: Entry, outlines: StoredOutlines, blamed: Collection[str]) -> d
 
 
 def _spans(system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
-    spans, anchor = dict[str, Span](), source_of(0)
+    spans, anchor = dict[str, Span](), 0
     for number, part in enumerate(system, 1):
         section, name = part.section, f"system text {number}"
         if section and section.key in lasting:
-            source = anchor = lasting[section.key]
-        elif section and section.opener == "subheading" and section.parent_key is not None:
-            source = source_of(section.parent_key)
+            source, anchor = lasting[section.key], section.key
         else:
-            source = f"after {anchor}"
+            source = owner_of(section, anchor)
         if source not in spans:
             name = name_of(section, name) if section else name
             spans[source] = Span(name, part.offset, part.offset)

@@ -1,5 +1,6 @@
 """The inside of a segment, as it leaves the application: sections, then lines."""
 
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -115,8 +116,12 @@ class Outlines(Struct, array_like=True):
         self.sections.update((section.hash, section) for section in outline)
 
     def get(self, segment: int) -> Outline | None:
-        """The segment's outline, or None while any part of it has not arrived."""
-        try:
-            return tuple(self.sections[section] for section in self.segments[segment])
-        except KeyError:
-            return None
+        return assembled(self.segments.get(segment), self.sections.get)
+
+
+def assembled(
+    hashes: Sequence[int] | None, find: Callable[[int], Section | None]
+) -> Outline | None:
+    """The outline that has these sections, or None while any part of it has not arrived."""
+    outline = tuple(filter(None, map(find, hashes or ())))
+    return outline if hashes is not None and len(outline) == len(hashes) else None

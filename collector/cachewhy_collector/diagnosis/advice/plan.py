@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
+from typing import Self
 
 from msgspec import Struct
 
@@ -9,6 +10,8 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.causes.wording import listed
 from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.replay.replay import Replay
+from cachewhy_collector.diagnosis.replay.sample import Played, affordable
 from cachewhy_collector.diagnosis.replay.totals import Totals
 from cachewhy_collector.diagnosis.sums import Sums
 
@@ -117,7 +120,23 @@ class Plan(Struct, kw_only=True):
 class Agent(Struct, eq=False):
     pricing: Pricing
     # How many times its replayed calls fit into the traffic that the plan speaks for.
-    weight: float = 1
+    weight: float
+
+    @classmethod
+    def priced(
+        cls,
+        calls: Sequence[Played],
+        found: Sequence[Finding],
+        traffic: Sums,
+        limits: Sequence[str] | None,
+        ignored: Collection[str] = (),
+    ) -> Self | None:
+        """`calls` are a sample of all its `traffic`. None if they have no usable counts."""
+        replay = Replay(affordable(calls, len(found)))
+        if not (replay.observed.prompt_tokens and traffic.prompt_tokens):
+            return None
+        weight = traffic.prompt_tokens / replay.observed.prompt_tokens
+        return cls(Pricing(replay, found, ignored, limits), weight)
 
 
 def plan(

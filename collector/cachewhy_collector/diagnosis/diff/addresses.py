@@ -6,7 +6,8 @@ from itertools import takewhile
 
 from cachewhy.layout.fixes.strings import ANY, NESTED
 from cachewhy.model.outline import FIELDS_KEY, Section
-from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text, source_of
+from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
+from cachewhy_collector.diagnosis.diff.sources import position_of, source_of
 from cachewhy_collector.diagnosis.matching.overlap import size_of
 from cachewhy_collector.diagnosis.verdict import Address, How, Place
 
@@ -33,10 +34,7 @@ def of_edit(edit: Edit, old: Text, new: Text, part: str, place: Place) -> Addres
             s.opener != "subheading" for s in sections[at + 1 :]
         ):
             return None
-        name, size = (
-            f"{part}, {'paragraph' if section.opener == 'paragraph' else 'section'} {at + 1}",
-            None,
-        )
+        name, size = position_of(section, at, part), None
     size = size or sum(_size(sections, own) for own in (owners if is_titled else [at]))
     total = sum(each.size for each in sections)
     return Address(

@@ -8,8 +8,15 @@ from msgspec import Struct
 
 from cachewhy.model.outline import Line, Location, Section
 from cachewhy_collector.diagnosis.diff import sequences
+from cachewhy_collector.diagnosis.diff.sources import (
+    name_of,
+    owner_of,
+    parent_of,
+    position_of,
+    source_of,
+)
 from cachewhy_collector.diagnosis.matching.overlap import size_of
-from cachewhy_collector.diagnosis.verdict import Address, How, labelled
+from cachewhy_collector.diagnosis.verdict import Address, How
 
 WHITESPACE = "whitespace"
 # This many subsections with a line in common are a list of records. Rules and fences do not count.
@@ -143,34 +150,23 @@ def compare(old: Text, new: Text, part: str, end: int) -> list[Edit]:
     return sorted(found + _reordering(shifted, part), key=_OFFSET)
 
 
-def name_of(section: Section, fallback: str) -> str:
-    if section.name and section.opener == "subheading" and section.parent_name:
-        return labelled(section.parent_name, section.name)
-    return section.name or section.parent_name or fallback
-
-
-def source_of(key: int) -> str:
-    return f"{key & 0xFFFFFFFFFFFF:012x}"
-
-
 def _source(
     side: list[Section], index: int, lasting: _Lasting, swapped: bool, part: str
 ) -> tuple[str, str]:
     """A section's source and its name. Sections that come and go belong to what is around them."""
     section = side[index]
-    position = f"{part}, {'paragraph' if section.opener == 'paragraph' else 'section'} {index + 1}"
+    position = position_of(section, index, part)
     if section.key in lasting or section.opener == "declared":
         return source_of(section.key), name_of(section, position)
     for outer in reversed(side[:index]):  # What arrives inside a new section is part of it.
         if outer.key == section.parent_key and outer.key not in lasting:
             return _source(side, side.index(outer), lasting, swapped, part)
-    if section.opener == "subheading" and section.parent_key is not None:
-        return source_of(section.parent_key), section.parent_name or position
     # A heading that takes another's place is made from data, and so names no source.
     if section.opener == "heading" and not swapped:
         return source_of(section.key), name_of(section, position)
     anchor = next((other.key for other in reversed(side[:index]) if other.key in lasting), 0)
-    return f"after {source_of(anchor)}", name_of(section, position)
+    name = section.parent_name or position if parent_of(section) else name_of(section, position)
+    return owner_of(section, anchor), name
 
 
 def _is_record(key: int, side: list[Section]) -> bool:
@@ -205,8 +201,8 @@ def _reordering(shifted: list[Edit], part: str) -> list[Edit]:
     first = min(shifted, key=_OFFSET)
     section = first.section
     first.before = first.after = list(section.lines)
-    if section.opener == "subheading" and section.parent_key is not None:
-        first.source, first.name = source_of(section.parent_key), section.parent_name or first.name
+    if parent := parent_of(section):
+        first.source, first.name = parent, section.parent_name or first.name
     else:
         first.source = f"order of {part}"
         first.name = section.parent_name or f"order of sections in the {part}"

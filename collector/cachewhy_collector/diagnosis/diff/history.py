@@ -7,9 +7,10 @@ from functools import cached_property
 from cachewhy.layout.fixes.strings import TO_TAIL
 from cachewhy.model.call import REPLY_KINDS, SYSTEM_KINDS, Kind
 from cachewhy.model.outline import FIELDS_KEY, Line, Section
-from cachewhy_collector.diagnosis.diff import addresses, edits, sequences
+from cachewhy_collector.diagnosis.diff import addresses, sequences
 from cachewhy_collector.diagnosis.diff.comparison import Comparison
 from cachewhy_collector.diagnosis.diff.edits import Edit
+from cachewhy_collector.diagnosis.diff.sources import name_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS
@@ -279,7 +280,7 @@ def _name_for(blame: Blame, section: Section) -> None:
     if section.opener == "paragraph":
         return
     if section.opener == "declared" or section.lines[0].locations or blame.how is How.MOVED:
-        blame.source, blame.name = edits.source_of(section.key), edits.name_of(section, blame.name)
+        blame.source, blame.name = source_of(section.key), name_of(section, blame.name)
     else:
         blame.detail = section.name
 
