@@ -6,7 +6,7 @@ import traceback
 
 import pytest
 
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 from testbed.llama import find_llama_server, llama_server
 from tests.support.programs import skip_or_fail
 

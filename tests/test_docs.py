@@ -14,7 +14,7 @@ import pytest
 from typer.main import get_command
 
 import cachewhy
-from cachewhy import variables
+from cachewhy.settings import variables
 from cachewhy_cli.commands import app
 from cachewhy_collector.alerts.settings import Settings as AlertSettings
 from cachewhy_collector.diagnosis.fixes import Fix

@@ -5,13 +5,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 
 from fastapi import FastAPI
 
-from cachewhy_collector import health, metrics
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import over_http
 from cachewhy_collector.ingest.intake import Intake
 from cachewhy_collector.jobs.worker import Worker
+from cachewhy_collector.monitoring import health, metrics
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.access import login
 from cachewhy_dashboard.access.gate import Gate

@@ -7,10 +7,10 @@ So every string that came from traffic stands in a block that is marked as data.
 import re
 from collections.abc import Iterable, Iterator
 
-from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Step
+from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_dashboard.figures import counted, money
 
 NOTICE = (

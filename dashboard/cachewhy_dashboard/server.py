@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import uvicorn
 from fastapi import FastAPI
 
-from cachewhy.notices import log
+from cachewhy.host.notices import log
 from cachewhy_collector.ingest.intake import Intake
 from cachewhy_dashboard.access.policy import Policy
 from cachewhy_dashboard.access.senders import Senders

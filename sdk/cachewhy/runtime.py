@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
-from cachewhy import hash_key as hash_keys
-from cachewhy import native, variables
 from cachewhy.capture import fixing
 from cachewhy.capture.stacks import install_hooks
-from cachewhy.exits import Exits
+from cachewhy.export.worker import Worker, importing
+from cachewhy.host import native
+from cachewhy.host.exits import Exits
 from cachewhy.model.outline import Capture
-from cachewhy.settings import Settings, is_disabled
-from cachewhy.worker import Worker, importing
+from cachewhy.settings import Settings, is_disabled, variables
+from cachewhy.settings import hash_key as hash_keys
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

@@ -6,8 +6,7 @@ import subprocess
 import sys
 from contextlib import closing
 
-from cachewhy import hash_key
-from cachewhy.settings import Settings
+from cachewhy.settings import Settings, hash_key
 from cachewhy_collector.store.database import Database
 from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
 from testbed.loopback import LoopbackServer

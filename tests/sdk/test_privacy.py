@@ -16,11 +16,10 @@ import xxhash
 from opentelemetry.sdk.trace import TracerProvider
 
 import cachewhy
-from cachewhy import hash_key
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Capture
-from cachewhy.settings import Settings
+from cachewhy.settings import Settings, hash_key
 from testbed.collector import Collector
 from testbed.proxy import proxy_process
 from tests.support.grpc_sink import GrpcSink

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 import cachewhy
-from cachewhy.worker import Worker
+from cachewhy.export.worker import Worker
 from testbed.otlp_sink import wait_until
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork.")
@@ -42,7 +42,7 @@ def test_other_settings_replace_the_first(ask, exported, otlp_sink):
 
 
 def test_uninstrumenting_sends_the_rest_and_leaves_no_trace(ask, otlp_sink, monkeypatch):
-    monkeypatch.setattr("cachewhy.worker.EXIT_SECONDS", 30)
+    monkeypatch.setattr("cachewhy.export.worker.EXIT_SECONDS", 30)
     sends = httpx2.Client.send, httpx2.AsyncClient.send
     cachewhy.instrument(endpoint=otlp_sink.url)
     ask(model="before")
@@ -132,7 +132,7 @@ def test_a_stream_still_open_at_exit_is_sent(run_program, stub_provider, otlp_si
 def test_the_worker_gives_way_between_calls_without_being_made_to(run_program):
     result = run_program("""
         import time
-        from cachewhy import worker
+        from cachewhy.export import worker
         from cachewhy.capture.observation import Observation
         exchange, read = Observation.exchange, []
 

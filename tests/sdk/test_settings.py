@@ -9,8 +9,7 @@ import pytest
 from opentelemetry.trace import NoOpTracerProvider
 
 import cachewhy
-from cachewhy import hash_key
-from cachewhy.settings import Settings
+from cachewhy.settings import Settings, hash_key
 
 SECRET = "correct horse battery staple"
 REMOTE = "https://collector.invalid"

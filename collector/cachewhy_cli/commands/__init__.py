@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cachewhy import variables
+from cachewhy.settings import variables
 from cachewhy_cli.commands import (
     analyze,
     backup,

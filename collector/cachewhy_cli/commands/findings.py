@@ -11,7 +11,7 @@ from cachewhy.formats.wire import Json
 from cachewhy.settings import DEFAULT_ENDPOINT
 from cachewhy_cli.commands.options import AdminToken, Endpoint, Range, fail
 from cachewhy_cli.reports.document import Block, Fields, Heading, Paragraph
-from cachewhy_collector.diffs import printable
+from cachewhy_collector.diagnosis.diff.diffs import printable
 
 
 def findings(

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from cachewhy import hash_key
-from cachewhy.settings import DEFAULT_ENDPOINT, Settings
+from cachewhy.settings import DEFAULT_ENDPOINT, Settings, hash_key
 from cachewhy_cli.commands.options import Endpoint, Files, Token, fail
-from cachewhy_collector.diffs import printable
+from cachewhy_collector.diagnosis.diff.diffs import printable
 
 _MOST_SKIPPED = 20
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cachewhy.hash_key import state_folder
+from cachewhy.settings.hash_key import state_folder
 from cachewhy_cli.commands.options import fail
 
 if TYPE_CHECKING:

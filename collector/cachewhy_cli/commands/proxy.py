@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from cachewhy import hash_key
+from cachewhy.export.worker import Worker
 from cachewhy.model.outline import Capture
-from cachewhy.settings import DEFAULT_ENDPOINT, Settings
-from cachewhy.worker import Worker
+from cachewhy.settings import DEFAULT_ENDPOINT, Settings, hash_key
 from cachewhy_cli.commands.options import Fixes, fail
 
 

@@ -13,8 +13,8 @@ import typer
 
 from cachewhy.model.outline import Capture
 from cachewhy_cli.commands.options import RulesFile, fail, load_rules
+from cachewhy_collector.diagnosis.diff.diffs import printable
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.diffs import printable
 
 if TYPE_CHECKING:
     from cachewhy_collector.recordings.analysis import Report

@@ -16,7 +16,7 @@ from cachewhy.model.outline import Capture
 from cachewhy.settings import Settings
 from cachewhy_cli.commands.options import Fixes, Port, Token, fail
 from cachewhy_cli.commands.reporting import Reporting, with_reporting
-from cachewhy_collector.diffs import printable
+from cachewhy_collector.diagnosis.diff.diffs import printable
 
 if TYPE_CHECKING:
     from cachewhy_cli.run.watch import Watch

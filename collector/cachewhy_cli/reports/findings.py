@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from cachewhy_cli.reports import amounts
 from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragraph, Table
 from cachewhy_cli.reports.totals import Loss
-from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan, Step
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
 from cachewhy_collector.diagnosis.causes import wording
+from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.recordings.analysis import CallReport, Report
 from cachewhy_dashboard.figures import counted, percent

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragraph, Table
-from cachewhy_collector.diffs import printable
+from cachewhy_collector.diagnosis.diff.diffs import printable
 
 # A backslash does not stop a mention, a reference, a link or an emoji. A code span stops them all.
 _ACTIVE = re.compile(r"[\\`*_~\[\]<>&@#]|://|www\.|:[\w+-]+:|GH-\d", re.IGNORECASE)

@@ -14,7 +14,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from cachewhy_cli.reports.document import Block, Code, Fields, Heading, Paragraph, Table
-from cachewhy_collector.diffs import printable
+from cachewhy_collector.diagnosis.diff.diffs import printable
 
 _READABLE_WIDTH, _CODE_WIDTH = 100, 2000
 _LEAST_COLUMN_WIDTH = 16

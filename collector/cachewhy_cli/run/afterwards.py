@@ -9,8 +9,8 @@ from pathlib import Path
 import typer
 
 from cachewhy.settings import Settings
+from cachewhy_collector.diagnosis.diff.diffs import printable
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diffs import printable
 
 
 def listen(port: int) -> socket.socket:

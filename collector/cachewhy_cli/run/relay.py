@@ -8,8 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cachewhy import hash_key
-from cachewhy.settings import Settings
+from cachewhy.settings import Settings, hash_key
 from cachewhy_cli.run import routes
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ class Relay:
     def _serve(self) -> None:
         import uvicorn
 
-        from cachewhy.worker import Worker
+        from cachewhy.export.worker import Worker
         from cachewhy_collector.proxy import rules, server
         from cachewhy_collector.proxy.app import Proxy, failure
         from cachewhy_collector.proxy.code import LateIndex

@@ -46,9 +46,9 @@ class Intake:
             log.warning("Cannot store spans: %s.", error)
             raise Refusal(503, "The database is unavailable.") from error
 
-    def _store(self, batch: otlp.Batch) -> ExportTraceServiceResponse:
+    def _store(self, decoded: otlp.Decoded) -> ExportTraceServiceResponse:
         now, kept, retrieved, refused = self._clock(), [], [], list[tuple[Call, str]]()
-        for call, outlines in batch.calls:
+        for call, outlines in decoded.calls:
             if reason := limits.breach(call, outlines, now):
                 refused.append((call, reason))
             elif results.is_result(call):
@@ -64,7 +64,7 @@ class Intake:
         if halves := retrieved + [call for call, _ in kept if results.is_open(call)]:
             self._complete(halves, now)
         answer = ExportTraceServiceResponse()
-        rejected = batch.rejected + [f"a span of trace {c.trace_id}: {why}" for c, why in refused]
+        rejected = decoded.rejected + [f"a span of trace {c.trace_id}: {why}" for c, why in refused]
         if rejected:
             log.warning("Rejected %d spans, such as %s.", len(rejected), rejected[0])
             answer.partial_success.rejected_spans = len(rejected)

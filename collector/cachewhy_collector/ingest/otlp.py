@@ -41,7 +41,7 @@ _UNREADABLE = (
 GetReader = Callable[[], SpanReader]
 
 
-class Batch(Struct):
+class Decoded(Struct):
     calls: list[tuple[Call, Outlines]] = []
     # The reason for each span that was rejected.
     rejected: list[str] = []
@@ -53,13 +53,13 @@ def too_large() -> Refusal:
     return Refusal(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MiB.")
 
 
-def read(body: bytes, content_type: str, encoding: str, others: GetReader) -> Batch:
+def read(body: bytes, content_type: str, encoding: str, others: GetReader) -> Decoded:
     return calls(_parse(_decompress(body, encoding), content_type), others)
 
 
-def calls(request: ExportTraceServiceRequest, others: GetReader) -> Batch:
+def calls(request: ExportTraceServiceRequest, others: GetReader) -> Decoded:
     """Spans that are not LLM calls are accepted and ignored."""
-    batch = Batch()
+    decoded = Decoded()
     for resource_spans in request.resource_spans:
         resource = {"service.name": "unknown"} | _values(resource_spans.resource.attributes)
         for scope, span in ((s.scope, x) for s in resource_spans.scope_spans for x in s.spans):
@@ -67,15 +67,15 @@ def calls(request: ExportTraceServiceRequest, others: GetReader) -> Batch:
             try:
                 if codec.FORMAT in attributes:
                     fields = _place(span) | provenance.fields(attributes)
-                    batch.calls.append(codec.read(resource | attributes, **fields))
+                    decoded.calls.append(codec.read(resource | attributes, **fields))
                 elif facts.is_llm_call(other := _other(span, scope, resource | attributes)):
-                    batch.calls.append(others().call(other, **_place(span)))
+                    decoded.calls.append(others().call(other, **_place(span)))
                 else:
                     continue
-                batch.span_ids[batch.calls[-1][0].id] = span.span_id
+                decoded.span_ids[decoded.calls[-1][0].id] = span.span_id
             except ValueError as error:
-                batch.rejected.append(f"span {span.span_id.hex()[:32]}: {error}")
-    return batch
+                decoded.rejected.append(f"span {span.span_id.hex()[:32]}: {error}")
+    return decoded
 
 
 def _other(span: Span, scope: InstrumentationScope, attributes: dict[str, Any]) -> OtherSpan:

@@ -4,8 +4,8 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from cachewhy.host.notices import Notices
 from cachewhy.model.call import Call
-from cachewhy.notices import Notices
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 
 log = logging.getLogger("cachewhy")

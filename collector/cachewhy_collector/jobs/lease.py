@@ -1,6 +1,6 @@
 """Deals the shards of every service among the collectors that are at work.
 
-A lease only saves effort: of two collectors that diagnose one call, the later drops its page.
+A lease only saves effort: of two collectors that diagnose one call, the later drops its batch.
 """
 
 import secrets

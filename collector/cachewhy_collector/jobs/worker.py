@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs import conversations
+from cachewhy_collector.jobs.batch import Batch
 from cachewhy_collector.jobs.lease import Lease
-from cachewhy_collector.jobs.page import Page
 from cachewhy_collector.jobs.reviewer import Reviewer
 from cachewhy_collector.store import pending, reviews, services
 from cachewhy_collector.store.database import Database, Unavailable
@@ -22,9 +22,9 @@ from cachewhy_collector.store.pending import Reason
 
 log = logging.getLogger("cachewhy")
 
-_PAGE_CALLS = 2000
+_BATCH_CALLS = 2000
 _IDLE_SECONDS = 0.25
-# After a page of new calls, so that the next has more than a few.
+# After a batch of new calls, so that the next has more than a few.
 _GATHER_SECONDS = 0.75
 _UNAVAILABLE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 5.0
@@ -65,7 +65,7 @@ class Worker:
         self._reviewer.step(due_only=False)
 
     def step(self) -> bool:
-        """Diagnose a page of each service's calls, in any shard, and tell if there were any."""
+        """Diagnose a batch of each service's calls, in any shard, and tell if there were any."""
         return self._step(due_only=False) is not None
 
     def _step(self, *, due_only: bool) -> float | None:
@@ -85,7 +85,7 @@ class Worker:
             if monotonic() < self._services[service].retry_due:
                 continue
             try:
-                pauses.append(self._page(service, shards if due_only else range(pending.SHARDS)))
+                pauses.append(self._batch(service, shards if due_only else range(pending.SHARDS)))
             except Unavailable:
                 raise
             except Exception:
@@ -111,22 +111,22 @@ class Worker:
             else:
                 pause = _IDLE_SECONDS if wait is None else max(began + wait - monotonic(), 0)
 
-    def _page(self, service: str, shards: Collection[int]) -> float | None:
+    def _batch(self, service: str, shards: Collection[int]) -> float | None:
         own = self._services[service]
         with self._database.read() as connection:
-            if not (marks := pending.oldest(connection, service, shards, _PAGE_CALLS)):
+            if not (marks := pending.oldest(connection, service, shards, _BATCH_CALLS)):
                 return None
             if (seen := services.fencing_token(connection, service)) is None:
                 return None
             if not (own.outlines and services.is_same_service(own.turn, seen)):
                 own.outlines = StoredOutlines(connection, service, self._memory)
-            page = Page(connection, own.outlines, self._rules, self._entries)
-            page.diagnose(marks)
+            batch = Batch(connection, own.outlines, self._rules, self._entries)
+            batch.diagnose(marks)
         with self._database.write() as connection:
             turn = services.take_turn(connection, service)
             if turn is None or not services.is_same_service(seen, turn):
                 return 0
-            page.save(connection, turn, overtaken=turn != seen + 1)
+            batch.save(connection, turn, overtaken=turn != seen + 1)
             reviews.set_stale(connection, service)
             own.outlines_unchecked = True
             if monotonic() >= own.outlines_due:
@@ -134,7 +134,7 @@ class Worker:
         own.turn = turn
         new = sum(mark.reason == Reason.ARRIVED for mark in marks)
         caught_up = (
-            len(page.done) == len(marks) < _PAGE_CALLS and len(marks) - new <= _PAGE_CALLS // 4
+            len(batch.done) == len(marks) < _BATCH_CALLS and len(marks) - new <= _BATCH_CALLS // 4
         )
         return _GATHER_SECONDS if new and caught_up else 0
 

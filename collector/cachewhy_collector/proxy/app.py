@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from cachewhy.capture.httpx import follow_async
-from cachewhy.guard import guard
-from cachewhy.worker import Worker
+from cachewhy.export.worker import Worker
+from cachewhy.host.guard import guard
 from cachewhy_collector.proxy import rules
 from cachewhy_collector.proxy.upload import Upload
 

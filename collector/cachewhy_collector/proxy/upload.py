@@ -11,7 +11,7 @@ from cachewhy.capture.context import conversation
 from cachewhy.capture.observation import Observation, Recorder
 from cachewhy.capture.signatures import signer
 from cachewhy.formats import is_call, is_watched
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 from cachewhy.layout.fixes.fixer import Attempt, Fixer
 
 # Beyond what any provider takes. A larger body is forwarded and not observed.

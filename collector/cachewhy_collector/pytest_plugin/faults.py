@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from cachewhy.model.call import Kind
 from cachewhy.model.outline import Location
-from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.causes import wording
+from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.pytest_plugin.requests import Request
 
@@ -68,8 +68,8 @@ def _diff(old: Request, new: Request, change: Blame) -> list[str]:
         return diffs.lines(change.removed_text, change.added_text, change.unquoted_lines)
     # The diagnosis quotes no line of a reply or a result, nor one that only changed places.
     segment = change.segment
-    twin = segment if segment < old.entry.head else segment - old.entry.head + new.entry.head
-    hunks = list(unified_diff(_text(old, segment), _text(new, twin), n=0, lineterm=""))[2:]
+    counterpart = segment if segment < old.entry.head else segment - old.entry.head + new.entry.head
+    hunks = list(unified_diff(_text(old, segment), _text(new, counterpart), n=0, lineterm=""))[2:]
     removed, added = ([x[1:] for x in hunks if x[0] == sign][:_DIFF_LINES] for sign in "-+")
     return diffs.lines(removed, added)
 

@@ -6,7 +6,7 @@ from msgspec.msgpack import encode
 from sqlalchemy import Connection
 from xxhash import xxh32_intdigest
 
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 from cachewhy_collector.diagnosis.entry import Entry, Key
 from cachewhy_collector.diagnosis.matching import keys
 from cachewhy_collector.diagnosis.matching.index import Index, digest

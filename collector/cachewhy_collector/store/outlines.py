@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 from cachewhy.model.call import HEAD_KINDS, Prompt
 from cachewhy.model.outline import Line, Outline, Outlines, Section, assembled
 from cachewhy_collector.store.pieces import Arrived, Pieces, load, share

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cachewhy.notices import Notices
+from cachewhy.host.notices import Notices
 from cachewhy_collector.ingest.refusal import Refusal
 from cachewhy_dashboard.access.policy import BEHIND_PROXY, INGEST_TOKEN, Policy, Role
 

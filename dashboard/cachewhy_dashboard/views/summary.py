@@ -5,10 +5,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from cachewhy.model.call import Call
-from cachewhy_collector import diffs
 from cachewhy_collector.diagnosis.advice import tally
 from cachewhy_collector.diagnosis.budget import budget
 from cachewhy_collector.diagnosis.causes import wording
+from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
 from cachewhy_collector.store.calls import Diagnosed

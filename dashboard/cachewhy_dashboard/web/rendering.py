@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.causes.wording import duration, listed
-from cachewhy_collector.diffs import without_overrides
+from cachewhy_collector.diagnosis.diff.diffs import without_overrides
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.views import words
 from cachewhy_dashboard.views.selection import PARAMETERS, moment

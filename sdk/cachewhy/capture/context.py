@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 from cachewhy.model.tags import bounded
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from cachewhy.capture import frames, signatures
 from cachewhy.capture.context import current_conversation
 from cachewhy.formats import is_call
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 if TYPE_CHECKING:
     from cachewhy.layout.fixes.fixer import Attempt, Fixer

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from types import CodeType, FrameType
 from typing import Any
 
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 # Each function and the instruction that it is at, innermost first. No variable is held.
 Frames = Sequence[tuple[CodeType, int]]

@@ -12,7 +12,7 @@ from cachewhy.capture import frames
 from cachewhy.capture.context import current_tags, tags
 from cachewhy.capture.fixing import Send
 from cachewhy.capture.hook import Hook
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 
 class HandoverHook(Hook):

@@ -12,7 +12,7 @@ from cachewhy.capture.fixing import Send, Stack
 from cachewhy.capture.imports import ImportWatcher
 from cachewhy.capture.observation import Observation, Recorder
 from cachewhy.formats import is_call
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 # The sends in progress around this one. Each is emptied at its end, since tasks copy a context.
 _enclosing: ContextVar[tuple[list[tuple[Recorder, bytes]], ...]] = ContextVar(

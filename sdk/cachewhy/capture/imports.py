@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, cast
 
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 
 class ImportWatcher:

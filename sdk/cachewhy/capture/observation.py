@@ -9,7 +9,7 @@ from cachewhy.capture import frames
 from cachewhy.capture.context import current_conversation, current_span, current_tags
 from cachewhy.formats.compression import unpacked
 from cachewhy.formats.events import ResponseBuffer, is_whole
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 from cachewhy.model.call import Fixes
 from cachewhy.model.exchange import Exchange
 

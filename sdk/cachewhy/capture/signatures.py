@@ -11,8 +11,8 @@ from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
-from cachewhy.guard import guard
-from cachewhy.memo import Memo
+from cachewhy.host.guard import guard
+from cachewhy.host.memo import Memo
 
 # Takes a URL and a new body, and gives the headers to set.
 Sign = Callable[[str, bytes], dict[str, str]]

@@ -1,1 +1,1 @@
-"""Turns observations into spans and sends them. Slow to load, so only the worker imports it."""
+"""Turns observations into spans and sends them. The worker loads the rest on its own thread."""

@@ -7,7 +7,7 @@ from time import monotonic
 from cachewhy.export.answer import Answer, Outcome
 from cachewhy.export.sender import Sender, batches
 from cachewhy.export.sink import Draft
-from cachewhy.notices import Notices
+from cachewhy.host.notices import Notices
 from cachewhy.settings import Settings
 
 MAX_WAITING_BYTES = 16 * 2**20

@@ -12,12 +12,12 @@ from cachewhy.export.sink import Draft, Sink
 from cachewhy.export.spool import Spool
 from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.formats import is_call, is_reported, openai_result
-from cachewhy.guard import guard
-from cachewhy.memo import Memo
+from cachewhy.host.guard import guard
+from cachewhy.host.memo import Memo
+from cachewhy.host.notices import Notices
 from cachewhy.model import span
 from cachewhy.model.call import Call, Fixes
 from cachewhy.model.outline import Capture
-from cachewhy.notices import Notices
 from cachewhy.settings import Settings
 from cachewhy.source_index import CodeIndex, call_sites
 

@@ -22,8 +22,8 @@ from opentelemetry.trace import (
 )
 
 from cachewhy.export.sink import Draft
+from cachewhy.host.pace import breathe
 from cachewhy.model import span
-from cachewhy.pace import breathe
 
 # `Resource.create` adds these, and with them all of the application's OTEL_RESOURCE_ATTRIBUTES.
 _TELEMETRY_SDK = {

@@ -11,7 +11,7 @@ from cachewhy.fingerprint import quotes
 from cachewhy.fingerprint.parts import Part
 from cachewhy.fingerprint.quotes import EXCHANGE_KINDS
 from cachewhy.formats.wire import Reader, Request
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 from cachewhy.model.exchange import Exchange
 
 MAX_ECHOES = 32

@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest
 from cachewhy.fingerprint.parts import Part, Parts, joined
 from cachewhy.formats import Format
 from cachewhy.formats.wire import Reader, Request
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Sent
 

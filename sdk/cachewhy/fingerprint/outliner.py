@@ -9,10 +9,10 @@ from cachewhy.fingerprint.skeletons import Skeleton, Skeletons
 from cachewhy.fingerprint.titles import Title, key_of
 from cachewhy.formats.anthropic import BILLING_HEADER
 from cachewhy.formats.wire import Block, Piece
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
+from cachewhy.host.pace import breathe
 from cachewhy.model.call import WRITTEN_KINDS, Kind
 from cachewhy.model.outline import Capture, Field, Line, Location, Outline, Section
-from cachewhy.pace import breathe
 from cachewhy.source_index import CodeIndex
 
 MAX_SECTIONS = 256

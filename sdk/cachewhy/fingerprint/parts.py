@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.fingerprint.outliner import Outliner
 from cachewhy.formats.wire import Each, Mark, Reader
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 from cachewhy.model.call import HEAD_KINDS, SYSTEM_KINDS, WRITTEN_KINDS, Kind, Marker
 from cachewhy.model.outline import Outline, Sent
 

@@ -22,7 +22,7 @@ from cachewhy.fingerprint.titles import (
     enclosing,
     title_of,
 )
-from cachewhy.memo import Memo
+from cachewhy.host.memo import Memo
 
 _REMEMBERED_CHARACTERS = 2_000_000
 

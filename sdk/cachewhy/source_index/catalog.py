@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from cachewhy.memo import Memo
-from cachewhy.pace import breathe
+from cachewhy.host.memo import Memo
+from cachewhy.host.pace import breathe
 from cachewhy.source_index import literals
 from cachewhy.source_index.document import Document
 from cachewhy.source_index.modules import Module, Modules

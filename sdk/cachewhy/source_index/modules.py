@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from cachewhy.pace import breathe
+from cachewhy.host.pace import breathe
 
 # Parsing holds the GIL throughout, and a larger file is generated code or data.
 LARGEST_FILE_BYTES = 500_000

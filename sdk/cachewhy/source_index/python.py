@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from cachewhy.pace import breathe
+from cachewhy.host.pace import breathe
 from cachewhy.source_index import literals
 from cachewhy.source_index.document import Definition, Document, Scope, Text
 from cachewhy.source_index.pattern import HOLE, Span

@@ -15,7 +15,7 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
-from cachewhy.notices import log
+from cachewhy.host.notices import log
 from cachewhy.source_index.checkout import Checkout
 from cachewhy.source_index.document import Document, read_template
 from cachewhy.source_index.mentions import SUFFIXES, TEMPLATE_SUFFIXES, Mention, Mentions

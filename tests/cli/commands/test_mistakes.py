@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import cachewhy
-from cachewhy import variables
+from cachewhy.settings import variables
 from cachewhy_cli.commands import app
 from testbed.collector import collector_process
 from testbed.loopback import LoopbackServer

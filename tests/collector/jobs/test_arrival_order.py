@@ -27,7 +27,7 @@ def test_shuffled_duplicated_and_late_spans_give_the_same_results(
     orderly.send(spans)
     expected = everything(orderly.settle())
 
-    monkeypatch.setattr(worker, "_PAGE_CALLS", rng.choice([3, 10, 5000]))
+    monkeypatch.setattr(worker, "_BATCH_CALLS", rng.choice([3, 10, 5000]))
     chaotic = open_collector(new_location())
     arrivals = [*spans, *rng.sample(spans, len(spans) // 4)]
     rng.shuffle(arrivals)

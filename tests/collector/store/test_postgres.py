@@ -59,13 +59,13 @@ def test_pages_that_are_made_at_once_see_each_other(pair, sqlite_collector, monk
 
     def overtaken(connection, service):
         monkeypatch.undo()
-        second.worker._page(service, halves[1])
+        second.worker._batch(service, halves[1])
         return take_turn(connection, service)
 
     for start in range(0, len(spans), 80):
         first.send(spans[start : start + 80])
         monkeypatch.setattr(services, "take_turn", overtaken)
-        first.worker._page("fleet", halves[0])
+        first.worker._batch("fleet", halves[0])
         monkeypatch.undo()
     assert results(first.settle().database) == undisturbed(sqlite_collector, spans)
 

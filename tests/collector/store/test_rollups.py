@@ -43,7 +43,7 @@ def test_late_calls_within_a_minute_give_the_same_sums(
     sqlite_collector.send(spans)
     expected = results(sqlite_collector.settle().database)
 
-    monkeypatch.setattr(worker, "_PAGE_CALLS", rng.choice([4, 5000]))
+    monkeypatch.setattr(worker, "_BATCH_CALLS", rng.choice([4, 5000]))
     late = open_collector(tmp_path / "late.db")
     spans.sort(key=lambda span: span.start_time_unix_nano + rng.randrange(40 * 10**9))
     for start in range(0, len(spans), 3):

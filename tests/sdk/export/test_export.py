@@ -74,21 +74,21 @@ def test_the_provider_is_named_by_its_host(host, format, provider):
 
 
 def test_calls_are_sent_without_a_flush(ask, exported, otlp_sink, monkeypatch):
-    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr("cachewhy.export.worker.INTERVAL_SECONDS", 0.01)
     ask()
     wait_until(lambda: otlp_sink.spans)
 
 
 def test_a_full_batch_is_sent_early(ask, exported, otlp_sink, monkeypatch):
-    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 3600)
-    monkeypatch.setattr("cachewhy.worker.BATCH_CALLS", 1)
+    monkeypatch.setattr("cachewhy.export.worker.INTERVAL_SECONDS", 3600)
+    monkeypatch.setattr("cachewhy.export.worker.BATCH_CALLS", 1)
     ask()
     wait_until(lambda: otlp_sink.spans)
 
 
 def test_large_requests_are_read_early_and_sent_together(ask, exported, otlp_sink, monkeypatch):
-    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 3600)
-    monkeypatch.setattr("cachewhy.worker.READ_BYTES", 1)
+    monkeypatch.setattr("cachewhy.export.worker.INTERVAL_SECONDS", 3600)
+    monkeypatch.setattr("cachewhy.export.worker.READ_BYTES", 1)
     read, exchange = [], Observation.exchange
     monkeypatch.setattr(Observation, "exchange", lambda self: read.append(self) or exchange(self))
     for count in (1, 2, 3):
@@ -191,7 +191,7 @@ def test_a_connection_that_was_dropped_is_no_outage(ask, exported, otlp_sink, ca
 
 
 def test_waiting_calls_are_sent_again_without_a_flush(ask, exported, otlp_sink, monkeypatch):
-    monkeypatch.setattr("cachewhy.worker.INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr("cachewhy.export.worker.INTERVAL_SECONDS", 0.01)
     monkeypatch.setattr("cachewhy.export.outbox.MAX_PAUSE_SECONDS", 0.01)
     otlp_sink.status = 503
     ask()
@@ -243,7 +243,7 @@ def test_payloads_that_wait_are_bounded(ask, exported, otlp_sink, monkeypatch, c
 def test_the_queue_is_bounded_while_the_collector_hangs(
     limit, ask, exported, otlp_sink, monkeypatch, caplog
 ):
-    monkeypatch.setattr(f"cachewhy.worker.{limit}", 1)
+    monkeypatch.setattr(f"cachewhy.export.worker.{limit}", 1)
     otlp_sink.hangs = True
     ask()
     assert not cachewhy.flush(0.01)

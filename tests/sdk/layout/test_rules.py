@@ -7,7 +7,7 @@ import pytest
 
 from cachewhy import Layout
 from cachewhy.layout import validity
-from cachewhy.layout.dialects import FORMATS
+from cachewhy.layout.dialects import DIALECTS
 from cachewhy.layout.models import model
 from tests.sdk.layout.test_layout import App, extends, tail
 from tests.sdk.layout.test_markers import SHORT, marked, marked_texts, markers
@@ -19,7 +19,7 @@ SHEET = {"document": {"format": "csv", "name": "a", "source": {"bytes": ""}}}
 
 
 def rules(api, name, request):
-    return [rule for rule, _ in validity.problems(FORMATS[api](model(name)), request)]
+    return [rule for rule, _ in validity.problems(DIALECTS[api](model(name)), request)]
 
 
 def thought(signature):
@@ -47,7 +47,7 @@ def edit(app):
 @pytest.mark.parametrize("named", [{"model": BOUND}, {}])
 @pytest.mark.parametrize(("change", "kept"), [(trim, 0), (repin, 0), (summarise, 0), (edit, 2)])
 def test_thinking_behind_a_changed_prefix_is_left_out_for_good(change, kept, named):
-    app, check, format = App("anthropic"), validity.Thinking(), FORMATS["anthropic"](model(BOUND))
+    app, check, format = App("anthropic"), validity.Thinking(), DIALECTS["anthropic"](model(BOUND))
     app.layout.pin("Customer", "Ada")
     counts = []
     for turn in range(6):
@@ -64,7 +64,7 @@ def test_thinking_behind_a_changed_prefix_is_left_out_for_good(change, kept, nam
 
 
 def test_the_check_finds_thinking_behind_a_changed_prefix():
-    check, format = validity.Thinking(), FORMATS["anthropic"](model(BOUND))
+    check, format = validity.Thinking(), DIALECTS["anthropic"](model(BOUND))
     ask = {"role": "user", "content": "Hi"}
     assert check.problems(format, {"system": "A", "messages": [ask]}, b"signed") == []
     later = {"messages": [ask, thought("signed"), ask]}

@@ -4,7 +4,7 @@ from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Recipe
 from cachewhy_collector.diagnosis.advice.snippets import Setup, has_layout
 from cachewhy_collector.diagnosis.advice.strings import Wired
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy, with_markers
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
@@ -19,13 +19,13 @@ class OfClass(Recipe):
     def snippet(self, setup: Setup) -> str | None:
         return setup.placed(self.fix) if has_layout(setup.example) else setup.fill(self.code)
 
-    def remedies(self, fault: Fault) -> list[Remedy]:
-        remedy, marks = Remedy(self.fix), has_layout(fault.example) and fault.is_marked
-        return with_markers(remedy, fault.calls) if marks else [remedy]
+    def remedies(self, case: Case) -> list[Remedy]:
+        remedy, marks = Remedy(self.fix), has_layout(case.example) and case.is_marked
+        return with_markers(remedy, case.calls) if marks else [remedy]
 
     def surviving(self, blame: Blame, call: Played, hopeful: bool) -> float:
         """A compaction takes a fresh snapshot."""
         return call.verdict.cause is Cause.COMPACTION
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
-        return strings.to_tail(fault, self.fix)
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
+        return strings.to_tail(case, self.fix)

@@ -8,7 +8,7 @@ from cachewhy_collector.diagnosis.advice.recipe import Effect
 from cachewhy_collector.diagnosis.advice.wiring import Wiring
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.prompts import Remedies
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy, values
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, values
 from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
 
 # The work grows with the square of this.
@@ -29,14 +29,14 @@ class Pricing:
     ) -> None:
         self.replay, self._ignored = replay, ignored
         self.found = {finding.id: finding for finding in found}
-        self._faults = {
-            f.id: Fault(f.id, f.source, f.example, replay.calls, replay.trims) for f in found
+        self._cases = {
+            f.id: Case(f.id, f.source, f.example, replay.calls, replay.trims) for f in found
         }
         seen = sorted(self.found.keys() & replay.lost, key=lambda id: (-replay.lost[id], id))
         self.remedies = self._best(seen[:MOST_FINDINGS])
         # For each finding, the others without which its fix saves next to nothing.
         self.needs = {id: self._needed_by(id) for id in self.remedies if self._is_fixable(id)}
-        self.wiring = Wiring(replay, self._faults, self.remedies, limits)
+        self.wiring = Wiring(replay, self._cases, self.remedies, limits)
         # Each is the findings whose fixes pay only together.
         self.steps: list[list[str]] = []
         while step := self._next_step():
@@ -86,7 +86,7 @@ class Pricing:
 
     def _best(self, ids: list[str]) -> dict[str, Remedy]:
         """Each in turn takes the candidate that costs least beside the others' fixes."""
-        options = {id: self.found[id].fix.recipe.remedies(self._faults[id]) for id in ids}
+        options = {id: self.found[id].fix.recipe.remedies(self._cases[id]) for id in ids}
         best = {id: own[0] for id, own in options.items() if own}
         for id in [id for id in best if options[id][1:]]:
             others = {other: remedy for other, remedy in best.items() if remedy.fix is not Fix.NONE}

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy.model.outline import FixClass
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played, Sampled
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
@@ -89,7 +89,7 @@ class Recipe(ABC):
 
     # The lines to paste
 
-    code: Code
+    code: Snippet
     # It could raise the bill, so it has no snippet until the replay has priced it.
     may_cost_more = False
 
@@ -104,7 +104,7 @@ class Recipe(ABC):
 
     effect: ClassVar[Effect | None] = None
 
-    def remedies(self, fault: Fault) -> list[Remedy]:
+    def remedies(self, case: Case) -> list[Remedy]:
         """The parameters worth trying. The one that saves most is offered."""
         return [Remedy(self.fix)]
 
@@ -121,7 +121,7 @@ class Recipe(ABC):
     # Those of the strings without a source's name that make this fix.
     verbs: ClassVar[tuple[Verb, ...]] = ()
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
         """`remedy` is the best that the application's own code could do."""
         return None
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.frameworks import Language, Values
 from cachewhy_collector.diagnosis.advice.tally import Example
+from cachewhy_collector.diagnosis.diff.diffs import printable
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diffs import printable
 
 # For each wire format that `Layout` can arrange: its name there, and the prompt's arguments.
 LAYOUTS = {
@@ -25,7 +25,7 @@ _SCRIPTS = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 _SCRIPT_FRAMEWORKS = ("vercel-ai", "claude-code", "opencode")
 
 
-class Code(Struct, frozen=True):
+class Snippet(Struct, frozen=True):
     """`$name` is the source's name in quotes. Other values come from the replay or the recipe."""
 
     python: str
@@ -44,7 +44,7 @@ class Setup(Struct):
     def name(self) -> str:
         return quoted(self.example.blame.name)
 
-    def fill(self, code: Code, **values: object) -> str:
+    def fill(self, code: Snippet, **values: object) -> str:
         template = Template(getattr(code, language(self.example)).strip())
         return template.substitute({"name": self.name, **self.values, **values})
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from cachewhy.layout.fixes.strings import NESTED, POSITION, USER_MESSAGE, Verb, WireFix
 from cachewhy.model.call import Kind
 from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Address, Blame, Place
 
 # A name that fits fewer of the changes than this does not fix the finding.
@@ -36,10 +36,10 @@ def plain(verb: Verb, remedy: Remedy, argument: str = "") -> Wired:
     return Wired(WireFix(verb, argument), remedy, remedy)
 
 
-def to_tail(fault: Fault, fix: Fix) -> Wired | None:
+def to_tail(case: Case, fix: Fix) -> Wired | None:
     """Takes the source to the end of the request, as `freeze`, `append` or `attach` does."""
-    changes, calls, narrow = fault.changes, fault.calls, is_narrow(fault)
-    if fault.history_is_held or not (name := name_of(changes, narrow=narrow)):
+    changes, calls, narrow = case.changes, case.calls, is_narrow(case)
+    if case.history_is_held or not (name := name_of(changes, narrow=narrow)):
         return None
     if fix is Fix.FREEZE and POSITION.match(name):
         fix = Fix.APPEND  # After an edit to the prompt it would freeze some other text.
@@ -58,14 +58,14 @@ def _addresses(changes: list[Blame]) -> list[Address]:
     return [blame.address for blame in changes if blame.address]
 
 
-def is_narrow(fault: Fault) -> bool:
+def is_narrow(case: Case) -> bool:
     """Whether to name only the part of the section that changes, which must always be the same."""
-    changes = fault.changes
+    changes = case.changes
     addresses = _addresses(changes)
     inner, *others = {address.inner for address in addresses} or {""}
     if others or not inner:
         return False
-    is_named, is_bulk = fault.source.endswith(NESTED + inner), any(a.is_bulk for a in addresses)
+    is_named, is_bulk = case.source.endswith(NESTED + inner), any(a.is_bulk for a in addresses)
     small = sum(a.size for a in addresses) > _NARROWER * sum(c.added_bytes for c in changes)
     return is_named or is_bulk or (small and inner in _STAMPS)
 

@@ -8,7 +8,7 @@ from cachewhy.layout.fixes.strings import parse
 from cachewhy_collector.diagnosis.advice.snippets import LAYOUTS
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.replay.prompts import Remedies
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
 from cachewhy_collector.diagnosis.replay.totals import Totals
 
@@ -22,7 +22,7 @@ class Wiring:
     def __init__(
         self,
         replay: Replay,
-        faults: Mapping[str, Fault],
+        cases: Mapping[str, Case],
         remedies: Remedies,
         limits: Sequence[str] | None,
     ) -> None:
@@ -30,8 +30,8 @@ class Wiring:
         limit = "" if limits is None else next(filter(self._holds_throughout, limits), None)
         self._wired: dict[str, Wired] = {}
         for id, remedy in remedies.items():
-            can_be_fixed = faults[id].example.format in _FORMATS
-            own = remedy.fix.recipe.wired(faults[id], remedy) if can_be_fixed else None
+            can_be_fixed = cases[id].example.format in _FORMATS
+            own = remedy.fix.recipe.wired(cases[id], remedy) if can_be_fixed else None
             if own and (limit is not None or not own.needs_limit) and self._fits(own):
                 self._wired[id] = own
         best = {id: own.one_process for id, own in self._wired.items()}

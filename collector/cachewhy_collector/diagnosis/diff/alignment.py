@@ -7,7 +7,7 @@ from cachewhy.model.call import SYSTEM_KINDS, Kind
 from cachewhy_collector.diagnosis.diff import edits
 from cachewhy_collector.diagnosis.diff.comparison import Comparison
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
-from cachewhy_collector.diagnosis.diff.history import History
+from cachewhy_collector.diagnosis.diff.history import HistoryDiff
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_prefix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, How, Sign
@@ -22,7 +22,7 @@ class Alignment:
     def __init__(self, old: Entry, new: Entry, outlines: OutlineSource) -> None:
         self._old, self._new = old, new
         self._comparison = Comparison(old, new, outlines)
-        self.history = History(self._comparison)
+        self.history = HistoryDiff(self._comparison)
 
     @property
     def incomplete(self) -> bool:

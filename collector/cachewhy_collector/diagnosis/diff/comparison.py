@@ -8,12 +8,12 @@ from cachewhy.fingerprint.recut import recut
 from cachewhy.fingerprint.values import Value
 from cachewhy.model.outline import FIELDS_KEY, Line, Section
 from cachewhy_collector.diagnosis.diff import addresses, edits
+from cachewhy_collector.diagnosis.diff.diffs import excerpts
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
-from cachewhy_collector.diffs import excerpts
 
 _SHOWN_LINES = 12
 # Less than this, replaced whole, is more likely a state than a turn's own material.

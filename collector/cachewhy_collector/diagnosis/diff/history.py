@@ -33,7 +33,7 @@ _SPOKEN_KINDS = Kind.ASSISTANT + Kind.TOOL_CALL
 _SUMMARY_BYTES = 160
 
 
-class History:
+class HistoryDiff:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
         self._old, self._new = comparison.old, comparison.new

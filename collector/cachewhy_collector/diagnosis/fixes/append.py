@@ -2,7 +2,7 @@
 
 from cachewhy_collector.diagnosis.advice.classes import WRAPPER_BYTES, OfClass
 from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Code
+from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
@@ -19,7 +19,7 @@ class Append(OfClass):
         "Updates add tokens until the next compaction, and must be replayed where they were sent.",
     )
     evidence = "were not seen to reach the model any other way"
-    code = Code(
+    code = Snippet(
         python=r"""
 # Take the text out of the system prompt. The newest user message or tool result
 # carries each change instead, and is stored as it is sent.

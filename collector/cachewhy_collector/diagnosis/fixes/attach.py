@@ -2,7 +2,7 @@
 
 from cachewhy_collector.diagnosis.advice.classes import WRAPPER_BYTES, OfClass
 from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Code
+from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes.place_marker import markers_left
@@ -23,7 +23,7 @@ class Attach(OfClass):
     )
     evidence = "were content for one turn or one request"
     hint = f"{OfClass.hint} {AT_THE_END}"
-    code = Code(
+    code = Snippet(
         python=r"""
 # Take the text out of the system prompt, and store the message as it is sent.
 message = "\n".join([$name, text, "", message])

@@ -3,15 +3,15 @@
 from typing import ClassVar
 
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup, has_layout
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.diff.history import CLEARED, OLDEST_TURNS, STORED_SOURCES
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Sampled
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
-_WINDOW = Code(
+_WINDOW = Snippet(
     python="""
 # In place of the window: at most $limit messages, cut $batch at a time. Pass the whole history.
 start = (len(history) - $keep) // $batch * $batch if len(history) > $limit else 0
@@ -26,7 +26,7 @@ while (start && !isQuestion(history[start])) start--; // A tool call stays with 
 const messages = history.slice(start);
 """,
 )
-_PRUNED = Code(
+_PRUNED = Snippet(
     python="""
 # Shorten old messages $batch at a time, and not one on every call.
 old = (len(history) - $keep) // $batch * $batch if len(history) > $limit else 0
@@ -38,7 +38,7 @@ const old = history.length > $limit ? Math.floor((history.length - $keep) / $bat
 const messages = [...history.slice(0, old).map(shorten), ...history.slice(old)];
 """,
 )
-_CLEARED = Code(
+_CLEARED = Snippet(
     python="""
 # In request["context_management"]["edits"]:
 clear_tool_uses["clear_at_least"] = {"type": "input_tokens", "value": $cut_tokens}
@@ -85,8 +85,8 @@ class BatchTrim(Recipe):
             )
         return setup.fill({OLDEST_TURNS: _WINDOW, CLEARED: _CLEARED}.get(source, _PRUNED))
 
-    def remedies(self, fault: Fault) -> list[Remedy]:
-        return [Remedy(self.fix, trim=trim) for trim in fault.trims.candidates(fault.id)]
+    def remedies(self, case: Case) -> list[Remedy]:
+        return [Remedy(self.fix, trim=trim) for trim in case.trims.candidates(case.id)]
 
     def growth(self, blame: Blame, remedy: Remedy) -> int:
         return 0

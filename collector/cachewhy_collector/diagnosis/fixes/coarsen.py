@@ -2,11 +2,11 @@
 
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
@@ -14,7 +14,7 @@ from cachewhy_collector.diagnosis.verdict import Blame, Sign
 _COARSE_SHARE = 1 / 7
 _DAY_SECONDS = 86_400
 
-_CLOCK = Code(
+_CLOCK = Snippet(
     python="""
 from datetime import date
 
@@ -26,7 +26,7 @@ now = date.today().isoformat()
 const now = new Date().toISOString().slice(0, 10);
 """,
 )
-_AGE = Code(
+_AGE = Snippet(
     python="""
 import cachewhy
 
@@ -62,7 +62,7 @@ class Coarsen(Recipe):
         now, idle = call.call.started or 0, call.verdict.idle_seconds or 0
         return now // _DAY_SECONDS != (now - idle) // _DAY_SECONDS
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
         """A string rewrites no text, so it moves the line instead."""
-        is_clock = "clock" in fault.example.blame.values
-        return strings.to_tail(fault, Fix.ATTACH if is_clock else Fix.APPEND)
+        is_clock = "clock" in case.example.blame.values
+        return strings.to_tail(case, Fix.ATTACH if is_clock else Fix.APPEND)

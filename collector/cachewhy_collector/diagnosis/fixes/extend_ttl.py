@@ -5,13 +5,13 @@ import json
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
-_ON_MARKERS = Code(
+_ON_MARKERS = Snippet(
     python="""
 # Use this for every marker of the request.
 marker = $marker
@@ -21,7 +21,7 @@ marker = $marker
 const marker = $marker;
 """,
 )
-_ON_REQUEST = Code(
+_ON_REQUEST = Snippet(
     python='request["$field"] = $lifetime',
     typescript="request.$field = $lifetime;",
 )
@@ -51,7 +51,7 @@ class ExtendTtl(Recipe):
         lifetime = json.dumps({"ttl": hours})
         return setup.fill(_ON_REQUEST, field="prompt_cache_options", lifetime=lifetime)
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
         # From GPT-5.6 on, only Responses takes a lifetime.
-        refused = fault.example.format == "openai-chat" and fault.calls[-1].rule.implicit_marker
+        refused = case.example.format == "openai-chat" and case.calls[-1].rule.implicit_marker
         return None if refused else strings.plain(Verb.EXTEND_TTL, remedy)

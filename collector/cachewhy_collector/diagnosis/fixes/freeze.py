@@ -2,7 +2,7 @@
 
 from cachewhy_collector.diagnosis.advice.classes import OfClass
 from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Code
+from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
@@ -19,7 +19,7 @@ class Freeze(OfClass):
         "If anything else can change it, append instead.",
     )
     evidence = "repeated what a tool call or result had just told the model"
-    code = Code(
+    code = Snippet(
         python="""
 # Keep `frozen` with the history. It is {} at first, and again after a compaction.
 text = frozen.setdefault($name, text)  # It goes last in the system prompt, as its own block.

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.entry import Entry
@@ -23,7 +23,7 @@ class HoldParameter(Recipe):
             "If users bring their images later, one miss is the price of it.",
         )
     }
-    code = Code(
+    code = Snippet(
         python="""
 # Keep `chosen` with the conversation, so that each of its calls has the first one's $name.
 value = chosen.setdefault($name, value)

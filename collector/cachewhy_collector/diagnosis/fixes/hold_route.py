@@ -5,13 +5,13 @@ from typing import ClassVar
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup, quoted
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, quoted
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.causes.suspects import UPSTREAM
 from cachewhy_collector.diagnosis.causes.wording import Clue
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes.hold_parameter import HoldParameter
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
 _CACHE_KEYS = ("prompt_cache_key", "session_id", "user_id", "cache_salt")
@@ -29,11 +29,11 @@ _HEADERS = {
     ),
 }
 
-_KEY = Code(
+_KEY = Snippet(
     python="request[$field] = conversation_id  # The same on each of its calls.",
     typescript="request[$field] = conversationId; // The same on each of its calls.",
 )
-_HEADER = Code(
+_HEADER = Snippet(
     python="""
 # $how
 extra_headers = {$field: conversation_id}
@@ -43,7 +43,7 @@ extra_headers = {$field: conversation_id}
 const headers = { $field: conversationId };
 """,
 )
-_UPSTREAM = Code(
+_UPSTREAM = Snippet(
     python="""
 extra_body = {"provider": {"order": [UPSTREAM], "allow_fallbacks": False}}
 """,
@@ -79,6 +79,6 @@ class HoldRoute(Recipe):
             return setup.fill(_UPSTREAM)
         return setup.fill(HoldParameter.code, name=quoted(_CHOSEN_BY.get(name, name)))
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
-        is_key = fault.example.blame.name in ("prompt_cache_key", Clue.NO_KEY)
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
+        is_key = case.example.blame.name in ("prompt_cache_key", Clue.NO_KEY)
         return strings.plain(Verb.CACHE_KEY, remedy) if is_key else None

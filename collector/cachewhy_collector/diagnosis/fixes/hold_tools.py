@@ -2,11 +2,11 @@
 
 from cachewhy.layout.fixes.strings import Verb, WireFix
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code
+from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame, How, Sign
 
@@ -18,7 +18,7 @@ class HoldTools(Recipe):
         "The model may call a tool that is listed but withdrawn, so refuse it when you run tools.",
     )
     evidence = "added, removed or redefined a tool"
-    code = Code(
+    code = Snippet(
         python="""
 # Every tool that this agent may use, defined once and sent from its first call on.
 # Refuse one that is not allowed when you run tools.
@@ -42,9 +42,9 @@ tools = ALL_TOOLS;
         unrelated = None if call.follows else call.earlier
         return unrelated is not None and unrelated.verdict.agent != call.verdict.agent
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
         """A tool can be held only once it has been offered, and only by a process that saw that."""
-        withdrawn = any(change.how is How.REMOVED for change in fault.changes)
-        if fault.history_is_held or fault.example.blame.source != TOOLS or not withdrawn:
+        withdrawn = any(change.how is How.REMOVED for change in case.changes)
+        if case.history_is_held or case.example.blame.source != TOOLS or not withdrawn:
             return None
         return Wired(WireFix(Verb.HOLD_TOOLS), Remedy(self.fix, moves="stays"), None)

@@ -1,7 +1,7 @@
 """For a side call, such as a summary, that sends a conversation under another head."""
 
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.replay.sample import Sampled
@@ -24,7 +24,7 @@ class Inherit(Recipe):
         "If this is a hand-off to another agent, one miss is the price of it.",
     )
     evidence = "sent a conversation's history under another head"
-    code = Code(
+    code = Snippet(
         python="""
 # The same model, tools, system prompt and settings as the conversation's last request.
 side_request = {**request, "$history": [*request["$history"], reply, $instruction]}

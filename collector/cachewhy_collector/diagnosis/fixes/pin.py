@@ -3,7 +3,7 @@
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup, has_layout
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.fixes.attach import AT_THE_END, where_to_drop
 from cachewhy_collector.diagnosis.fixes.place_marker import markers_left
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy, with_markers
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
 
@@ -19,7 +19,7 @@ from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
 _STAMP_BYTES = 256
 _MOST_UNMARKED = 3
 
-_WRITTEN = Code(
+_WRITTEN = Snippet(
     python="""
 # Give $name one place in the history. Store each message as it was sent, and send that again.
 history.append(message_as_sent)
@@ -29,7 +29,7 @@ history.append(message_as_sent)
 history.push(messageAsSent);
 """,
 )
-_STORED = Code(
+_STORED = Snippet(
     python="""
 import json
 
@@ -67,16 +67,16 @@ class Pin(Recipe):
         is_steady = blame.how is How.MOVED or blame.values or setup.remedy.once
         return setup.placed("pin" if is_steady else "attach")
 
-    def remedies(self, fault: Fault) -> list[Remedy]:
-        remedy = Remedy(self.fix, once=_is_constant(fault.changes))
-        marks = _uses_layout(fault.example) and fault.is_marked
-        return with_markers(remedy, fault.calls) if marks else [remedy]
+    def remedies(self, case: Case) -> list[Remedy]:
+        remedy = Remedy(self.fix, once=_is_constant(case.changes))
+        marks = _uses_layout(case.example) and case.is_marked
+        return with_markers(remedy, case.calls) if marks else [remedy]
 
     def growth(self, blame: Blame, remedy: Remedy) -> int:
         return 0 if remedy.once else super().growth(blame, remedy)
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
-        return None if fault.history_is_held else _pinned(fault.changes) or _unmarked(fault)
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
+        return None if case.history_is_held else _pinned(case.changes) or _unmarked(case)
 
 
 def _uses_layout(example: Example) -> bool:
@@ -98,13 +98,13 @@ def _pinned(changes: list[Blame]) -> Wired | None:
     return strings.plain(Verb.PIN if is_system else Verb.PIN_FIRST, Remedy(Fix.PIN), moved[0].name)
 
 
-def _unmarked(fault: Fault) -> Wired | None:
+def _unmarked(case: Case) -> Wired | None:
     """What is dropped from the end of each request is harmless behind the last marker."""
     blocks = [
         len(call.parent.entry.kinds) - change.blame.segment
-        for call in fault.calls
+        for call in case.calls
         for change in call.changes
-        if call.parent and call.marked and change.finding == fault.id
+        if call.parent and call.marked and change.finding == case.id
     ]
     if not blocks or (most := max(blocks)) > _MOST_UNMARKED:
         return None

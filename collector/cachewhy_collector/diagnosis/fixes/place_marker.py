@@ -6,18 +6,18 @@ from typing import ClassVar
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup, has_layout
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.baseline import WORTHWHILE_TOKENS
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import MISPLACED_MARKER
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy, with_markers
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
-_MARKER = Code(
+_MARKER = Snippet(
     python="""
 # Mark $where, and nothing behind that.
 marker = $marker
@@ -27,7 +27,7 @@ marker = $marker
 const marker = $marker;
 """,
 )
-_SPLIT = Code(
+_SPLIT = Snippet(
     python="""
 # One block holds both the text that calls share and each call's own. Make it two, and mark
 # nothing behind the first.
@@ -80,16 +80,16 @@ class PlaceMarker(Recipe):
         """Their own markers have the short lifetime, and split no block."""
         return not (setup.remedy.split or "marker_ttl" in setup.values)
 
-    def remedies(self, fault: Fault) -> list[Remedy]:
-        placed, split = with_markers(Remedy(self.fix), fault.calls), _steady_tokens(fault)
+    def remedies(self, case: Case) -> list[Remedy]:
+        placed, split = with_markers(Remedy(self.fix), case.calls), _steady_tokens(case)
         return [*placed, Remedy(self.fix, split=split)] if split else placed
 
     def growth(self, blame: Blame, remedy: Remedy) -> int:
         return 0
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
         """The string splits no block, and the markers that it adds have the short lifetime."""
-        if remedy.split or any(call.lives_long for call in fault.calls):
+        if remedy.split or any(call.lives_long for call in case.calls):
             return None
         return strings.plain(Verb.PLACE_MARKER, remedy, str(remedy.unmarked or ""))
 
@@ -101,9 +101,9 @@ def markers_left(example: Example, rule: Rule) -> list[str]:
     return [f"The request has {max(left, 0)} of its {rule.max_markers} markers left."]
 
 
-def _steady_tokens(fault: Fault) -> int:
+def _steady_tokens(case: Case) -> int:
     """What unrelated calls share, if that mostly ends inside a block, where no marker can stand."""
-    own = [call for call in fault.calls if fault.id in call.obstacles and call.verdict.lost_tokens]
+    own = [call for call in case.calls if case.id in call.obstacles and call.verdict.lost_tokens]
     inside = [
         shared
         for call in own

@@ -3,13 +3,13 @@
 from cachewhy.layout.fixes.strings import Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
-_UNMARKED = Code(
+_UNMARKED = Snippet(
     python=r"""
 # All that stays the same comes first, and $name last.
 prompt = "\n\n".join([STEADY_TEXT, text])
@@ -19,7 +19,7 @@ prompt = "\n\n".join([STEADY_TEXT, text])
 const prompt = [STEADY_TEXT, text].join("\n\n");
 """,
 )
-_MARKED = Code(
+_MARKED = Snippet(
     python="""
 # All that stays the same comes first, with the marker right behind it, and $name last.
 blocks = $blocks
@@ -51,6 +51,6 @@ class Reorder(Recipe):
     def growth(self, blame: Blame, remedy: Remedy) -> int:
         return 0
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
-        name = strings.name_of(fault.changes, narrow=strings.is_narrow(fault), anywhere=True)
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
+        name = strings.name_of(case.changes, narrow=strings.is_narrow(case), anywhere=True)
         return strings.plain(Verb.REORDER, remedy, name) if name else None

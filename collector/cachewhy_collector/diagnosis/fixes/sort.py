@@ -3,15 +3,15 @@
 from cachewhy.layout.fixes.strings import SCHEMAS, Verb
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code, Setup
+from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
 from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.diff.history import MESSAGE_ORDER
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.remedy import Fault, Remedy
+from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
-_LINES = Code(
+_LINES = Snippet(
     python=r"""
 # The lines of $name in one order.
 text = "\n".join(sorted(lines))
@@ -21,7 +21,7 @@ text = "\n".join(sorted(lines))
 const text = [...lines].sort().join("\n");
 """,
 )
-_TOOLS = Code(
+_TOOLS = Snippet(
     python="""
 import json
 
@@ -33,7 +33,7 @@ tools = sorted(json.loads(json.dumps(tools, sort_keys=True)), key=json.dumps)
 tools.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
 """,
 )
-_EXAMPLES = Code(
+_EXAMPLES = Snippet(
     python="""
 pairs = sorted(examples, key=str)  # Each is a question and its answer.
 messages = [*(message for pair in pairs for message in pair), question]
@@ -62,9 +62,9 @@ class Sort(Recipe):
         source = setup.example.blame.source
         return setup.fill({TOOLS: _TOOLS, MESSAGE_ORDER: _EXAMPLES}.get(source, _LINES))
 
-    def wired(self, fault: Fault, remedy: Remedy) -> Wired | None:
-        changes = fault.changes
-        if fault.example.blame.source == TOOLS:
+    def wired(self, case: Case, remedy: Remedy) -> Wired | None:
+        changes = case.changes
+        if case.example.blame.source == TOOLS:
             return strings.plain(Verb.SORT, remedy, SCHEMAS * any(c.detail for c in changes))
         # Items that changed places within a line are out of reach.
         whole_lines = not any(change.removed_bytes for change in changes)

@@ -1,7 +1,7 @@
 """For calls that start together, before any of them has written their prefix."""
 
 from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Code
+from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
@@ -12,7 +12,7 @@ class WarmFirst(Recipe):
         "Let one call answer before starting the others",
         "The others start later, by the time that the first takes to begin its answer.",
     )
-    code = Code(
+    code = Snippet(
         python="""
 import asyncio
 

@@ -7,7 +7,7 @@ from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame
 
 
-class Moved:
+class MovedSizes:
     """Only a change shows a source's size, so the calls around it are taken to have the same."""
 
     def __init__(self, finding: str, calls: Sequence[Played], *, narrow: bool) -> None:

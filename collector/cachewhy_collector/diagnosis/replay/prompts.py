@@ -20,14 +20,14 @@ _SCHEMA_DENSITY = 1.3
 Remedies = Mapping[str, Remedy]
 
 
-class Traffic:
+class Workload:
     """The calls, and what is worked out from them once for all sets of remedies."""
 
     def __init__(self, calls: Sequence[Played]) -> None:
         self.calls, self.trims = calls, Trims(calls)
         tools = {pair for call in calls for pair in moves.tools(call)}
         self.all_tools_bytes = sum(size for _, size in tools)
-        self.moved = cache(lambda finding, narrow: moves.Moved(finding, calls, narrow=narrow))
+        self.moved = cache(lambda finding, narrow: moves.MovedSizes(finding, calls, narrow=narrow))
         self.held_tools = cache(lambda: moves.held_tools(calls))
 
 
@@ -43,22 +43,22 @@ class After(NamedTuple):
 class Prompts:
     """Takes the calls in order."""
 
-    def __init__(self, traffic: Traffic, remedies: Remedies, hopeful: bool) -> None:
-        self.traffic, self.remedies, self.hopeful = traffic, remedies, hopeful
+    def __init__(self, workload: Workload, remedies: Remedies, hopeful: bool) -> None:
+        self.workload, self.remedies, self.hopeful = workload, remedies, hopeful
         # By finding.
         self._effects = effects = {id: remedy.fix.recipe.effect for id, remedy in remedies.items()}
         self.longer = Effect.LONG_LIFETIME in effects.values()
         self._holds_model = Effect.FIRST_MODEL in effects.values()
         self._holds_tools = any(
             change.blame.source == TOOLS and self.has(change, Effect.ALL_TOOLS)
-            for call in (traffic.calls if Effect.ALL_TOOLS in effects.values() else ())
+            for call in (workload.calls if Effect.ALL_TOOLS in effects.values() else ())
             for change in call.changes
         )
         wired = {finding: remedy for finding, remedy in remedies.items() if remedy.moves}
         # A string holds only the tools that the conversation itself has had.
-        self.held = traffic.held_tools() if Effect.ALL_TOOLS in map(effects.get, wired) else {}
+        self.held = workload.held_tools() if Effect.ALL_TOOLS in map(effects.get, wired) else {}
         self.moved = [
-            (traffic.moved(finding, remedy.narrow), remedy)
+            (workload.moved(finding, remedy.narrow), remedy)
             for finding, remedy in wired.items()
             if effects[finding] is not Effect.ALL_TOOLS
         ]
@@ -83,7 +83,7 @@ class Prompts:
         if call.parent and any(self.has(change, Effect.WHOLE_PROMPT) for change in mended):
             asked = call.entry.tokens_before(call.entry.last_reply).likely
             kept = before.gained + call.parent.prompt - asked
-        gained, trims = kept + self.more_tools(call), self.traffic.trims
+        gained, trims = kept + self.more_tools(call), self.workload.trims
         if (remedy := self.remedies.get(trims.finding(call))) and remedy.trim:
             gained += trims.growth(call, remedy.trim)
         for change in mended:
@@ -104,7 +104,7 @@ class Prompts:
         density = call.per_byte * (1 if self.hopeful else _SCHEMA_DENSITY)
         if self.held:
             return (sum(size for _, size in self.held[call]) - own) * density
-        return (self.traffic.all_tools_bytes - own) * density
+        return (self.workload.all_tools_bytes - own) * density
 
     def _held_rates(self, call: Played, before: After) -> Rates | None:
         """A conversation that keeps its first model keeps that model's price."""
@@ -122,7 +122,7 @@ class Prompts:
         return sum(sizes) * call.per_byte
 
 
-def rides(call: Played, moved: moves.Moved, remedy: Remedy) -> bool:
+def rides(call: Played, moved: moves.MovedSizes, remedy: Remedy) -> bool:
     """Text that stays is still behind the marker of the request that brings it."""
     is_new = not call.follows or (remedy.fix.recipe.fix_class == "B" and call in moved.changed)
     return remedy.moves == "rides" or (call.marked and is_new)

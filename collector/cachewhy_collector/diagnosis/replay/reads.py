@@ -20,7 +20,7 @@ def read_by(prompts: Prompts, call: Played, before: After, mended: list[Change])
     reordered = prompts.split > 0 or any(prompts.has(c, Effect.OWN_MARKER) for c in mended)
     marks = reordered or prompts.unmarked is not None
     placed = marks and not reordered and call.marked and call.earlier is not None
-    trims = prompts.traffic.trims
+    trims = prompts.workload.trims
     trim = remedy.trim if (remedy := prompts.remedies.get(trims.finding(call))) else None
     if not all(_is_lifted(prompts, call, *each, marks) for each in call.obstacles.items()):
         return call.read

@@ -33,7 +33,7 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     narrow: bool = False
 
 
-class Fault(Struct):
+class Case(Struct):
     """A finding, among the calls of its agent that are replayed."""
 
     id: str

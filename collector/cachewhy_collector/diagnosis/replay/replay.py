@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from cachewhy_collector.diagnosis.replay.prompts import After, Prompts, Remedies, Traffic
+from cachewhy_collector.diagnosis.replay.prompts import After, Prompts, Remedies, Workload
 from cachewhy_collector.diagnosis.replay.reads import read_by, short_of_moved
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.replay.totals import Totals
@@ -21,8 +21,8 @@ _AS_IT_WAS = After(0, 0, None)
 
 class Replay:
     def __init__(self, calls: Sequence[Played]) -> None:
-        traffic = Traffic(calls)
-        self.calls, self.trims = calls, traffic.trims
+        workload = Workload(calls)
+        self.calls, self.trims = calls, workload.trims
         # What each finding cost these calls, in the units of `Totals.spend`.
         self.lost = defaultdict[str, float](float)
         for call in calls:
@@ -30,7 +30,7 @@ class Replay:
             blames = {**{change.finding: change.blame for change in call.changes}, **call.obstacles}
             for finding, blame in blames.items():
                 self.lost[finding] += blame.lost_tokens * (rates.input - rates.read)
-        self._run = cache(lambda fixed, hopeful: _totals(Prompts(traffic, dict(fixed), hopeful)))
+        self._run = cache(lambda fixed, hopeful: _totals(Prompts(workload, dict(fixed), hopeful)))
         self.observed = self.run({})
 
     def run(self, remedies: Remedies, *, hopeful: bool = True) -> Totals:
@@ -40,7 +40,7 @@ class Replay:
 
 def _totals(prompts: Prompts) -> Totals:
     totals, done = Totals(), dict[Played | None, After]()
-    for call in prompts.traffic.calls:
+    for call in prompts.workload.calls:
         before = done.get(call.parent, _AS_IT_WAS)
         mended = [change for change in call.changes if change.finding in prompts.remedies]
         after = done[call] = prompts.grown(call, before, mended)

@@ -31,7 +31,7 @@ class Trim(Struct, frozen=True):
         return (messages - self.keep) // self.batch * self.batch if over else 0
 
 
-class History:
+class Uncut:
     """Every message that a conversation has had, and how it was seen to cut them."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
@@ -50,8 +50,8 @@ class History:
         return max(self.ends[messages] - self.ends[self.first], 0)
 
 
-class Place(Struct):
-    history: History
+class Position(Struct):
+    history: Uncut
     # How many messages the conversation has had at this call, and how many bytes it lacks.
     messages: int
     removed: float
@@ -59,7 +59,7 @@ class Place(Struct):
 
 class Trims:
     def __init__(self, calls: Sequence[Played]) -> None:
-        self._places: dict[Played, Place] = {}
+        self._places: dict[Played, Position] = {}
         # For each finding and cut: how many messages it left alone, and how many the call added.
         self._seen: dict[str, list[tuple[int, int]]] = {}
         self._windows: set[str] = set()
@@ -117,17 +117,17 @@ class Trims:
         left = (1 - history.share) * history.passed(was) * call.per_byte
         return history.floor if call.marked else call.rounded(history.floor + left)
 
-    def _before(self, call: Played, place: Place) -> int:
+    def _before(self, call: Played, place: Position) -> int:
         before = self._places.get(call.parent) if call.parent else None
         return before.messages if before and before.history is place.history else 0
 
-    def _place(self, call: Played) -> Place:
+    def _place(self, call: Played) -> Position:
         entry, before = call.entry, self._places.get(call.parent) if call.parent else None
         cut = next((c for c in call.changes if c.blame.is_cut), None)
         ours = before and cut and before.history.finding in ("", cut.finding)
         if not (before and call.parent) or (call.verdict.cause is Cause.COMPACTION and not ours):
             sizes = _messages(entry, entry.head)
-            return Place(History(sizes), len(sizes), 0)
+            return Position(Uncut(sizes), len(sizes), 0)
         history, old = before.history, call.parent.entry
         if len(history.ends) > before.messages + 1:  # A fork, or a retry.
             history = _forked(history, before.messages)
@@ -142,12 +142,12 @@ class Trims:
         history.ends += [history.ends[-1] + size for size in accumulate(added)]
         cleared = (call.call.caching.cleared_tokens or 0) / call.per_byte
         removed = history.ends[-1] - entry.history_size + cleared if cut else before.removed
-        place = Place(history, len(history.ends) - 1, removed)
+        place = Position(history, len(history.ends) - 1, removed)
         if cut and ours:
             self._note(cut, call, place, len(added))
         return place
 
-    def _note(self, cut: Change, call: Played, place: Place, added: int) -> None:
+    def _note(self, cut: Change, call: Played, place: Position, added: int) -> None:
         history, old = place.history, (call.parent or call).entry
         behind = len(_messages(old, cut.blame.segment))
         if not history.finding:
@@ -163,8 +163,8 @@ class Trims:
         self._seen.setdefault(cut.finding, []).append((max(kept, 1), max(added, 1)))
 
 
-def _forked(history: History, messages: int) -> History:
-    fork = History(())
+def _forked(history: Uncut, messages: int) -> Uncut:
+    fork = Uncut(())
     vars(fork).update(vars(history), ends=history.ends[: messages + 1])
     fork.results = {at for at in history.results if at < messages}
     fork.first = min(fork.first, messages)

@@ -12,13 +12,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128
 
-from cachewhy import native
+from cachewhy.host import native
+from cachewhy.host.memo import Memo
 from cachewhy.layout import tools, wording
 from cachewhy.layout.dialects.chat import Dialect, PromptParts
 from cachewhy.layout.history import History, previous_end
 from cachewhy.layout.state import Addition, Source, State
 from cachewhy.layout.values import MARKER_KEYS, Json
-from cachewhy.memo import Memo
 
 _REMEMBERED_BYTES = 16_000_000
 _MARKERS = {key: re.compile(rb'%s":\{[^{}]*\}' % key.encode()) for key in MARKER_KEYS}

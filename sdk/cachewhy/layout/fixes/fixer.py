@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from cachewhy.host.notices import log
 from cachewhy.layout import tools
 from cachewhy.layout.dialects import dialect_of
 from cachewhy.layout.fixes.names import name
@@ -13,7 +14,6 @@ from cachewhy.layout.fixes.rewriting import Memory, Rewriting
 from cachewhy.layout.fixes.strings import Verb, WireFix
 from cachewhy.model.call import Fixes
 from cachewhy.model.outline import Capture
-from cachewhy.notices import log
 
 # The file and the function of each frame that led to a request.
 Callers = Callable[[], Sequence[tuple[str, str]]]

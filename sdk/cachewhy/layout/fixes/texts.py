@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from cachewhy.fingerprint.sections import Splitter
+from cachewhy.host.memo import Memo
 from cachewhy.layout.dialects.chat import Dialect, PromptParts
 from cachewhy.layout.dialects.fields import is_system
 from cachewhy.layout.fixes.names import Name
 from cachewhy.layout.fixes.page import Page
 from cachewhy.layout.values import Json
-from cachewhy.memo import Memo
 
 _REMEMBERED_CHARACTERS = 4_000_000
 # A message that moves stands at the start of a history, or next to its newest turn.

@@ -31,11 +31,11 @@ from cachewhy_collector.store.tables import AWAITED
 
 # Calls that are this near each other share their queries.
 _STRETCH_CALLS, _STRETCH_SECONDS = 200, 240
-# A page ends early at either of these.
+# A batch ends early at either of these.
 _LONGEST_SECONDS, _MOST_POSTINGS = 1.0, 100_000
 
 
-class Page:
+class Batch:
     def __init__(
         self, connection: Connection, outlines: StoredOutlines, rules: Rules, remembered: Entries
     ) -> None:

@@ -4,7 +4,7 @@ import os
 from hashlib import blake2b, pbkdf2_hmac
 from pathlib import Path
 
-from cachewhy.notices import log
+from cachewhy.host.notices import log
 from cachewhy.settings import MIN_HASH_KEY_LENGTH, Settings
 
 # A key's id is stored, and guesses at the token can be tried against it. This makes them slow.

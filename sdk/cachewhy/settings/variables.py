@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from cachewhy.notices import log
+from cachewhy.host.notices import log
 
 PREFIX = "CACHEWHY_"
 # The server's are here too, since an application often shares its environment.

@@ -4,7 +4,7 @@ from pathlib import PurePath
 from traceback import walk_tb
 from types import TracebackType
 
-from cachewhy.notices import Notices
+from cachewhy.host.notices import Notices
 
 
 class Guard:

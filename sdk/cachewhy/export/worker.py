@@ -8,10 +8,10 @@ from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from cachewhy import native, pace
 from cachewhy.capture.observation import Observation
-from cachewhy.guard import guard
-from cachewhy.notices import Notices, log
+from cachewhy.host import native, pace
+from cachewhy.host.guard import guard
+from cachewhy.host.notices import Notices, log
 from cachewhy.settings import Settings
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cachewhy_collector import diffs
+from cachewhy_collector.diagnosis.diff import diffs
 
 
 @pytest.mark.parametrize(

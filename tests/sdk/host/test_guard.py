@@ -3,7 +3,7 @@
 import httpx2
 import pytest
 
-from cachewhy.guard import Guard
+from cachewhy.host.guard import Guard
 
 
 def broken(*args, **kwargs):

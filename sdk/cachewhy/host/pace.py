@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from time import perf_counter, process_time, thread_time
 
-from cachewhy import native
+from cachewhy.host import native
 
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.0003, 0.0025
 _REST_PER_WORK = 2

@@ -13,7 +13,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from cachewhy.guard import guard
+from cachewhy.host.guard import guard
 
 
 def _is_fatal(number: int) -> bool:
