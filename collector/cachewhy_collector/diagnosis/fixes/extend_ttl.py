@@ -3,6 +3,7 @@
 import json
 
 from cachewhy.layout.fixes.strings import Verb
+from cachewhy.layout.models import model
 from cachewhy_collector.diagnosis.advice import strings
 from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
 from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
@@ -52,6 +53,10 @@ class ExtendTtl(Recipe):
         return setup.fill(_ON_REQUEST, field="prompt_cache_options", lifetime=lifetime)
 
     def wired(self, case: Case, remedy: Remedy) -> Wired | None:
-        # From GPT-5.6 on, only Responses takes a lifetime.
-        refused = case.example.format == "openai-chat" and case.calls[-1].rule.implicit_marker
-        return None if refused else strings.plain(Verb.EXTEND_TTL, remedy)
+        """A rule may know of a longer lifetime that the string has no way to ask for."""
+        last = case.calls[-1]
+        named = model(last.call.model)
+        asks = last.rule.needs_markers or named.kimi or named.takes_retention
+        if named.takes_breakpoints:  # From GPT-5.6 on, only Responses takes a lifetime.
+            asks = case.example.format == "openai-responses"
+        return strings.plain(Verb.EXTEND_TTL, remedy) if asks else None

@@ -3,10 +3,14 @@
 import ast
 
 import pytest
+from msgspec.json import encode
 from msgspec.structs import replace
 
+from cachewhy.layout.fixes.fixer import Fixer
+from cachewhy.layout.fixes.strings import parse
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.advice.snippets import language
+from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.traffic import write_records
 from tests.support.snippets import EXAMPLE, every_snippet
@@ -93,3 +97,15 @@ def test_only_an_engine_is_told_to_report_its_counts(url, names_an_engine, tmp_p
     records = conversation(url, 10, lambda tokens: {"prompt_tokens": tokens}, model="m")
     [finding] = analyze([write_records(tmp_path / "t.jsonl", records)]).findings
     assert ("vLLM" in finding.advice.verdict) == names_an_engine
+
+
+@pytest.mark.parametrize("model", ["gpt-4.1", "gpt-4o", "kimi-k3", "acme-1"])
+def test_a_longer_lifetime_has_a_string_only_where_that_changes_the_request(model, tmp_path):
+    rules = Rules(
+        "[[rule]]\nttl_seconds = 300\nlong_ttl_seconds = 3600\ninput_price = 1\nread_price = 0.1"
+    )
+    records = list(conversation(CHAT, 900, chat_usage, model=model))
+    [finding] = analyze([write_records(tmp_path / "t.jsonl", records)], rules=rules).findings
+
+    attempt = Fixer(parse("extend_ttl")).attempt(CHAT, encode(records[0]["request_body"]))
+    assert (finding.fix, finding.apply) == ("extend_ttl", attempt.body and "extend_ttl")
