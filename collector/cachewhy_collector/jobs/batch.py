@@ -1,4 +1,13 @@
-"""Diagnoses some waiting calls on a snapshot, and saves all that follows in one transaction."""
+"""Diagnoses some waiting calls on a snapshot, and saves all that follows in one transaction.
+
+Each lookup is stored as a want, with the stretch of time that its answer came from. When a posting
+in that stretch comes, goes or changes, the call is marked again. So a late span redoes its child,
+and goes on only while verdicts change. A call's filing says what it added to keys and sums, so
+that its new verdict can take the old one's place.
+
+Several collectors diagnose at once, and save one at a time. A batch that another has overtaken
+repeats its lookups before it is saved.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,6 @@
 """Deals the shards of every service among the collectors that are at work.
 
+Pending calls fall into shards by their first turn.
 A lease only saves effort: of two collectors that diagnose one call, the later drops its batch.
 """
 

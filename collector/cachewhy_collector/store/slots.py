@@ -1,4 +1,4 @@
-"""One page's view of the stored postings, with its own changes and the calls that these outdate."""
+"""One batch's view of the stored postings, with its own changes and the calls that these outdate."""
 
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""The thread that does the work, and the bounded queue between it and the application."""
+"""The thread that does the work, and the bounded queue between it and the application.
+
+OpenTelemetry's own queue can neither outlast an outage nor bound the wait at exit.
+"""
 
 import threading
 from collections import deque
