@@ -1,7 +1,5 @@
 """Runs the web application on a port, and the receiver of gRPC on another."""
 
-import errno
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -10,34 +8,12 @@ from fastapi import FastAPI
 
 from cachewhy.host.notices import log
 from cachewhy_collector.ingest.intake import Intake
+from cachewhy_collector.ports import CannotListen, address, listen
 from cachewhy_dashboard.access.policy import Policy
 from cachewhy_dashboard.access.senders import Senders
 
 # Longer than a commit waits for a locked database.
 _GRACE_SECONDS = 10
-
-
-class CannotListen(Exception):
-    """Its message says what to do."""
-
-
-def listen(host: str, port: int, option: str = "--port") -> socket.socket:
-    """Binds at once, so that a taken port is reported before any other work."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            advice = f"Port {port} is taken: stop what uses it, or choose another with {option}."
-            raise CannotListen(advice) from error
-        raise CannotListen(f"Cannot listen on {host}:{port}: {error.strerror}.") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 @asynccontextmanager

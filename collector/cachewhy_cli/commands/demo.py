@@ -28,6 +28,7 @@ def demo(port: Port = 4318) -> None:
 
 def _run(port: int, path: Path) -> None:
     from cachewhy_cli.demo import week
+    from cachewhy_collector import ports
     from cachewhy_collector.alerts.settings import Settings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server
@@ -35,12 +36,12 @@ def _run(port: int, path: Path) -> None:
 
     with closing(Database(path)) as database:
         try:
-            listener = server.listen("127.0.0.1", port)
+            listener = ports.listen("127.0.0.1", port)
             typer.echo(_INTRODUCTION)
             week.fill(database, Rules())
-        except (server.CannotListen, week.AgentsFailed) as error:
+        except (ports.CannotListen, week.AgentsFailed) as error:
             fail(str(error))
-        url = server.address(listener)
+        url = ports.address(listener)
         # Not from the environment: a simulated alert must reach nobody's channels.
         application = create_app(database, Rules(), Settings.model_construct().served_at(url))
         application.state.alerter.evaluate()

@@ -47,23 +47,23 @@ def proxy(
     """Observe an application in any language, which uses this proxy as its base URL."""
     import uvicorn
 
+    from cachewhy_collector import ports
     from cachewhy_collector.proxy.app import Proxy
     from cachewhy_collector.proxy.code import FolderIndex
     from cachewhy_collector.proxy.rules import upstream_url
     from cachewhy_collector.proxy.server import config
-    from cachewhy_dashboard import server
 
     try:
         url = upstream_url(upstream)
         settings = Settings.read(
             fixes=fix or None, service=service, capture=capture, endpoint=endpoint
         )
-        listener = server.listen(host, port)
-    except (ValueError, server.CannotListen) as error:
+        listener = ports.listen(host, port)
+    except (ValueError, ports.CannotListen) as error:
         fail(str(error))
     index = FolderIndex(code or ())
     app = Proxy(url, Worker(settings, hash_key.load(settings), index), allow_host or ())
-    typer.echo(f"Proxy: {server.address(listener)}\nUpstream: {url}")
+    typer.echo(f"Proxy: {ports.address(listener)}\nUpstream: {url}")
     typer.echo(f"Collector: {settings.endpoint}")
     for listed in settings.fixes:
         typer.echo(f"Fix: {listed}")

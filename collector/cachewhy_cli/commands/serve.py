@@ -59,6 +59,7 @@ def serve(
     ] = False,
 ) -> None:
     """Collect spans and serve the dashboard."""
+    from cachewhy_collector import ports
     from cachewhy_collector.alerts import in_force
     from cachewhy_collector.alerts.settings import BadSetting, Settings
     from cachewhy_collector.jobs.retention import Retention
@@ -72,20 +73,20 @@ def serve(
     if grpc_port is None:
         grpc_port = _GRPC_PORT if port else 0
     try:
-        listener = server.listen(host, port)
+        listener = ports.listen(host, port)
         bound = listener.getsockname()[0]
-        alerts = Settings.from_environment().served_at(server.address(listener))
+        alerts = Settings.from_environment().served_at(ports.address(listener))
         policy = Policy.from_environment(bound, alerts.public_url)
         store = Database(or_default(database))
         grpc = None if no_grpc else partial(server.receiving_grpc, bound, grpc_port, _announce)
         application = create_app(
             store, cache_rules, alerts, policy, store_headings=store_headings, receiver=grpc
         )
-    except (server.CannotListen, BadSetting, Unprotected, UnusableDatabase) as error:
+    except (ports.CannotListen, BadSetting, Unprotected, UnusableDatabase) as error:
         fail(str(error))
     retention = Retention(store, keep_calls_days, keep_rollups_days)
     typer.echo(
-        f"Dashboard and OTLP endpoint: {server.address(listener)}\n"
+        f"Dashboard and OTLP endpoint: {ports.address(listener)}\n"
         f"Database: {store.name}\nKeeping {retention}."
     )
     with store.read() as connection:

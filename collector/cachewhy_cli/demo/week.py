@@ -12,6 +12,7 @@ from threading import Thread
 
 from fastapi import FastAPI
 
+from cachewhy_collector import ports
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import over_http
 from cachewhy_collector.ingest.intake import Intake
@@ -40,8 +41,8 @@ def _collector(database: Database) -> Iterator[str]:
     """Ingest alone, on a port of its own: no page or alert should judge half a week."""
     app = FastAPI()
     app.include_router(over_http.router(Intake(database)))
-    listener, running = server.listen("127.0.0.1", 0), server.create(app)
-    url, thread = server.address(listener), Thread(target=running.run, args=([listener],))
+    listener, running = ports.listen("127.0.0.1", 0), server.create(app)
+    url, thread = ports.address(listener), Thread(target=running.run, args=([listener],))
     thread.start()
     try:
         yield url

@@ -15,11 +15,11 @@ from cachewhy_collector.diagnosis.rules import Rules
 
 def listen(port: int) -> socket.socket:
     """Raises ValueError if it cannot."""
-    from cachewhy_dashboard import server
+    from cachewhy_collector import ports
 
     try:
-        return server.listen("127.0.0.1", port)
-    except server.CannotListen as error:
+        return ports.listen("127.0.0.1", port)
+    except ports.CannotListen as error:
         raise ValueError(str(error)) from error
 
 
@@ -43,12 +43,13 @@ def send(spool: Path, settings: Settings) -> bool:
 
 def show(spool: Path, listener: socket.socket, rules: Rules) -> None:
     """Serves the dashboard until it is interrupted."""
+    from cachewhy_collector import ports
     from cachewhy_collector.alerts.settings import Settings as AlertSettings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server
     from cachewhy_dashboard.app import create_app
 
-    url = server.address(listener)
+    url = ports.address(listener)
 
     def fill() -> None:
         send(spool, Settings.read(endpoint=url, token=""))

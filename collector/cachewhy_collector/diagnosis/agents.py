@@ -47,7 +47,8 @@ def identify(
         old = base.old
         if old.head_key == entry.head_key and old.call.stack == entry.call.stack:
             return old.verdict.trail.agent, []
-    site, sentence = _site(entry), _sentence(entry, outlines)
+    # With the service in it, an id alone tells which agent is meant.
+    site, sentence = [entry.call.service, *_site(entry)], _sentence(entry, outlines)
     own = _number(site, sentence, *sorted(_tools(entry, outlines)))
     key: Key = "agent", f"{own:x}"
     for overlap in [base.overlap, *near] if base else near:

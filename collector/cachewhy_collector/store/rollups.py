@@ -57,9 +57,10 @@ class Rollup:
                 setattr(own, name, _exact(getattr(own, name)))
         for tally in found:
             tally.cost = _exact(tally.cost)
+        log = call.caching.logged
         return Part(
             (call.environment, call.served_model, call.release, verdict.agent),
-            verdict.relation is Relation.PARENT,
+            verdict.relation is Relation.PARENT or bool(log and log.earlier),
             {cause: astuple(own) for cause, own in causes.items()},
             found,
             verdict.set_aside,

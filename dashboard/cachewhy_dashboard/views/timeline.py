@@ -49,6 +49,8 @@ class Column(Struct, kw_only=True):
     number: int
     call: CallSummary
     history: History
+    # The names of the sources that changed, also where their rows are folded.
+    changed: list[str]
     # Set if the call came after a gap in which an entry may expire.
     idle_seconds: float | None
 
@@ -175,5 +177,6 @@ def _column(number: int, stored: Diagnosed, entry: Entry, reading: Reading) -> C
             reusable=within(reading.reusable),
             changed=sorted({max(min(at, len(ends) - 2), 0) for at in changed}),
         ),
+        changed=[*dict.fromkeys(change.name for change in changes_of(stored))],
         idle_seconds=idle if idle and idle > _IDLE_SECONDS else None,
     )

@@ -3,6 +3,8 @@ from typer.testing import CliRunner
 
 from cachewhy_cli.commands import app
 from cachewhy_collector.recordings import sender
+from cachewhy_collector.store import series
+from cachewhy_collector.store.queries import Scope
 from testbed.collector import Collector
 from testbed.loopback import LoopbackServer
 from tests.collector.ingest.emitters import emitted
@@ -156,3 +158,10 @@ def test_a_session_log_that_grew_counts_each_call_once_and_keeps_its_text(run, c
     assert sources(collector) == [("claude-code", "breaks in a session", 16_000)]
     assert len(collector.calls("claude-code")) == 3
     assert SECRET.encode() not in received(collector)
+
+
+def test_the_calls_of_a_session_log_continue_its_conversation(run, collector):
+    run(Claude().call(0, 20_000).call(20_000, 1000).call(21_000, 1000).lines)
+    with collector.settle().database.read() as connection:
+        slices = series.slices(connection, Scope())
+    assert sum(each.sums.calls for each in slices if each.continues) == 2

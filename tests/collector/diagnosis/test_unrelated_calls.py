@@ -47,6 +47,16 @@ def test_a_conversation_is_held_against_its_own_past_and_not_one_that_differs_in
     assert [call["cause"] for call in found["calls"] if call["index"] % 4] == ["hit"] * 9
 
 
+def test_a_line_that_stands_alone_is_moved_by_its_key_and_not_its_position(analyze):
+    def call(user):
+        system = f"Current time: 2027-01-02 09:00:{user:02}\n\n## Parts\n{RULES}"
+        turns = ("system", system), ("user", "Hello " * user)
+        return {"model": "gpt-4o", "messages": [{"role": r, "content": c} for r, c in turns]}
+
+    [finding] = report(analyze, OPENAI, map(call, range(1, 6)))["findings"]
+    assert finding["apply"] == "attach=Current time"
+
+
 def test_steady_text_near_the_minimum_behind_an_id_is_no_all_clear(analyze):
     rng = random.Random(1)
     words = ("".join(rng.choices("aeiklmnorst", k=5)) + " \n"[n % 10 == 9] for n in range(1000))

@@ -302,6 +302,27 @@ def test_a_long_prompt_folds_its_steady_sources(site):
     assert [row["name"] for row in rows] == ["3 unchanged sources", "Tasks", "61 unchanged sources"]
 
 
+def test_a_call_names_what_changed_though_its_row_is_folded(site):
+    scene, chat = stage(step_tokens=150)
+    topics = sorted({scene.writer.phrase() for _ in range(30)})
+    for topic in topics:
+        chat.show(topic, scene.writer.lines(10), at=99)
+    scene.send(chat.step())
+    for topic in topics:
+        chat.show(topic, scene.writer.lines(10), at=99)
+        scene.send(chat.step())
+    timeline = site.take(scene).timeline()
+    assert any(row["sources"] > 1 and row["changes"] for row in timeline["rows"])
+    changed = [column["changed"] for column in timeline["columns"][-len(topics) :]]
+    assert changed == [[topic] for topic in topics]
+
+
+def test_two_services_with_one_prompt_have_an_agent_each(site):
+    site.take(drifting(), "shop").take(drifting(calls=3), "desk")
+    agents = site.json("/")["frame"]["agents"]
+    assert sorted(site.json("/", agent=id)["totals"]["calls"] for id in agents) == [3, 5]
+
+
 def test_a_service_folds_no_source_that_changed_so_each_has_its_own_share(site):
     scene, chat = stage(step_tokens=150)
     topics = sorted({scene.writer.phrase() for _ in range(30)})
@@ -485,7 +506,7 @@ def test_a_report_opens_with_several_hash_keys_and_its_gate_says_so(tmp_path):
     text = " ".join(result.stdout.split())
     assert text.index("come under several hash keys") < text.index("Hit rate")
     assert "Lost unknown" in text
-    assert "leaving aside 5 calls under several hash keys" in result.stderr
+    assert "5 of 6 calls could not be judged" in result.stderr
 
 
 def test_much_that_is_excused_is_no_all_clear(site):

@@ -25,7 +25,7 @@ def of_edit(edit: Edit, old: Text, new: Text, part: str, place: Place) -> Addres
     changed, first = edit.changed, section.lines[0]
     # The name of a `Key: value` line means that line, and not the rest of its paragraph.
     is_key = first.name is not None and first.name == section.name
-    size = first.size if is_key and first in changed and not changed[1:] else None
+    size = first.size if is_key and {line.name for line in changed} == {first.name} else None
     is_titled = owners and not (is_key and size is None)
     name = _title(section) if is_titled else ""
     if not name:

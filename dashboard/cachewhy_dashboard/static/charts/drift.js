@@ -69,8 +69,8 @@ export function drift(view, element, start, width) {
   };
 }
 
-export function describe({ timeline: { rows, columns }, causes }, index) {
-  const { number, call, idle_seconds } = columns[index];
+export function describe({ timeline: { columns }, causes }, index) {
+  const { number, call, changed, idle_seconds } = columns[index];
   const all = new Set([call.cause, ...call.charges.map(({ cause }) => cause)]);
   const named = [...all].map((cause) => causes[cause] ?? "Not diagnosed yet");
   return [
@@ -81,7 +81,7 @@ export function describe({ timeline: { rows, columns }, causes }, index) {
       : "Tokens read: not reported",
     call.lost_tokens > 0 && `${call.estimated ? "≈" : ""}${exact(call.lost_tokens)} lost`,
     call.excused_tokens > 0 && `${exact(call.excused_tokens)} excused`,
-    ...rows.filter(({ cells }) => cells[index] === "c").map(({ name }) => `Changed: ${name}`),
+    ...changed.map((name) => `Changed: ${name}`),
   ].filter(Boolean);
 }
 
