@@ -9,14 +9,22 @@ NODE_PACKAGES := openai@7.83.0 ai@6.0.347 @ai-sdk/anthropic@3.0.146 @ai-sdk/open
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && break; done; echo $$name)
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-stacks test-citus lint examples bench
+# The tests start Python hundreds of times, and each start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-stacks test-citus lint examples bench
 
 demo: $(SERVER)
 	$(BIN)/cachewhy demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+# More seeds of the seeded tests, and long runs with real programs.
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 # The client libraries and frameworks, in environments of their own.
 test-stacks: $(NODE) | $(BIN)/uv

@@ -1,14 +1,17 @@
 """Keeps every test, and each process that it starts, away from real accounts and settings."""
 
+import gc
 import os
 import socket
+import sysconfig
 import traceback
 
 import pytest
 
 from cachewhy.host.guard import guard
+from cachewhy.source_index import modules
 from testbed.llama import find_llama_server, llama_server
-from tests.support.programs import skip_or_fail
+from tests.support.checkout import ROOT
 
 pytest_plugins = ["tests.support.analyze", "tests.support.databases", "tests.support.sdk"]
 
@@ -21,6 +24,21 @@ OFFLINE = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+
+
+def pytest_collection_finish():
+    """Otherwise the garbage collector would go through every library again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a skipped test fails, since it would hide a broken set-up."""
+    report = yield
+    if report.skipped and os.environ.get("CI", "").lower() == "true":
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -45,11 +63,28 @@ def isolated_environment(tmp_path_factory, nowhere):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_application(request):
+    """The SDK takes one file of tests for the application, or each `instrument()` would read all.
+
+    It also passes over the installed libraries. Programs that the tests start see everything.
+    """
+    others = sysconfig.get_path("purelib"), str(ROOT / "tests"), str(ROOT / "testbed")
+    own, may_write = str(request.path), modules._may_write_prompts
+
+    def is_read(names, path):
+        return (path == own or not path.startswith(others)) and may_write(names, path)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(modules, "_may_write_prompts", is_read)
+        yield
+
+
 @pytest.fixture(scope="module")
 def engine():
     """The URL of a real llama-server."""
     if not find_llama_server():
-        skip_or_fail("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
+        pytest.skip("llama-server is not installed. Put it on PATH or set LLAMA_SERVER.")
     with llama_server() as url:
         yield url
 

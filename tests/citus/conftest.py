@@ -4,13 +4,12 @@ import pytest
 
 from testbed.citus import citus_cluster, has_citus
 from tests.collector.conftest import collector, open_collector, sqlite_collector  # noqa: F401
-from tests.support.programs import skip_or_fail
 
 
 @pytest.fixture(scope="session")
 def shared_postgres():
     if not has_citus():
-        skip_or_fail("The Citus extension is not installed in PostgreSQL.")
+        pytest.skip("The Citus extension is not installed in PostgreSQL.")
     with citus_cluster("-c fsync=off -c citus.shard_count=4") as cluster:
         yield cluster
 

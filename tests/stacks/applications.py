@@ -14,7 +14,7 @@ import pytest
 
 from tests.stacks.scripted_model import ScriptedModel
 from tests.support.checkout import ROOT
-from tests.support.programs import require_program, skip_or_fail
+from tests.support.programs import require_program
 
 APPS = Path(__file__).with_name("framework_apps")
 TOOLS = ROOT / ".tools"
@@ -32,7 +32,7 @@ _OFFLINE = {
 
 def installed(path):
     if not (TOOLS / path).exists():
-        skip_or_fail(f".tools/{path} is not installed. Run `make test-stacks`.")
+        pytest.skip(f".tools/{path} is not installed. Run `make test-stacks`.")
     return TOOLS / path
 
 

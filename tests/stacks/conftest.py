@@ -42,6 +42,11 @@ def stays_on_loopback():
     assert _foreign_hosts == []
 
 
+@pytest.fixture(scope="module")
+def small_application():
+    """Here the libraries are what is tested, so the SDK sees them all."""
+
+
 @pytest.fixture
 def clouds():
     with Clouds() as stub:

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 
 from cachewhy.model.outline import Location
@@ -16,7 +17,7 @@ from cachewhy_collector.store.database import Database
 from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
 from testbed.proxy import proxy_process
 from tests.support.checkout import ROOT
-from tests.support.programs import require_program, skip_or_fail
+from tests.support.programs import require_program
 from tests.support.snippets import EXAMPLE, every_snippet
 
 MODULES = ROOT / ".tools/node/node_modules"
@@ -37,7 +38,7 @@ def test_every_typescript_snippet_parses():
 def test_the_drifting_section_is_named_and_located(engine, tmp_path):
     node = require_program("node")
     if not (MODULES / "openai").is_dir():
-        skip_or_fail("Node's openai package is not installed. Run `make test-stacks`.")
+        pytest.skip("Node's openai package is not installed. Run `make test-stacks`.")
     app = shutil.copytree(Path(__file__).with_name("node_app"), tmp_path / "app")
     (app / "node_modules").symlink_to(MODULES)
     path = tmp_path / "spans.db"

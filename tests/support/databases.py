@@ -13,7 +13,7 @@ from sqlalchemy import make_url
 from testbed.otlp_sink import wait_until
 from testbed.ports import free_port
 from testbed.postgres import PASSWORD, USER, find_programs, postgres_server
-from tests.support.programs import require_program, skip_or_fail
+from tests.support.programs import require_program
 
 _PGBOUNCER = """
 [databases]
@@ -56,7 +56,7 @@ def _listens(port):
 @pytest.fixture(scope="session")
 def shared_postgres():
     if not find_programs():
-        skip_or_fail("PostgreSQL 15 or later is not installed. Put its initdb on the PATH.")
+        pytest.skip("PostgreSQL 15 or later is not installed. Put its initdb on the PATH.")
     with postgres_server("-c fsync=off -c max_wal_size=48MB -c checkpoint_flush_after=0") as server:
         yield server
 

@@ -17,6 +17,10 @@ PATIENCE_SECONDS = 30
 _PRELUDE = """
 import os, sys
 import cachewhy
+from cachewhy.export import worker
+
+# On a busy machine, the usual wait at exit may end before the calls are sent.
+USUAL_EXIT_SECONDS, worker.EXIT_SECONDS = worker.EXIT_SECONDS, 30
 
 def ask(model="stub", library="httpx2"):
     body = {"model": model, "messages": [{"role": "system", "content": "Be brief."}]}

@@ -11,6 +11,7 @@ from cachewhy_collector.recordings.analysis import analyze
 from testbed.collector import Collector, spans_of
 from testbed.scenarios import CATALOGUE
 from testbed.traffic import write_records
+from tests.support.sweeps import sweep
 
 TARGETS = [
     ("https://api.anthropic.com/v1/messages", "claude-sonnet-4-6", MarkerCache),
@@ -77,12 +78,12 @@ def causes(records, tmp_path):
     return {call.cause for call in analyze([write_records(tmp_path / "t.jsonl", records)]).calls}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", sweep(range(24), 12))
 def test_append_only_traffic_is_never_blamed(seed, tmp_path):
     assert causes(Traffic(seed).append_only(), tmp_path) <= {"hit", "cold"}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", sweep(range(24), 4))
 def test_dropping_a_tenth_of_the_spans_makes_no_healthy_call_drift(seed, tmp_path):
     traffic, collector = Traffic(seed), Collector(tmp_path / "cachewhy.db")
     collector.send(traffic.rng.sample(spans_of(traffic.append_only()), 54))

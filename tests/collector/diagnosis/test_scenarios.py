@@ -8,6 +8,7 @@ from cachewhy.model.outline import Capture
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.scenarios import CATALOGUE, faults
 from testbed.traffic import write_records
+from tests.support.sweeps import sweep
 
 
 @lru_cache(maxsize=1)
@@ -16,7 +17,7 @@ def play(name, seed):
 
 
 @pytest.mark.parametrize("capture", [Capture.TEXT, Capture.HASHES])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", sweep(range(3), 1))
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_scenario_is_diagnosed_as_labelled(name, seed, capture, tmp_path):
     scene = play(name, seed)

@@ -10,6 +10,7 @@ from google.protobuf import json_format
 from testbed.collector import export_request, spans_of
 from testbed.scenarios import CATALOGUE
 from tests.support.mutations import SCALARS, mutant, mutate
+from tests.support.sweeps import sweep
 
 SEEDS = range(int(os.environ.get("MUTATION_SEEDS", "6")))
 
@@ -19,7 +20,7 @@ def some_spans(rng):
     return [span for scene in scenes for span in spans_of(scene.records)]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sweep(SEEDS, 1))
 def test_whatever_is_accepted_gets_a_verdict(seed, collector):
     rng = random.Random(seed)
     spans = some_spans(rng)
@@ -32,7 +33,7 @@ def test_whatever_is_accepted_gets_a_verdict(seed, collector):
     assert all(call.verdict for call in stored)
 
 
-@pytest.mark.parametrize("seed", SEEDS[::3])
+@pytest.mark.parametrize("seed", sweep(SEEDS[::3], 1))
 def test_a_damaged_request_is_taken_or_refused(seed, collector):
     rng = random.Random(seed)
     request, statuses = export_request(some_spans(rng)[:3]), set()

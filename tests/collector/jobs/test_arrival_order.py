@@ -10,13 +10,16 @@ from cachewhy_collector.recordings.analysis import analyze
 from testbed.collector import results, spans_of
 from testbed.scenarios import CATALOGUE
 from testbed.traffic import write_records
+from tests.support.sweeps import sweep
+
+TIMED = [name for name in sorted(CATALOGUE) if "without_times" not in name]
 
 
 def everything(collector):
     return results(collector.database), [(f.id, f.fix, f.calls) for f in collector.findings()]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", sweep(range(6), 1))
 def test_shuffled_duplicated_and_late_spans_give_the_same_results(
     seed, tmp_path, open_collector, new_location, monkeypatch
 ):
@@ -39,9 +42,7 @@ def test_shuffled_duplicated_and_late_spans_give_the_same_results(
     assert len(expected[0]["verdict"]) == len(spans)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in sorted(CATALOGUE) if "without_times" not in name][::3]
-)
+@pytest.mark.parametrize("name", sweep(TIMED[::3], 6))
 def test_the_collector_gives_the_verdicts_of_analyze(name, tmp_path, sqlite_collector):
     records = sorted(CATALOGUE[name](0).records, key=lambda record: record["time"])
     report = analyze([write_records(tmp_path / "traffic.jsonl", records)])

@@ -10,6 +10,7 @@ import openai
 import pytest
 
 import cachewhy
+from cachewhy_collector.pytest_plugin import requests
 from cachewhy_collector.pytest_plugin.prompt_cache import PromptCache
 from examples.runs import EXAMPLES
 
@@ -20,6 +21,12 @@ TRANSPORT = httpx2.MockTransport(lambda request: httpx2.Response(200, json={"id"
 OPTIONS = {"api_key": "dummy", "base_url": URL, "max_retries": 0}
 OPENAI = openai.OpenAI(**OPTIONS, http_client=httpx2.Client(transport=TRANSPORT))
 ANTHROPIC = anthropic.Anthropic(**OPTIONS, http_client=httpx2.Client(transport=TRANSPORT))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_index():
+    """One that was made for another file of tests has passed over this one."""
+    requests._code_index.cache_clear()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from cachewhy_collector.store import duplicates, series
 from cachewhy_collector.store.queries import Scope
 from testbed.collector import results
 from tests.collector.spans import DAY, STARTED, drifting, good_span
+from tests.support.sweeps import sweep
 
 MINUTE = STARTED // 60 * 60
 
@@ -34,7 +35,7 @@ def test_any_range_and_step_sums_its_calls_once(collector):
             )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", sweep(range(4), 1))
 def test_late_calls_within_a_minute_give_the_same_sums(
     seed, open_collector, sqlite_collector, tmp_path, monkeypatch
 ):

@@ -9,9 +9,13 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import How, Relation
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.scenarios import CATALOGUE
+from testbed.scenarios.typical import SCENARIO_OF_CAUSE
 from testbed.traffic import write_records
 from tests.dashboard.views.test_pages import Site
+from tests.support.sweeps import sweep
 
+TYPICAL = sorted(set(SCENARIO_OF_CAUSE.values()))
+TYPICAL_FIRST = dict.fromkeys([*TYPICAL, *CATALOGUE])
 PARTS = ("read_tokens", "new_tokens", "excused_tokens", "lost_tokens")
 # What the page must show for each kind of change. A section may gain or lose only a line.
 SHOWN = {
@@ -28,7 +32,7 @@ def site(tmp_path_factory):
     return Site(tmp_path_factory.mktemp("catalogue") / "pages.db")
 
 
-@pytest.fixture(scope="module", params=CATALOGUE)
+@pytest.fixture(scope="module", params=sweep(TYPICAL_FIRST, len(TYPICAL)))
 def played(request, site):
     """A scenario's name, which is that of its service, and its records."""
     scene = CATALOGUE[request.param](0)

@@ -19,10 +19,20 @@ def url(tmp_path_factory):
         yield demo.url
 
 
-@pytest.fixture
-def page(browser, url):
+# A new tab would compile Plotly again, so tests share this one.
+@pytest.fixture(scope="module")
+def shared_page(browser, url):
     with tab(browser, url, timezone_id="Asia/Kolkata") as page:
         yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    size = shared_page.viewport_size
+    yield shared_page
+    shared_page.set_viewport_size(size)
+    shared_page.emulate_media(color_scheme="light")
+    shared_page.evaluate("localStorage.clear()")
 
 
 def point_at(page, across):

@@ -16,7 +16,6 @@ from cachewhy_collector.recordings.analysis import analyze
 from testbed.collector import Collector
 from testbed.loopback import LoopbackServer
 from testbed.proxy import proxy_process
-from tests.sdk.conftest import without_the_suites_libraries  # noqa: F401
 
 
 class Tape(LoopbackServer):

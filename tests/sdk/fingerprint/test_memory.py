@@ -11,6 +11,7 @@ from cachewhy.fingerprint.fingerprinter import Fingerprinter
 from cachewhy.fingerprint.hashing import Hasher
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Capture
+from tests.support.sweeps import sweep
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 LINES = ["## Notes", "<state>", "</state>", "Due: 3 days", "- an item", "", "```", 'a "role", é']
@@ -88,7 +89,7 @@ def traffic(spell, seed):
 
 
 @each_format
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", sweep(range(3), 1))
 def test_a_warm_fingerprinter_agrees_with_a_fresh_one(spell, seed):
     warm, frugal = (Fingerprinter(b"key", Capture.TEXT) for _ in range(2))
     handed_over = {1: {}, 2: {}}

@@ -81,6 +81,7 @@ def test_an_exit_in_an_outage_is_quick_and_counts_the_lost_calls(
     otlp_sink.hangs = True
     result = run_program(f"""
         import time
+        worker.EXIT_SECONDS = USUAL_EXIT_SECONDS
         cachewhy.instrument(endpoint={otlp_sink.url if collector == "hanging" else nowhere!r})
         for _ in range(3):
             ask()

@@ -9,6 +9,7 @@ import pytest
 
 from tests.sdk.layout.test_layout import APIS, App, extends, head, messages_of, read
 from tests.sdk.layout.test_markers import lifetimes
+from tests.support.sweeps import sweep
 
 ELEMENT = re.compile(r'<(context|update) name="(\w+)"(?: note="([^"]*)")?>\n(.*?)\n</\1>', re.S)
 HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+(\d+)(?:,\d+)? @@\n((?:[ +-].*\n?)*)")
@@ -110,7 +111,7 @@ class Conversation(App):
             self.layout.append(name, "\n".join(lines))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", sweep(range(12), 4))
 @pytest.mark.parametrize("api", APIS)
 def test_requests_extend_each_other_and_no_update_is_late_or_lost(api, seed):
     app = Conversation(api, seed)

@@ -11,6 +11,7 @@ from cachewhy.layout import validity
 from cachewhy.layout.fixes.fixer import Fixer
 from cachewhy.layout.fixes.strings import parse
 from testbed.wire_app import APIS, RULES, WireApp, parts, read, strings
+from tests.support.sweeps import sweep
 
 MOVES = ["freeze=Tasks", "append=Roster", "attach=Skills", "reorder=Customer"]
 OTHERS = ["sort", "hold_tools", "extend_ttl", "cache_key", "sort=tool schemas"]
@@ -57,7 +58,7 @@ def listed(random):
     return parse([*MOVES, *marker, *random.sample(OTHERS, random.randint(0, 3))])
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", sweep(range(10), 3))
 @pytest.mark.parametrize("api", APIS)
 def test_requests_are_valid_whole_current_private_and_repeatable(api, seed):
     chance = random.Random(seed)
