@@ -127,9 +127,8 @@ class Entry:
         text = self.size - sum(own for _, own in unsized)
         density = min(total / (text or 1), USUAL_DENSITY)
         ahead = [own for end, own in unsized if end <= size]
-        likely = (size - sum(ahead)) * density + (total - text * density) * len(ahead) / len(
-            unsized
-        )
+        left = total - text * density
+        likely = (size - sum(ahead)) * density + left * len(ahead) / len(unsized)
         return Tokens.part(total, likely, density)
 
     def tokens_before(self, segment: int) -> Tokens:

@@ -26,7 +26,7 @@ REMEMBERED_BYTES = 10_000_000
 
 
 class StoredIndex(Index):
-    """Serves one page, from one snapshot."""
+    """Serves one batch, from one snapshot."""
 
     def __init__(
         self, connection: Connection, outlines: StoredOutlines, rules: Rules, remembered: Entries

@@ -27,7 +27,7 @@ _ROWS = select(_c.hash, _c.slot, _c.body).where(
 
 
 class Role(IntEnum):
-    """A slot has one row of postings. Each page adds its own rows of the other roles."""
+    """A slot has one row of postings. Each batch adds its own rows of the other roles."""
 
     POSTINGS = 0
     # Lookups that reach up to this slot.

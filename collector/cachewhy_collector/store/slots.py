@@ -1,4 +1,4 @@
-"""One batch's view of the stored postings, with its own changes and the calls that these outdate."""
+"""A batch's view of the stored postings, with its own changes and the calls that these outdate."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -14,7 +14,7 @@ from cachewhy_collector.diagnosis.matching.postings import (
     HORIZON,
     LAG,
     SLOT,
-    Answer,
+    Found,
     Posting,
     is_full,
 )
@@ -51,7 +51,7 @@ class _Stretch(Struct, gc=False):
     edits: list[tuple[Collection[int], _Edit]] = []
     # For each key, the edits that have not taken effect.
     waiting: dict[int, list[_Edit]] = {}
-    lookups: list[tuple[Lookup, Answer]] = []
+    lookups: list[tuple[Lookup, Found]] = []
 
 
 _SINCE = itemgetter(1)
@@ -109,7 +109,7 @@ class Slots:
             cut = {key: min(now.known[key], *own) for key, own in slots.items() if own[count - 1 :]}
             now.known |= dict.fromkeys(short, first) | cut
 
-    def peek(self, lookup: Lookup) -> Answer:
+    def peek(self, lookup: Lookup) -> Found:
         """From what has been read so far."""
         if not lookup.count:
             return postings.following(self._postings[lookup.key], lookup.place)
@@ -140,7 +140,7 @@ class Slots:
         return fresh
 
     def save(self, turn: int, diagnosed: Collection[str]) -> set[str]:
-        """Returns the calls that need another diagnosis. Only one page at a time may save."""
+        """Returns the calls that need another diagnosis. Only one batch at a time may save."""
         changed = {
             place: now
             for place in self._edited
@@ -152,7 +152,7 @@ class Slots:
         outdated = {*self._wanting(changed), *self._sampling(changed)}.difference(diagnosed)
         return outdated | set(self._given_room()) | self._save_wants(turn)
 
-    def _answer(self, lookup: Lookup) -> Answer:
+    def _answer(self, lookup: Lookup) -> Found:
         now, key = self._now, lookup.key
         if key not in now.known:
             self.fetch([lookup])
@@ -180,7 +180,7 @@ class Slots:
                 known[start:start] = found
                 self.weight += len(found)
 
-    def _suffices(self, lookup: Lookup, answer: Answer) -> bool:
+    def _suffices(self, lookup: Lookup, answer: Found) -> bool:
         return answer.since // SLOT >= self._now.known[lookup.key]
 
     def _apply(self, key: int) -> None:

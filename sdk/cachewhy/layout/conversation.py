@@ -178,9 +178,8 @@ class Layout:
             ttl = markers.take_over(dialect, request, ttl)
         if dialect.marked:
             # OpenAI's implicit marker looks back by itself, and its explicit ones do not.
-            far = dialect.automatic_marker(request) != {} and markers.is_out_of_reach(
-                dialect, history
-            )
+            looks_back = dialect.automatic_marker(request) == {}
+            far = not looks_back and markers.is_out_of_reach(dialect, history)
             spare = [previous if far else None, static_end, markers.end_of_head(dialect, prompt)]
             markers.place_markers(dialect, prompt, request, last, spare, ttl)
 

@@ -13,7 +13,14 @@ from cachewhy.host.pace import breathe
 from cachewhy.source_index import literals
 from cachewhy.source_index.document import Document
 from cachewhy.source_index.modules import Module, Modules
-from cachewhy.source_index.pattern import PHRASE, Pattern, Span, keys_of_line, keys_of_part, weigh
+from cachewhy.source_index.pattern import (
+    PHRASE,
+    LineRange,
+    Pattern,
+    keys_of_line,
+    keys_of_part,
+    weigh,
+)
 from cachewhy.source_index.python import read_module
 from cachewhy.source_index.templates import Templates
 
@@ -67,7 +74,7 @@ class Catalog:
         self._documents: dict[Pattern, Document] = {}
         self._matches: Memo[int, Matches] = Memo(_REMEMBERED_LINES)
         # For `around`. Like the matches, these hold until more code is read.
-        self.contexts: Memo[tuple[str, Span], set[Pattern]] = Memo(_MOST_PATTERNS)
+        self.contexts: Memo[tuple[str, LineRange], set[Pattern]] = Memo(_MOST_PATTERNS)
         self._spent_seconds: defaultdict[bool, float] = defaultdict(float)
 
     def refresh(self) -> None:

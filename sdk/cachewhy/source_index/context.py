@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cachewhy.source_index.catalog import Catalog
 from cachewhy.source_index.document import Document
-from cachewhy.source_index.pattern import Pattern, Span
+from cachewhy.source_index.pattern import LineRange, Pattern
 
 # Enough for placeholder, variable, function, and the function that one calls.
 _STEPS = 4
@@ -24,7 +24,9 @@ def around(catalog: Catalog, anchor: Pattern) -> set[Pattern]:
     return {pattern for document, span in seen for pattern in document.within(span)}
 
 
-def _used(catalog: Catalog, document: Document, span: Span) -> Iterator[tuple[Document, Span]]:
+def _used(
+    catalog: Catalog, document: Document, span: LineRange
+) -> Iterator[tuple[Document, LineRange]]:
     names = {name for line in range(span[0], span[1] + 1) for name in document.uses.get(line, ())}
     for name in names:
         places = _definitions(catalog, document, span, name)
@@ -34,8 +36,8 @@ def _used(catalog: Catalog, document: Document, span: Span) -> Iterator[tuple[Do
 
 
 def _definitions(
-    catalog: Catalog, document: Document, span: Span, name: str
-) -> list[tuple[Document, Span]]:
+    catalog: Catalog, document: Document, span: LineRange, name: str
+) -> list[tuple[Document, LineRange]]:
     local = [
         (document, definition.span)
         for definition in document.definitions.get(name, ())

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cachewhy.model.outline import Location
 from cachewhy.source_index import literals
-from cachewhy.source_index.pattern import HOLE, Pattern, Span, is_heading, weigh_line
+from cachewhy.source_index.pattern import HOLE, LineRange, Pattern, is_heading, weigh_line
 
 _WORD = re.compile(r"\w+")
 _JINJA_COMMENT = re.compile(r"\{#(?:[^#{]++|#(?!\})|\{(?!#))*+#\}")
@@ -19,7 +19,7 @@ _JINJA_MACRO = re.compile(r"\{%-?\s*(?:macro\s+(\w+)|endmacro)")
 class Scope(Struct, frozen=True):
     """A function, a statement outside any function, or a whole template."""
 
-    span: Span
+    span: LineRange
     function: str = ""
 
 
@@ -30,15 +30,15 @@ class Text(Struct, frozen=True):
     line: int
     scope: Scope
     # The call or pair that the string is a direct part of, as in `section("Tasks", body)`.
-    holder: Span | None = None
+    holder: LineRange | None = None
 
 
 class Definition(Struct, frozen=True):
     """Lines that give a name its value."""
 
-    span: Span
+    span: LineRange
     # For a local variable, the function that can see it.
-    within: Span | None = None
+    within: LineRange | None = None
 
 
 class Document:
@@ -71,7 +71,7 @@ class Document:
                 Pattern(parts, location, reach, weigh_line(form), heading, self.nameable)
             )
 
-    def within(self, span: Span) -> list[Pattern]:
+    def within(self, span: LineRange) -> list[Pattern]:
         low, high = (
             bisect_right(self.patterns, line, key=lambda pattern: pattern.location.line)
             for line in (span[0] - 1, span[1])
@@ -91,7 +91,7 @@ def read_template(document: Document, text: str) -> None:
     document.add(Text(row, number, scope) for number, row in enumerate(rows, 1))
 
 
-def _between(headings: list[int], line: int, scope: Span) -> Span:
+def _between(headings: list[int], line: int, scope: LineRange) -> LineRange:
     """From the heading at or above `line` to just before the next one."""
     after = bisect_right(headings, line)
     return (

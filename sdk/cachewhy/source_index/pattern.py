@@ -10,7 +10,7 @@ from cachewhy.model.outline import Location
 
 HOLE = "\0"
 # First and last line, inclusive.
-Span = tuple[int, int]
+LineRange = tuple[int, int]
 
 # The weight of about two words: less than this turns up by chance.
 PHRASE = 12
@@ -33,7 +33,7 @@ class Pattern(Struct, frozen=True, eq=False, gc=False):
     parts: tuple[str, ...]
     location: Location
     # The lines of its file that write the same section.
-    reach: Span
+    reach: LineRange
     weight: int
     heading: bool
     # False in a file that could hold users' data.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cachewhy.host.pace import breathe
 from cachewhy.source_index import literals
 from cachewhy.source_index.document import Definition, Document, Scope, Text
-from cachewhy.source_index.pattern import HOLE, Span
+from cachewhy.source_index.pattern import HOLE, LineRange
 
 # Calls whose strings are for people or are looked for in other text, so are in no prompt.
 _NOT_PROMPTS = re.compile(
@@ -34,7 +34,7 @@ class _Reader(ast.NodeVisitor):
         self.rows = source.encode().split(b"\n")
         self.scope = Scope((1, 1))
         self.in_field = False
-        self.holders: dict[ast.AST | None, Span] = {}
+        self.holders: dict[ast.AST | None, LineRange] = {}
 
     def visit(self, node: ast.AST) -> None:
         breathe()
@@ -64,7 +64,7 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
         self.scope = outer
 
-    def string(self, operands: list[ast.expr], holder: Span | None) -> None:
+    def string(self, operands: list[ast.expr], holder: LineRange | None) -> None:
         chunks: list[literals.Chunk] = []
         for operand in operands:
             if _is_string(operand):
@@ -147,5 +147,5 @@ def _name(node: ast.expr) -> str:
     return ""
 
 
-def _span(node: ast.stmt | ast.expr | ast.arg | ast.keyword) -> Span:
+def _span(node: ast.stmt | ast.expr | ast.arg | ast.keyword) -> LineRange:
     return node.lineno, node.end_lineno or node.lineno

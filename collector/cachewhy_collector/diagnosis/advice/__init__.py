@@ -1,1 +1,1 @@
-"""Groups losses into findings, and works out their fixes and what those save."""
+"""Groups losses into findings, offers the fixes that pay, and follows what became of them."""

@@ -37,13 +37,12 @@ def of_edit(edit: Edit, old: Text, new: Text, part: str, place: Place) -> Addres
         name, size = position_of(section, at, part), None
     size = size or sum(_size(sections, own) for own in (owners if is_titled else [at]))
     total = sum(each.size for each in sections)
+    grown = size_of(edit.added) - size_of(edit.removed)
     return Address(
         name=name,
         place=place,
         size=size if edit.come else 0,
-        earlier_size=max(size + size_of(edit.removed) - size_of(edit.added), 0)
-        if edit.come
-        else size,
+        earlier_size=max(size - grown, 0) if edit.come else size,
         inner=_inner(edit, section),
         is_bulk=place is Place.SYSTEM and at == 0 and 2 * size > total,
     )
@@ -69,11 +68,9 @@ def _inner(edit: Edit, section: Section) -> str:
     if len(kinds) == 1:
         return f"{{{kinds.pop()}}}"
     is_one = len(edit.added) == len(edit.removed) == 1 and section.lines[1:]
-    return (
-        f"line {section.lines.index(changed[0]) + 1}"
-        if is_one and changed[0] in section.lines
-        else ""
-    )
+    if is_one and changed[0] in section.lines:
+        return f"line {section.lines.index(changed[0]) + 1}"
+    return ""
 
 
 def _title(section: Section) -> str:

@@ -105,9 +105,8 @@ class Alignment:
         for edit in edits.compare(was, now, "tool", was.offsets[0]):
             blame = self._comparison.blame(edit)
             blame.name, blame.detail = tool.name or f"tool {was.segments[0] + 1}", None
-            shuffled = tool.unordered_hash == now.sections[0].unordered_hash and edit.values != (
-                WHITESPACE,
-            )
+            same_words = tool.unordered_hash == now.sections[0].unordered_hash
+            shuffled = same_words and edit.values != (WHITESPACE,)
             if shuffled or not alone:  # Whatever shuffles one schema shuffles them all.
                 blame.source, blame.name, blame.detail = TOOLS, TOOLS, tool.name
             if shuffled:

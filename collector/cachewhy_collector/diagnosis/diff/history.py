@@ -101,10 +101,8 @@ class HistoryDiff:
         kind, size = entry.kinds[index], entry.sizes[index]
         blame = self._comparison.whole(at, _SOURCES.get(kind, "system message"), how, Sign.REWRITE)
         blame.size = size
-        blame.removed_bytes, blame.added_bytes = (
-            size * (how is How.REMOVED),
-            size * (how is How.ADDED),
-        )
+        blame.removed_bytes = size if how is How.REMOVED else 0
+        blame.added_bytes = size if how is How.ADDED else 0
         sections = self._comparison.text(entry, [index]).sections if kind in _WRITTEN_KINDS else []
         sections = [section for section in sections if section.key != FIELDS_KEY]
         if sections and (section := sections[0]).lines:
@@ -133,14 +131,10 @@ class HistoryDiff:
     def _is_trim(self, gone: range, come: range) -> bool:
         """Whole turns are gone, as against replies that were rendered anew."""
         old, new = self._old, self._new
-        if (
-            not come
-            and gone.start == old.head < old.last_reply >= gone.stop
-            and old.kinds[gone.stop] in REPLY_KINDS
-        ):
-            return not any(
-                map(self._moved, gone)
-            )  # A window's first step may take only a question.
+        opens = gone.start == old.head < old.last_reply and gone.stop <= old.last_reply
+        # A window's first step may take only a question.
+        if opens and not come and old.kinds[gone.stop] in REPLY_KINDS:
+            return not any(map(self._moved, gone))
         lost = sum(old.kinds[i] in _SPOKEN_KINDS and not self._moved(i) for i in gone)
         asked = any(old.kinds[i] not in REPLY_KINDS for i in gone)
         return asked and lost > sum(new.kinds[j] in _SPOKEN_KINDS for j in come)
@@ -150,19 +144,10 @@ class HistoryDiff:
         old, new, outlines = self._old, self._new, self._comparison.outlines
         asked = old.lines(old.positions(Kind.USER, gone.start, gone.stop), outlines)
         kept = shared_bytes(asked, new.lines(come, outlines)) if asked and come else 0
-        several = (
-            old.kinds.count(Kind.USER, old.kinds.index(Kind.USER) + 1)
-            if Kind.USER in old.kinds
-            else 0
-        )
+        kinds, several = old.kinds[gone.start : gone.stop], old.kinds.count(Kind.USER) > 1
         source, size = OLDEST_TURNS, old.bytes_between(gone.start, gone.stop) - kept
-        if (
-            several
-            and 2 * kept >= size_of(asked)
-            and (kept or Kind.USER not in old.kinds[gone.start : gone.stop])
-        ):
-            calls = Kind.TOOL_CALL in old.kinds[gone.start : gone.stop]
-            source = _SOURCES[Kind.TOOL_CALL if calls else Kind.ASSISTANT]
+        if several and 2 * kept >= size_of(asked) and (kept or Kind.USER not in kinds):
+            source = _SOURCES[Kind.TOOL_CALL if Kind.TOOL_CALL in kinds else Kind.ASSISTANT]
         return self._cut(gone.start, source, size)
 
     def _cut(self, segment: int, source: str, size: int) -> Blame:
@@ -257,10 +242,8 @@ class HistoryDiff:
         for edit in comparison.edits([i], [j], USER_MESSAGE):
             if edit.values or edit.how is How.REORDERED:
                 yield comparison.blame(edit)
-        was, now = (
-            self._old.lines([i], comparison.outlines),
-            self._new.lines([j], comparison.outlines),
-        )
+        was = self._old.lines([i], comparison.outlines)
+        now = self._new.lines([j], comparison.outlines)
         # A rough line has no masked hash.
         forms = {line.hash: line.masked_hash for line in was + now}
         same = common_prefix(*([forms[line.hash] for line in side] for side in (was, now)))

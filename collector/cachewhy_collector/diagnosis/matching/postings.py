@@ -33,7 +33,7 @@ class Posting(Struct, frozen=True, order=True, array_like=True, gc=False):
     version: int = 0
 
 
-class Answer(Struct, gc=False):
+class Found(Struct, gc=False):
     postings: list[Posting]
     # Only a change between these times can alter it, or one in whether the lagged slot is full.
     since: int
@@ -42,7 +42,7 @@ class Answer(Struct, gc=False):
     sampled: bool = False
 
 
-def latest(postings: list[Posting], key: int, place: Posting, count: int) -> Answer:
+def latest(postings: list[Posting], key: int, place: Posting, count: int) -> Found:
     """Those that a call at `place` is compared with, newest first."""
     if len(postings) >= ROOM[key & 1]:
         lagged = place.at // SLOT - LAG
@@ -50,18 +50,18 @@ def latest(postings: list[Posting], key: int, place: Posting, count: int) -> Ans
         if end - start >= ROOM[key & 1]:
             since = postings[end - count].at if end - start >= count else lagged * SLOT
             found = postings[max(start, end - count) : end][::-1]
-            return Answer(found, since, (lagged + 1) * SLOT - 1, sampled=True)
+            return Found(found, since, (lagged + 1) * SLOT - 1, sampled=True)
     oldest, end = place.at - HORIZON, bisect_left(postings, place)
     found = postings[end - count if end > count else 0 : end][::-1]
     while found and found[-1].at < oldest:
         found.pop()
-    return Answer(found, found[-1].at if len(found) == count else oldest, place.at)
+    return Found(found, found[-1].at if len(found) == count else oldest, place.at)
 
 
-def following(postings: list[Posting], place: Posting) -> Answer:
+def following(postings: list[Posting], place: Posting) -> Found:
     """The next one, if a slow clock could have put `place` ahead of it."""
     start, until = bisect_left(postings, place), place.at + SKEW
-    return Answer([p for p in postings[start : start + 1] if p.at <= until], place.at, until)
+    return Found([p for p in postings[start : start + 1] if p.at <= until], place.at, until)
 
 
 def add(postings: list[Posting], key: int, new: Posting) -> list[Posting]:

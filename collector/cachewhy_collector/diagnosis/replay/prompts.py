@@ -87,13 +87,10 @@ class Prompts:
         if (remedy := self.remedies.get(trims.finding(call))) and remedy.trim:
             gained += trims.growth(call, remedy.trim)
         for change in mended:
-            blame = change.blame
+            blame, recipe = change.blame, self.remedies[change.finding].fix.recipe
             if call.earlier and blame.how is How.MOVED:
                 self.pinned[call.earlier.entry.hashes[blame.segment]] = blame.size
-            elif (
-                blame.segment < call.entry.head
-                and self.remedies[change.finding].fix.recipe.fix_class
-            ):
+            elif blame.segment < call.entry.head and recipe.fix_class:
                 self.state[change.finding] = blame.size
         return After(kept, gained, self._held_rates(call, before))
 

@@ -50,9 +50,8 @@ class Fixer:
                 attempt.target = urlsplit(url).netloc, dialect.model.name
                 rewriting = Rewriting(dialect, request, self._memory)
                 own = [fix for fix in self._strings if _is_for(fix.limit, rewriting, callers)]
-                attempt.stopped = stopped = self._stopped.get(attempt.target, frozenset()) & set(
-                    own
-                )
+                stopped = self._stopped.get(attempt.target, frozenset()).intersection(own)
+                attempt.stopped = stopped
                 active = [fix for fix in own if fix not in stopped]
                 disturbed = any(fix.verb not in _FIELDS for fix in stopped)
                 if changed := rewriting.run(active, url, conversation, stopped=disturbed):

@@ -130,10 +130,10 @@ class Rewriting:
                 moved.lasting[source.text] = Source(
                     "freeze" if fix.verb is Verb.FREEZE else "append", text
                 )
+            elif text and (fix.verb is Verb.PIN_FIRST or source.in_user_message):
+                opening.append(text)
             elif text:
-                (
-                    opening if fix.verb is Verb.PIN_FIRST or source.in_user_message else ending
-                ).append(text)
+                ending.append(text)
         texts.finish(self._memory.spellings if self._listed(Verb.ATTACH) else None)
         if dialect.marked:
             for message in prompt.system:
