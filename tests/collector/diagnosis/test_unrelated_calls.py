@@ -2,9 +2,12 @@
 
 import json
 import random
+from itertools import product
+
+import pytest
 
 from cachewhy import Layout
-from cachewhy_cli.demo.simulator import SimulatedProvider
+from cachewhy_cli.demo.simulator import MarkerCache, PrefixCache, SimulatedProvider
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 OPENAI = "https://api.openai.com/v1/chat/completions"
@@ -13,13 +16,15 @@ RULES = "\n".join(f"- Part {n}: fits frames of {40 + n % 20} cm" for n in range(
 WISHES = "green", "light", "cheap", "quiet", "sturdy"
 
 
-def report(analyze, url, requests):
-    provider, records = SimulatedProvider(), []
+def report(analyze, url, requests, releases=()):
+    provider, records = SimulatedProvider(PrefixCache() if url == OPENAI else MarkerCache()), []
     for number, request in enumerate(requests):
         time = 1_790_000_000 + 5 * number
         body = json.loads(json.dumps(request))
         response = provider.respond(url, body, time)
         records.append({"url": url, "time": time, "request_body": body, "response_body": response})
+    for record, release in zip(records, releases, strict=False):
+        record["release"] = release
     return json.loads(analyze(records, "--json").out)
 
 
@@ -69,3 +74,32 @@ def test_steady_text_near_the_minimum_behind_an_id_is_no_all_clear(analyze):
 
     found = report(analyze, OPENAI, [call() for _ in range(4)])
     assert [call["cause"] for call in found["calls"]] == ["cold", "unknown", "unknown", "unknown"]
+
+
+def test_a_release_that_moves_the_marker_is_not_blamed_for_where_the_last_one_had_it(analyze):
+    def call(*system):
+        return {"model": MODEL, "system": system, "messages": [{"role": "user", "content": "Hi"}]}
+
+    before = call({"type": "text", "text": f"{RULES}\n\n## Cart\n- A bell"} | MARK)
+    after = call({"type": "text", "text": RULES} | MARK)
+    assert report(analyze, ANTHROPIC, [before, after], ["1.0", "1.1"])["findings"] == []
+
+
+def chat(*questions):
+    """Each call ends with a note that is meant for it alone."""
+    history = []
+    for question in questions:
+        history += [{"role": "user", "content": question}]
+        note = f"The cart of this customer, as the shop's own system has it now:\n- {len(history)}"
+        ends = {"role": "system", "content": RULES}, {"role": "user", "content": note}
+        yield {"model": "gpt-4o", "messages": [ends[0], *history, ends[1]]}
+        history += [{"role": "assistant", "content": "Yes."}]
+
+
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_a_question_that_was_another_users_last_is_no_compaction(analyze, earlier):
+    colours = "red", "green", "blue", "black"
+    parts = product(colours, ("saddle", "mudguard", "basket"))
+    asked = [f"Does the {colour} touring {part} fit my bicycle, or not?" for colour, part in parts]
+    calls = [*chat(*asked[:9]), *chat(*asked[9 : 9 + earlier], asked[8], asked[10])]
+    assert {call["cause"] for call in report(analyze, OPENAI, calls)["calls"][1:]} == {"hit"}

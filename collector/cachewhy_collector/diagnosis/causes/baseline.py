@@ -122,7 +122,9 @@ class Baseline:
         old, new, changes, marked = self.old, self.new, self.changes, markers.reach(self.old)
         moves = markers.reach(new) - new.head > marked - old.head or new.history_is_held
         spare = TAIL_TOKENS if moves and self.overlap.is_parent else WORTHWHILE_TOKENS
-        if self.reusable.likely - stored < spare:
+        # Where an earlier release had its markers is no fault of this one.
+        released = not self.overlap.is_parent and old.call.release != new.call.release
+        if released or self.reusable.likely - stored < spare:
             same = marked <= self.overlap.prefix and self.reusable.high
             self.reusable = Tokens.exactly(stored) if same else self.reusable.at_most(stored)
         elif changes and all(0 < marked <= change.segment < old.head for change in changes):

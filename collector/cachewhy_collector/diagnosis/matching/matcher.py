@@ -48,6 +48,9 @@ def compared(
 def ranked(candidates: list[Overlap]) -> list[Overlap]:
     """Those that the call could have read, the best first."""
     usable = [overlap for overlap in candidates if overlap.is_parent or _is_warm(overlap)]
+    # Two users may have asked one thing, but only the true parent has all that came before.
+    if usable[1:] and any(o.is_parent and _has_all_answered(o) for o in usable):
+        usable = [o for o in usable if not o.is_parent or _has_all_answered(o)]
     goes_on = any(overlap.is_parent for overlap in usable)
     return sorted(usable, key=lambda o: _score(o, goes_on), reverse=True) if usable[1:] else usable
 
@@ -88,6 +91,12 @@ def _is_enough(overlap: Overlap) -> bool:
     asked = new.last_reply if new.has_reply else new.end
     ends = old.hashes[old.end - 1] in (new.hashes[asked - 1], new.hashes[-1])
     return ends and overlap.between(old.head) >= new.bytes_between(new.head, asked)
+
+
+def _has_all_answered(overlap: Overlap) -> bool:
+    old, new = overlap.old, overlap.new
+    answered = new.hashes[new.head : new.last_reply]
+    return old.hashes[old.head : old.head + len(answered)] == answered
 
 
 def _has_same_head(overlap: Overlap) -> bool:

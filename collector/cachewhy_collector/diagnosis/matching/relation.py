@@ -23,7 +23,7 @@ def continues(overlap: Overlap, outlines: OutlineSource, *, related: bool) -> bo
         return alike and kept and _transcript_grew(old, new, outlines)
     if not new.has_reply:  # A compaction may keep the last turn beside its summary.
         kept = 2 * turn >= max(old.bytes_between(old.last_turn), 2 * DISTINCTIVE_BYTES)
-        kept &= new.history_size > overlap.between(old.head)
+        kept &= new.history_size >= overlap.between(old.head) + DISTINCTIVE_BYTES
         return (kept or (related and alike)) and is_much_shorter(new, old)
     if not _is_answered(old, new):
         return False
