@@ -44,6 +44,7 @@ def test_no_secret_has_a_default(missing):
     assert (done.returncode, f"{missing} is missing" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_images_commands_install_a_collector_that_gets_healthy(postgres, tmp_path):
     service = json.loads(compose_config(SECRETS).stdout)["services"]["collector"]
     for name in re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):

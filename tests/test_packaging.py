@@ -98,6 +98,7 @@ def test_the_sdist_holds_the_source_its_tests_and_its_licence(dist):
     assert ".ci" not in top
 
 
+@pytest.mark.slow
 def test_an_install_from_git_has_the_wheels_files(install, wheel, repository):
     programs = install("--no-deps", f"cachewhy @ git+file://localhost{repository}")
     [site] = programs.parent.glob("lib/*/site-packages")
@@ -106,6 +107,7 @@ def test_an_install_from_git_has_the_wheels_files(install, wheel, repository):
         assert [name for name in packed if (site / name).read_bytes() != archive.read(name)] == []
 
 
+@pytest.mark.slow
 def test_the_installed_demo_works(install, wheel, tmp_path):
     programs = install(f"cachewhy[server] @ {wheel.as_uri()}")
     with running_demo(tmp_path, [programs / "cachewhy"]) as demo:

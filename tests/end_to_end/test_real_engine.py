@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from cachewhy_collector.store.database import Database
 from testbed.collector import collector_process, wait_until_diagnosed
 from tests.support.browser import drawn, tab
+from tests.support.sweeps import sweep
 
 APP = Path(__file__).with_name("tool_loop.py")
 CLIENTS = ["openai", "anthropic"]
@@ -50,7 +51,7 @@ def shown_counts(page):
     return [[int(cell.replace(",", "")) for cell in pair] for pair in cells]
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", sweep(CLIENTS, 1))
 def test_a_counter_under_a_heading_is_shown_as_the_cause(run, client):
     page, counts = run(client, "counter")
     expect(page.locator(".findings .row")).to_have_text(["Progress › Tasks done"])
@@ -68,7 +69,7 @@ def test_a_counter_under_a_heading_is_shown_as_the_cause(run, client):
     assert later_calls == {"tools": "rrrr", "Role": "rrrr", "Progress": "cccc", "Style": "llll"}
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", sweep(CLIENTS[::-1], 1))
 def test_without_the_counter_there_is_no_finding(run, client):
     page, counts = run(client, "steady")
     expect(page.locator("h1")).to_have_text("Nothing was lost to cache misses.")

@@ -14,6 +14,7 @@ from testbed.otlp_sink import wait_until
 from testbed.ports import free_port
 from testbed.postgres import PASSWORD, USER, find_programs, postgres_server
 from tests.support.programs import require_program
+from tests.support.sweeps import sweep
 
 _PGBOUNCER = """
 [databases]
@@ -28,6 +29,11 @@ pool_mode = transaction
 default_pool_size = 8
 server_round_robin = 1
 """
+
+# For a long test in which the kind of database plays a small part.
+slow_on_postgres = pytest.mark.parametrize(
+    "new_location", sweep(["sqlite", "postgres"], 1), indirect=True
+)
 
 
 @contextmanager

@@ -159,6 +159,7 @@ def test_a_taken_port_gets_one_sentence():
     assert done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_it_serves_ends_it_quietly_and_deletes_the_data(tmp_path):
     with running_demo(tmp_path) as demo:
         assert httpx2.get(f"{demo.url}/openapi.json").status_code == 200

@@ -92,6 +92,7 @@ def test_the_plan_predicts_the_hit_rate_that_layout_then_gets(service, broken, e
     assert plan.hit_rate < measured - 0.1
 
 
+@pytest.mark.slow
 def test_lost_tokens_match_what_the_engine_would_have_read(engine):
     with httpx2.Client(base_url=engine, timeout=60) as client:
         errors = list(lost_tokens.conversation_errors(partial(lost_tokens.engine, client), 20))

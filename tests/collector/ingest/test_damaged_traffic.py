@@ -22,6 +22,7 @@ from testbed.collector import (
 )
 from testbed.scenarios import CATALOGUE
 from tests.sdk.formats.test_formats import ANSWERS, CHAT, HOST
+from tests.support.databases import slow_on_postgres
 from tests.support.mutations import SCALARS, mutant, mutate
 from tests.support.sdk import PATIENCE_SECONDS
 
@@ -92,6 +93,7 @@ def send_through_the_sdk(url, request, answer):
         assert response.read() == answer
 
 
+@slow_on_postgres
 def test_damage_harms_neither_the_application_nor_the_collector(records, new_location):
     rng, location = random.Random(0), new_location()
     timed = [record | {"time": time.time() - 3600 + n} for n, record in enumerate(records)]

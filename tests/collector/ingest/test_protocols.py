@@ -130,6 +130,7 @@ def test_grpc_refuses_what_http_refuses(open_collector):
     assert call(url, large, compression=grpc.Compression.Gzip).code().name == "RESOURCE_EXHAUSTED"
 
 
+@pytest.mark.slow
 def test_a_locked_database_asks_a_grpc_sender_to_try_again(open_collector):
     (path, url), body = open_collector, protobuf(good_span(service="later"))
     with closing(Database(path)) as other, other.write():

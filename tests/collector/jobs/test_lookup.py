@@ -10,6 +10,7 @@ from cachewhy_collector.store import duplicates
 from cachewhy_collector.store.outlines import StoredOutlines
 from testbed.collector import results
 from tests.collector.spans import STARTED, drifting, fleet_spans, good_span
+from tests.support.databases import slow_on_postgres
 
 
 def in_one_pass(collector, service):
@@ -30,6 +31,7 @@ def turn(conversation, number, second, **fields):
     return good_span(started=STARTED + second, prompt=prompt, **fields)
 
 
+@slow_on_postgres
 def test_a_fleet_gets_the_verdicts_of_one_pass_through_restarts(collector):
     spans = fleet_spans(rate=6, seconds=100)
     for start in range(0, len(spans), 30):

@@ -40,6 +40,7 @@ def test_a_kill_under_load_loses_nothing(tmp_path):
     assert (outcome.lost, outcome.counted_twice, outcome.same_results) == (0, 0, True)
 
 
+@pytest.mark.slow
 def test_another_collector_finishes_the_work_of_one_killed_with_the_database(postgres):
     outcome = kills.run(postgres.new_database(), kills=1, collectors=2, postgres=postgres)
     assert (outcome.lost, outcome.counted_twice, outcome.same_results) == (0, 0, True)

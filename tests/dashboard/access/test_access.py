@@ -15,6 +15,7 @@ from cachewhy_dashboard.access.sessions import COOKIE, SESSION_SECONDS, Sessions
 from cachewhy_dashboard.app import create_app
 from testbed.collector import collector_process
 from tests.support.browser import chromium, tab
+from tests.support.databases import slow_on_postgres
 from tests.support.sdk import PATIENCE_SECONDS
 
 INGEST, ADMIN = "ingest-0123456789abcdef", "admin-0123456789abcdef"
@@ -54,6 +55,7 @@ def routes_of(routes):
             yield from ((m, path) for m in methods) if methods else [("GET", f"{path}/x")]
 
 
+@slow_on_postgres
 def test_every_route_refuses_a_missing_token_and_the_wrong_kind(client_for, tokens, new_location):
     routes = routes_of(client_for(POLICY).app.routes)
     guarded = [(method, path) for method, path in routes if not OPEN_TO_ALL.fullmatch(path)]

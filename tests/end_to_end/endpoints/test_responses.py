@@ -13,6 +13,7 @@ from cachewhy.model.call import Usage
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.collector import Collector, spans_of
 from testbed.loopback import LoopbackServer
+from tests.support.databases import slow_on_postgres
 
 RULES = "\n".join(f"Rule {number} is to stay calm and kind." for number in range(250))
 ASK = {"model": "gpt-4.1", "instructions": RULES}
@@ -118,6 +119,7 @@ def test_only_the_first_result_of_a_background_call_is_exported(exported, caplog
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
+@slow_on_postgres
 def test_another_service_may_poll_hours_later_and_be_heard_first(order, new_location):
     url, start = "https://api.openai.com/v1/responses", 1_790_000_000
     made = {"url": url, "request_body": ASK, "response_body": response("resp_1"), "time": start}

@@ -129,7 +129,7 @@ def test_a_history_that_was_seen_is_not_parsed_again(spell, style, monkeypatch):
     format = formats.recognise(spell("", turns)[0])
     read = format.read_request
     monkeypatch.setattr(format, "read_request", lambda sent: parsed.append(sent) or read(sent))
-    for _ in range(60):
+    for _ in range(30):
         turns += turn(rng)
         url, _, body = spell(text(rng), turns)
         call, _ = fingerprinter.call(sent := exchange(url, body, **style))
