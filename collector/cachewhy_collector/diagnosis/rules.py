@@ -33,7 +33,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     hosts: tuple[str, ...] = ("*",)
     models: tuple[str, ...] = ("*",)
     formats: tuple[str, ...] = ("*",)
-    # No later rule of the same file applies.
+    # Of the later rules in the same file, only those that name hosts apply.
     final: bool = False
     style: Literal["prefix", "marker", "checkpoint"] | None = None
     implicit_marker: bool = False
@@ -95,11 +95,12 @@ class Rules:
         merged: dict[str, Any] = {}
         wanted = {"hosts": host, "models": model, "formats": format}
         for tables in self._files:
+            final = False
             for table in tables:
-                if all(_matches(name, table.get(field)) for field, name in wanted.items()):
+                matches = all(_matches(name, table.get(field)) for field, name in wanted.items())
+                if matches and ("hosts" in table or not final):
                     merged |= table | {n: merged.get(n, {}) | table.get(n, {}) for n in _ADDED_TO}
-                    if table.get("final"):
-                        break
+                    final |= table.get("final", False)
         return msgspec.convert(merged, Rule)
 
 

@@ -56,7 +56,7 @@ _VALUES = {
     "age": "an age",
     "id": "an id",
     "counter": "a number",
-    "whitespace": "the spacing",
+    "whitespace": "the spacing or punctuation",
 }
 _VERBS = {
     How.EDITED: "was edited",

@@ -18,6 +18,7 @@ from cachewhy_collector.diagnosis.diff.sources import (
 from cachewhy_collector.diagnosis.matching.overlap import size_of
 from cachewhy_collector.diagnosis.verdict import Address, How
 
+# With it go the brackets, bars, colons and commas that only separate words.
 WHITESPACE = "whitespace"
 # This many subsections with a line in common are a list of records. Rules and fences do not count.
 _RECORDS, _RULE_BYTES = 3, 8

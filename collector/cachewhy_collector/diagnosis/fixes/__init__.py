@@ -35,11 +35,13 @@ class Fix(StrEnum):
 
     @cached_property
     def recipe(self) -> "Recipe":
-        """An instance of the one class that the fix's module defines."""
+        """An instance of the one recipe that the fix's module defines."""
+        from cachewhy_collector.diagnosis.advice.recipe import Recipe
+
         module = import_module(f"{__name__}.{self}")
-        classes: list[tuple[str, Any]] = getmembers(module, isclass)
-        own: list[type[Recipe]] = [c for _, c in classes if c.__module__ == module.__name__]
-        return own[0](self)
+        classes = (c for _, c in getmembers(module, isclass) if c.__module__ == module.__name__)
+        [own] = [each for each in classes if issubclass(each, Recipe)]
+        return own(self)
 
     @classmethod
     def of_class(cls, fix_class: FixClass) -> "Fix":
