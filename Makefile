@@ -9,7 +9,11 @@ NODE_PACKAGES := openai@7.83.0 ai@6.0.347 @ai-sdk/anthropic@3.0.146 @ai-sdk/open
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && break; done; echo $$name)
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# Three processes keep two cores busy, since tests also wait.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# Where it is allowed, other people's frameworks run in a network that has only loopback.
+LOOPBACK_ONLY = $(if $(shell unshare --net ip link set lo up 2>/dev/null && echo allowed), \
+	unshare --net sh -c 'ip link set lo up && exec "$$@"' sh)
 
 # The tests start Python hundreds of times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +35,7 @@ test-stacks: $(NODE) | $(BIN)/uv
 	UV_PROJECT_ENVIRONMENT=$(STACKS) $(BIN)/uv sync --frozen --quiet --compile-bytecode \
 		--no-dev --extra server --group stacks
 	UV_PROJECT_ENVIRONMENT=.tools/older $(BIN)/uv sync --frozen --quiet --no-dev --group older
-	$(STACKS)/bin/pytest tests/stacks
+	$(LOOPBACK_ONLY) $(STACKS)/bin/pytest tests/stacks
 
 # Needs the Citus extension in the PostgreSQL that is installed.
 test-citus: $(READY)

@@ -8,6 +8,9 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from fastapi import FastAPI
@@ -81,11 +84,25 @@ def export_request(spans):
     return ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": spans}]}])
 
 
+def migrated(location):
+    """Puts an empty database where a SQLite file is missing. That is quicker than migrating."""
+    if isinstance(location, Path) and not location.exists():
+        location.write_bytes(_empty_database())
+    return location
+
+
+@cache
+def _empty_database():
+    with TemporaryDirectory() as folder:
+        Database(path := Path(folder, "empty.db")).close()
+        return path.read_bytes()
+
+
 class Collector:
     """Ingest and diagnosis on a real database. The worker runs only when `settle` is called."""
 
     def __init__(self, path):
-        self.path = path
+        self.path = migrated(path)
         # Later than any invented call, none of which should seem to come from the future.
         self.now = 4e9
         self._open()

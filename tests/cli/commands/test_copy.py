@@ -9,6 +9,7 @@ from sqlmodel import SQLModel
 from typer.testing import CliRunner
 
 from cachewhy_cli.commands import app
+from cachewhy_collector.store.database import Database
 from testbed.collector import Collector, results, spans_of
 from testbed.postgres import PASSWORD
 from testbed.scenarios.scene import Scene
@@ -67,5 +68,7 @@ def test_a_target_with_calls_is_left_alone(old):
     assert done.stderr.endswith("has calls already: copy to an empty database.\n")
 
 
-def test_a_new_file_is_for_its_owner_alone(old, tmp_path):
-    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("old.db*")} == {0o600}
+def test_a_new_file_is_for_its_owner_alone(tmp_path):
+    with closing(Database(tmp_path / "new.db")) as database:
+        assert database.claim("alerts")
+        assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("new.db*")} == {0o600}

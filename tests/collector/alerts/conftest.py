@@ -1,8 +1,5 @@
-import shutil
-
 import pytest
 
-from cachewhy_collector.store.database import Database
 from tests.collector.alerts.support import Site, Webhook
 
 
@@ -12,16 +9,9 @@ def webhook():
         yield server
 
 
-@pytest.fixture(scope="session")
-def blank(tmp_path_factory):
-    """Copying a database is quicker than migrating one."""
-    Database(path := tmp_path_factory.mktemp("blank") / "blank.db").close()
-    return path
-
-
 @pytest.fixture
-def site(blank, tmp_path, caplog):
-    site = Site(shutil.copy(blank, tmp_path / "cachewhy.db"))
+def site(tmp_path, caplog):
+    site = Site(tmp_path / "cachewhy.db")
     yield site
     site.database.close()
     assert not [record for record in caplog.get_records("call") if record.exc_info]

@@ -30,6 +30,7 @@ from cachewhy_collector.store.rollups import Rollup
 from cachewhy_collector.store.tables import LOSS, TRAFFIC
 from cachewhy_dashboard.views.alerts import Alerts
 from cachewhy_dashboard.web import site
+from testbed.collector import migrated
 from testbed.loopback import LoopbackServer
 
 START = 30_000_960  # In minutes: 2027-01-16 00:00 UTC.
@@ -92,7 +93,7 @@ class Site:
     """Verdicts are given, and all from the rollups on is real."""
 
     def __init__(self, path, **settings):
-        self.path, self.settings = path, settings
+        self.path, self.settings = migrated(path), settings
         self.minute, self.now = START, START * 60
         self.service, self.model, self.release = "shop", "gpt-4o", "1.0"
         self._open()

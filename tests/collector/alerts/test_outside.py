@@ -56,6 +56,7 @@ def test_a_test_shows_that_it_is_busy_and_then_its_result_and_a_mute_shows(serve
         expect(page.locator("h1")).to_have_text("1 alert is firing")
 
 
+@pytest.mark.slow
 def test_prometheus_scrapes_the_metrics_and_runs_the_example_rules(server, tmp_path):
     url, site, _ = server
     program = require_program("prometheus", hint="Debian's prometheus package has it.")

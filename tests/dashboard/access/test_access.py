@@ -13,7 +13,7 @@ from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.access.policy import Policy, Role, Unprotected
 from cachewhy_dashboard.access.sessions import COOKIE, SESSION_SECONDS, Sessions
 from cachewhy_dashboard.app import create_app
-from testbed.collector import collector_process
+from testbed.collector import collector_process, migrated
 from tests.support.browser import chromium, tab
 from tests.support.databases import slow_on_postgres
 from tests.support.sdk import PATIENCE_SECONDS
@@ -25,7 +25,7 @@ OPEN_TO_ALL = re.compile(r"/(healthz|readyz|login|static/.*)")
 
 @pytest.fixture
 def client_for(tmp_path):
-    database = Database(tmp_path / "cachewhy.db")
+    database = Database(migrated(tmp_path / "cachewhy.db"))
 
     def client(policy):
         app = create_app(database, Rules(), policy=policy)

@@ -14,6 +14,7 @@ from tests.collector.ingest.emitters.emitted import (
     span,
     usage_only,
 )
+from tests.support.databases import slow_on_postgres
 
 TRACE = bytes(range(16))
 
@@ -29,6 +30,7 @@ def emitters(collector, service="shop"):
     return [stored.call.emitter.partition(" ")[0] for stored in collector.calls(service)]
 
 
+@slow_on_postgres
 def test_ours_wins_in_any_order_and_under_any_service(open_collector, new_location):
     arrivals = [
         (ours(trace_id=TRACE), "cachewhy"),
