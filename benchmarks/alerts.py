@@ -14,8 +14,8 @@ from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 from cachewhy_collector.alerts import wording
-from cachewhy_collector.alerts.history import RunningTotals, Volume
-from cachewhy_collector.alerts.rollups import GRACE_SECONDS
+from cachewhy_collector.alerts.detection.history import RunningTotals, Volume
+from cachewhy_collector.alerts.detection.rollups import GRACE_SECONDS
 from testbed.alert_traffic import DAY, FAULT, START, Profile, Traffic, through_collector
 
 # A third of the services have three agents.

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, NullPool, Table, create_engine
 from sqlmodel import SQLModel
 
 from benchmarks.servers import Cachewhy
-from cachewhy_collector.store import resolutions, reviews
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums import resolutions
 from cachewhy_collector.store.tables import CALL, CONVERSATION, VERDICT
 from testbed import fleet
 from testbed.exports import count_spans

@@ -17,10 +17,10 @@ from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
 from cachewhy_collector.diagnosis.verdict import Verdict
-from cachewhy_collector.store import calls
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import start_of
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records import calls
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_collector.store.tables import CALL
 from testbed import fleet
 from testbed.collector import export_request

@@ -16,7 +16,7 @@ import psutil
 from benchmarks import peers
 from benchmarks.commands import Command, cachewhy
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.pending import Reason
+from cachewhy_collector.store.records.pending import Reason
 from testbed.collector import wait_until_diagnosed
 from testbed.exports import Export
 from testbed.ports import free_port

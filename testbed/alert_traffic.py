@@ -26,8 +26,8 @@ from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import call_id
-from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.rollups import Rollup
+from cachewhy_collector.store.sums.queries import Scope
+from cachewhy_collector.store.sums.rollups import Rollup
 
 START = 1_800_057_600  # A midnight.
 DAY = 86_400

@@ -29,9 +29,10 @@ from cachewhy_collector.ingest import over_http
 from cachewhy_collector.ingest.intake import Intake
 from cachewhy_collector.jobs.worker import Worker
 from cachewhy_collector.recordings import recording
-from cachewhy_collector.store import calls, queries
-from cachewhy_collector.store.conversations import Whole
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.records import calls
+from cachewhy_collector.store.sums import queries
+from cachewhy_collector.store.sums.conversations import Whole
 from cachewhy_collector.store.tables import (
     ASIDE,
     CALL,

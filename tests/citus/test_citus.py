@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import func, select
 from sqlmodel import SQLModel
 
-from cachewhy_collector.store import citus
 from cachewhy_collector.store.database import Unavailable
+from cachewhy_collector.store.engines import citus
 from cachewhy_collector.store.tables import CALL
 from testbed import kills
 from testbed.collector import results

@@ -12,7 +12,7 @@ from sqlmodel import SQLModel
 from cachewhy.model import span as codec
 from cachewhy.model.call import Call, Prompt, Usage
 from cachewhy.model.outline import Capture, Line, Outlines, Section
-from cachewhy_collector.store import gaps
+from cachewhy_collector.store.sums import gaps
 from testbed import fleet
 from testbed.collector import export_request, span_of, spans_of
 from testbed.scenarios.scene import Scene

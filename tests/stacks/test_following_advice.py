@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from cachewhy_collector.diagnosis.advice.resolution import State
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store.advice import reviews
 from testbed.collector import Collector
 from tests.stacks.applications import Application
 

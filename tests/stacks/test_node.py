@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import queries
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.sums import queries
 from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
 from testbed.proxy import proxy_process
 from tests.support.checkout import ROOT

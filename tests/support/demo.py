@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import queries
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.sums import queries
 
 COMMAND = (sys.executable, "-m", "cachewhy_cli")
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from cachewhy.model.outline import Location
 from cachewhy_cli.demo.simulator import MarkerCache, SimulatedProvider
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store.advice import reviews
 from testbed.collector import Collector, spans_of
 from testbed.traffic import Writer
 from testbed.traffic.recorder import counts

@@ -15,7 +15,7 @@ def backup(
 ) -> None:
     """Copy a SQLite database, while the collector runs if you like."""
     from cachewhy_collector.store.database import is_url
-    from cachewhy_collector.store.sqlite import back_up
+    from cachewhy_collector.store.engines.sqlite import back_up
 
     if is_url(source := existing(database)):
         fail("This command copies SQLite files. Use pg_dump for PostgreSQL.")

@@ -7,7 +7,7 @@ from cachewhy_cli.commands.options import fail
 
 def test_alert() -> None:
     """Send a test message to each channel in CACHEWHY_ALERT_CHANNELS."""
-    from cachewhy_collector.alerts.channels import send_test
+    from cachewhy_collector.alerts.delivery.channels import send_test
     from cachewhy_collector.alerts.settings import BadSetting, Settings
 
     try:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from threading import Event, Lock, Thread
 
-from cachewhy_collector.alerts.evaluation import Evaluation
-from cachewhy_collector.alerts.outbox import Outbox
+from cachewhy_collector.alerts.delivery.outbox import Outbox
+from cachewhy_collector.alerts.detection.evaluation import Evaluation
 from cachewhy_collector.alerts.settings import Settings
-from cachewhy_collector.store import reviews, services
+from cachewhy_collector.store import services
+from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.database import Database, Unavailable
 
 log = logging.getLogger("cachewhy")

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cachewhy_collector.alerts.alert import Rule
 from cachewhy_collector.alerts.amounts import EVERY_SERVICE
-from cachewhy_collector.alerts.rules import RISES
+from cachewhy_collector.alerts.detection.rules import RISES
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.alerts.wording import RULES, percent
 from cachewhy_collector.diagnosis.causes.wording import listed

@@ -7,12 +7,12 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
-from cachewhy_collector.alerts import mutes
 from cachewhy_collector.alerts.alert import Alert, Series
-from cachewhy_collector.alerts.deliveries import Unsent
+from cachewhy_collector.alerts.delivery import mutes
+from cachewhy_collector.alerts.delivery.deliveries import Unsent
 from cachewhy_collector.alerts.tables import ALERT, CHANNEL, DELIVERY
-from cachewhy_collector.store import reviews
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums.queries import Scope
 
 _WAITING = "It is waiting for its turn."
 

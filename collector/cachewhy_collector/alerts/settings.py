@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cachewhy_collector.alerts.alert import Limits, Rule
 from cachewhy_collector.alerts.amounts import EVERY_SERVICE, dollars, rates
-from cachewhy_collector.alerts.channels import Channel, open_channels
+from cachewhy_collector.alerts.delivery.channels import Channel, open_channels
 
 # An address to listen on, which no browser can open.
 _ANY_ADDRESS = re.compile(r"(?<=://)(0\.0\.0\.0|\[::\])(?=[:/]|$)")

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from cachewhy_collector.alerts.alert import Alert, Breach, Culprit, Reason, Rule, Series, Toll
-from cachewhy_collector.alerts.tolls import Standing
+from cachewhy_collector.alerts.detection.tolls import Standing
 from cachewhy_collector.diagnosis.causes.wording import listed
 from cachewhy_collector.diagnosis.verdict import Cause
 

@@ -12,9 +12,9 @@ from cachewhy_collector.ingest import limits, otlp, results
 from cachewhy_collector.ingest.backlog import Backlog
 from cachewhy_collector.ingest.others import Others
 from cachewhy_collector.ingest.refusal import Refusal
-from cachewhy_collector.store import calls, duplicates, early_results
 from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import day_of
+from cachewhy_collector.store.records import calls, duplicates, early_results
 
 log = logging.getLogger("cachewhy")
 

@@ -6,8 +6,9 @@ from cachewhy.model.call import Call
 from cachewhy_collector.ingest import same_call
 from cachewhy_collector.ingest.emitters.reader import SpanReader
 from cachewhy_collector.ingest.names import Shown
-from cachewhy_collector.store import duplicates, hash_key
+from cachewhy_collector.store import hash_key
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.records import duplicates
 
 
 class Others:

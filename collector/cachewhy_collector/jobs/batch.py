@@ -25,17 +25,21 @@ from cachewhy_collector.diagnosis.matching.postings import SECOND
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.jobs import diagnosis_errors
-from cachewhy_collector.store import agents, calls, conversations, days, filings, pending
-from cachewhy_collector.store.bulk import insert_new
-from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store import days
+from cachewhy_collector.store.advice import agents
 from cachewhy_collector.store.days import day_of
-from cachewhy_collector.store.filings import Filing
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.ids import conversation_digest, minute_of, second_of
-from cachewhy_collector.store.index import Entries, StoredIndex, likely_outlined
-from cachewhy_collector.store.keys import Keys
-from cachewhy_collector.store.outlines import StoredOutlines
-from cachewhy_collector.store.pending import Mark, Reason
-from cachewhy_collector.store.rollups import Rollup
+from cachewhy_collector.store.matching import filings
+from cachewhy_collector.store.matching.filings import Filing
+from cachewhy_collector.store.matching.index import Entries, StoredIndex, likely_outlined
+from cachewhy_collector.store.matching.keys import Keys
+from cachewhy_collector.store.records import calls, pending
+from cachewhy_collector.store.records.calls import Diagnosed
+from cachewhy_collector.store.records.outlines import StoredOutlines
+from cachewhy_collector.store.records.pending import Mark, Reason
+from cachewhy_collector.store.sums import conversations
+from cachewhy_collector.store.sums.rollups import Rollup
 from cachewhy_collector.store.tables import AWAITED
 
 # Calls that are this near each other share their queries.

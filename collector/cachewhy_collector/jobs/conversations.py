@@ -4,9 +4,10 @@ from collections import defaultdict
 from time import monotonic
 
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import conversations, services
-from cachewhy_collector.store.conversations import Seen, Whole
+from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.sums import conversations
+from cachewhy_collector.store.sums.conversations import Seen, Whole
 
 # New calls wait meanwhile.
 _MOST_CONVERSATIONS, _LONGEST_SECONDS = 1000, 0.25

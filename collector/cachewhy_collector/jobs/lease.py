@@ -9,9 +9,9 @@ from time import monotonic
 
 from sqlalchemy import select
 
-from cachewhy_collector.store.bulk import upsert
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.pending import SHARDS
+from cachewhy_collector.store.engines.bulk import upsert
+from cachewhy_collector.store.records.pending import SHARDS
 from cachewhy_collector.store.tables import SEAT
 
 _BEAT_SECONDS, _SILENT_SECONDS = 2, 7

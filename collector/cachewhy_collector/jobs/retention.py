@@ -8,13 +8,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, select, tuple_, update
 from sqlmodel import SQLModel
 
-from cachewhy_collector.alerts import deliveries
+from cachewhy_collector.alerts.delivery import deliveries
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
-from cachewhy_collector.store import conversations, services
+from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, State, day_of
 from cachewhy_collector.store.ids import first_id, second_of
-from cachewhy_collector.store.resolutions import RESOLUTIONS
+from cachewhy_collector.store.sums import conversations
+from cachewhy_collector.store.sums.resolutions import RESOLUTIONS
 from cachewhy_collector.store.tables import (
     AGENT,
     ASIDE,

@@ -20,12 +20,13 @@ from cachewhy_collector.diagnosis.replay.sample import (
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.jobs.standings import Standings
-from cachewhy_collector.store import calls as stored
-from cachewhy_collector.store import choices, reviews, series
-from cachewhy_collector.store.agents import sketches as sketches_of
-from cachewhy_collector.store.queries import Scope, findings_in
-from cachewhy_collector.store.reviews import Review, Standing
-from cachewhy_collector.store.samples import Sampler
+from cachewhy_collector.store.advice import choices, reviews
+from cachewhy_collector.store.advice.agents import sketches as sketches_of
+from cachewhy_collector.store.advice.reviews import Review, Standing
+from cachewhy_collector.store.records import calls as stored
+from cachewhy_collector.store.records.samples import Sampler
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope, findings_in
 
 # Traffic that loses this many times what it did before a fault began is no longer the same.
 _WORSE = 1.5

@@ -9,9 +9,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs.review import review
-from cachewhy_collector.store import heirs, reviews
+from cachewhy_collector.store.advice import heirs, reviews
+from cachewhy_collector.store.advice.reviews import Review
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.reviews import Review
 
 log = logging.getLogger("cachewhy")
 

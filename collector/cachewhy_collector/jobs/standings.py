@@ -18,10 +18,10 @@ from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.replay import Replay
 from cachewhy_collector.diagnosis.replay.sample import Played, played
 from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.store.advice.reviews import Standing
 from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS
-from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.reviews import Standing
-from cachewhy_collector.store.samples import Sampler
+from cachewhy_collector.store.records.samples import Sampler
+from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_collector.store.tables import LOSS, TRAFFIC
 
 _RESULTS = 5

@@ -14,11 +14,13 @@ from cachewhy_collector.jobs import conversations
 from cachewhy_collector.jobs.batch import Batch
 from cachewhy_collector.jobs.lease import Lease
 from cachewhy_collector.jobs.reviewer import Reviewer
-from cachewhy_collector.store import pending, reviews, services
+from cachewhy_collector.store import services
+from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.database import Database, Unavailable
-from cachewhy_collector.store.index import REMEMBERED_BYTES, Entries
-from cachewhy_collector.store.outlines import Memory, StoredOutlines
-from cachewhy_collector.store.pending import Reason
+from cachewhy_collector.store.matching.index import REMEMBERED_BYTES, Entries
+from cachewhy_collector.store.records import pending
+from cachewhy_collector.store.records.outlines import Memory, StoredOutlines
+from cachewhy_collector.store.records.pending import Reason
 
 log = logging.getLogger("cachewhy")
 

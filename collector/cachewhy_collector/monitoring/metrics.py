@@ -19,10 +19,10 @@ from sqlalchemy import Connection, func, select
 from cachewhy_collector.alerts import queries
 from cachewhy_collector.diagnosis.sums import DOLLAR_FIELDS
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.store import series
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.queries import Scope
 from cachewhy_collector.store.services import is_same_service
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_collector.store.tables import SERVICE, TRAFFIC
 
 MAX_SERIES = 100

@@ -4,8 +4,8 @@ from sqlalchemy import Connection, Table, func, select
 from sqlmodel import SQLModel
 
 from cachewhy_collector.alerts import tables as _  # noqa: F401 (Declares the alerts' tables.)
-from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.database import Database
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.tables import CALL, SERVICE
 
 _BATCH_ROWS = 2000

@@ -13,10 +13,10 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection, exc
 
-from cachewhy_collector.store.sqlite import ForeignLog, Sqlite
+from cachewhy_collector.store.engines.sqlite import ForeignLog, Sqlite
 
 if TYPE_CHECKING:
-    from cachewhy_collector.store.postgres import Postgres
+    from cachewhy_collector.store.engines.postgres import Postgres
 
 _BUSY_SECONDS = 5
 _ROOM_TRIAL_SECONDS = 1
@@ -125,7 +125,9 @@ def migrations(connection: Connection) -> Config:
 def _backend(location: Path | str) -> "Sqlite | Postgres":
     if isinstance(location, Path) or not is_url(location):
         return Sqlite(Path(location), _BUSY_SECONDS)
-    from cachewhy_collector.store.postgres import Postgres  # Its driver takes 50 ms and 15 MiB.
+    from cachewhy_collector.store.engines.postgres import (
+        Postgres,  # Its driver takes 50 ms and 15 MiB.
+    )
 
     try:
         return Postgres(location, _BUSY_SECONDS)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
-from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.tables import DAY
 
 DAY_MINUTES = 24 * 60

@@ -4,7 +4,7 @@ import secrets
 
 from sqlalchemy import Connection, select
 
-from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.tables import HASH_KEY
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, delete, select
 
-from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.tables import LOGOUT
 
 

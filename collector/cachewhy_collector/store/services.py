@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, func, select, update
 
-from cachewhy_collector.store.bulk import insert_new
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.tables import SERVICE
 
 MAX_SERVICES = 1000

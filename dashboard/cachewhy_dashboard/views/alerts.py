@@ -10,11 +10,12 @@ from msgspec.structs import asdict
 
 from cachewhy_collector.alerts import queries, wording
 from cachewhy_collector.alerts.alert import Reason, Rule
+from cachewhy_collector.alerts.detection.tolls import Reach
 from cachewhy_collector.alerts.in_force import Statement, rules_in_force
 from cachewhy_collector.alerts.queries import ChannelStatus, Notice, Record
-from cachewhy_collector.alerts.tolls import Reach
-from cachewhy_collector.store import reviews, services
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store import services
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
 

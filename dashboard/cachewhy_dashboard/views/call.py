@@ -8,9 +8,10 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause
 from cachewhy_collector.diagnosis.verdict import Relation
-from cachewhy_collector.store import agents, lookups
-from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.advice import agents
+from cachewhy_collector.store.records import lookups
+from cachewhy_collector.store.records.calls import Diagnosed
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_dashboard.views.comparison import Pair, comparison
 from cachewhy_dashboard.views.conversation import ids_around
 from cachewhy_dashboard.views.prompt import Reading

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.store import series
+from cachewhy_collector.store.sums import series
 from cachewhy_dashboard.views.selection import FILTERS, Frame, Selected, Selection
 from cachewhy_dashboard.views.totals import Totals
 

@@ -9,10 +9,11 @@ from fastapi import HTTPException, Query
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from cachewhy_collector.store import calls, conversations, lookups
-from cachewhy_collector.store.calls import Diagnosed
 from cachewhy_collector.store.ids import conversation_digest, start_of
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records import calls, lookups
+from cachewhy_collector.store.records.calls import Diagnosed
+from cachewhy_collector.store.records.outlines import StoredOutlines
+from cachewhy_collector.store.sums import conversations
 from cachewhy_dashboard.views.paging import paged
 from cachewhy_dashboard.views.rows import Unfolded
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot, moment

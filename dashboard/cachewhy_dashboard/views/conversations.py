@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
-from cachewhy_collector.store import calls, lookups
-from cachewhy_collector.store import conversations as stored
-from cachewhy_collector.store.conversations import Order, Seen
+from cachewhy_collector.store.records import calls, lookups
+from cachewhy_collector.store.sums import conversations as stored
+from cachewhy_collector.store.sums.conversations import Order, Seen
 from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.prompt import Fate
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment

@@ -10,8 +10,10 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.plan import LeftOut, Plan, Step
 from cachewhy_collector.diagnosis.advice.results import Result
 from cachewhy_collector.diagnosis.advice.texts import Advice
-from cachewhy_collector.store import lookups, reviews, series
-from cachewhy_collector.store.series import Origin
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.records import lookups
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.series import Origin
 from cachewhy_dashboard.brief import brief
 from cachewhy_dashboard.views.alerts import Alert, firing_of
 from cachewhy_dashboard.views.conversation import excerpt

@@ -13,7 +13,8 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.store import reviews, series
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums import series
 from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 from cachewhy_dashboard.views.strings import ListedString, listed_strings

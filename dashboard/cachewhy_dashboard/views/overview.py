@@ -8,9 +8,10 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.advice.resolution import State
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.store import gaps, reviews, series
-from cachewhy_collector.store.gaps import Gaps
-from cachewhy_collector.store.series import Slice
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums import gaps, series
+from cachewhy_collector.store.sums.gaps import Gaps
+from cachewhy_collector.store.sums.series import Slice
 from cachewhy_dashboard.views import spend
 from cachewhy_dashboard.views.alerts import Alert, alerts_of, firing_of
 from cachewhy_dashboard.views.events import Release, releases

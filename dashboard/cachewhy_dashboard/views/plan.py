@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.plan import Plan
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.store import reviews, series
+from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.days import DAY_MINUTES
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
 

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.diff.sources import name_of, owner_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_dashboard.views.prompt import Part, parts
 
 MOST_ROWS = 24

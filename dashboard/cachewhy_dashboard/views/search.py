@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from cachewhy_collector.store import lookups
+from cachewhy_collector.store.records import lookups
 from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.selection import SIMULATED, Snapshot
 from cachewhy_dashboard.views.summary import CallSummary

@@ -13,9 +13,11 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import agents, lookups, queries, series
-from cachewhy_collector.store.queries import Scope
-from cachewhy_collector.store.series import Origin
+from cachewhy_collector.store.advice import agents
+from cachewhy_collector.store.records import lookups
+from cachewhy_collector.store.sums import queries, series
+from cachewhy_collector.store.sums.queries import Scope
+from cachewhy_collector.store.sums.series import Origin
 
 FILTERS = ("service", "agent", "environment", "model", "release")
 PARAMETERS = ("range", "from", "to", *FILTERS)

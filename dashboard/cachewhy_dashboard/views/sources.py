@@ -9,9 +9,10 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
-from cachewhy_collector.store import lookups, series
-from cachewhy_collector.store.outlines import StoredOutlines
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.records import lookups
+from cachewhy_collector.store.records.outlines import StoredOutlines
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.rows import Unfolded

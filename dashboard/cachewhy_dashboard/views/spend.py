@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.store import series
+from cachewhy_collector.store.sums import series
 from cachewhy_dashboard.views.selection import Selection
 from cachewhy_dashboard.views.totals import Totals
 

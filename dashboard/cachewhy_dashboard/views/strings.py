@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store.advice import reviews
 from cachewhy_dashboard.views.selection import Selection
 
 

@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
-from cachewhy_collector.store.calls import Diagnosed
+from cachewhy_collector.store.records.calls import Diagnosed
 from cachewhy_dashboard.views.selection import moment
 
 

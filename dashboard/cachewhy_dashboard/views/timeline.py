@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation
-from cachewhy_collector.store.calls import Diagnosed
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records.calls import Diagnosed
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_dashboard.views import rows
 from cachewhy_dashboard.views.prompt import Fate, Reading
 from cachewhy_dashboard.views.summary import CallSummary, changes_of, finding_of

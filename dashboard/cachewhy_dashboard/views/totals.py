@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.sums import Sums
-from cachewhy_collector.store.series import Slice
+from cachewhy_collector.store.sums.series import Slice
 
 K = TypeVar("K")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, HTTPException, Request
 from fastapi.responses import RedirectResponse
 
-from cachewhy_collector.alerts import mutes
+from cachewhy_collector.alerts.delivery import mutes
 from cachewhy_dashboard.web.rendering import Links
 
 router = APIRouter(tags=["forms"])

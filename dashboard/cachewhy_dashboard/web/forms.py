@@ -8,7 +8,8 @@ from fastapi.responses import RedirectResponse
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.jobs.reviewer import Reviewer
-from cachewhy_collector.store import queries, reviews
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.sums import queries
 from cachewhy_dashboard.web.rendering import Links
 
 router = APIRouter(tags=["forms"])

@@ -3,8 +3,8 @@ from typer.testing import CliRunner
 
 from cachewhy_cli.commands import app
 from cachewhy_collector.recordings import sender
-from cachewhy_collector.store import series
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope
 from testbed.collector import Collector
 from testbed.loopback import LoopbackServer
 from tests.collector.ingest.emitters import emitted

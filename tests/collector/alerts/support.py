@@ -23,10 +23,11 @@ from cachewhy_collector.diagnosis.agents import Sketch
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Trail, Verdict
-from cachewhy_collector.store import agents, reviews, services
+from cachewhy_collector.store import services
+from cachewhy_collector.store.advice import agents, reviews
 from cachewhy_collector.store.database import Database
 from cachewhy_collector.store.ids import call_id
-from cachewhy_collector.store.rollups import Rollup
+from cachewhy_collector.store.sums.rollups import Rollup
 from cachewhy_collector.store.tables import LOSS, TRAFFIC
 from cachewhy_dashboard.views.alerts import Alerts
 from cachewhy_dashboard.web import site

@@ -5,8 +5,8 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
-from cachewhy_collector.alerts import channels
-from cachewhy_collector.alerts.channels import open_channels
+from cachewhy_collector.alerts.delivery import channels
+from cachewhy_collector.alerts.delivery.channels import open_channels
 from cachewhy_collector.alerts.tables import DELIVERY
 from cachewhy_collector.alerts.wording import inert
 from cachewhy_collector.jobs.retention import erase

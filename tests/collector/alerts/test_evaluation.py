@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from sqlalchemy import delete
 
 from cachewhy.model.call import Call
-from cachewhy_collector.alerts.history import History
-from cachewhy_collector.store import pending
+from cachewhy_collector.alerts.detection.history import History
 from cachewhy_collector.store.ids import first_id
+from cachewhy_collector.store.records import pending
 from cachewhy_collector.store.tables import PENDING
 from testbed.alert_traffic import DAY, FAULT, Profile, Traffic, through_collector
 from tests.collector.alerts.support import HEALTHY, HIT, START, Site, at, drift

@@ -7,8 +7,8 @@ import pytest
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.agents import Sketch, names
 from cachewhy_collector.recordings.analysis import analyze
-from cachewhy_collector.store import series, tags
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.sums import series, tags
+from cachewhy_collector.store.sums.queries import Scope
 from testbed.scenarios.scene import Scene
 from testbed.traffic import write_records
 from testbed.traffic.targets import OPENAI

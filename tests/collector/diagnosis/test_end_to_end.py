@@ -10,7 +10,7 @@ import cachewhy
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs.review import review
 from cachewhy_collector.recordings.analysis import analyze
-from cachewhy_collector.store.queries import Scope, findings_in
+from cachewhy_collector.store.sums.queries import Scope, findings_in
 from examples import runs
 from examples.agent import before as agent
 from testbed import lost_tokens

@@ -13,7 +13,8 @@ import pytest
 from cachewhy.model.call import Prompt, Usage
 from cachewhy.model.outline import Line, Outlines, Section
 from cachewhy_collector.ingest import limits, otlp
-from cachewhy_collector.store import admission, services
+from cachewhy_collector.store import services
+from cachewhy_collector.store.records import admission
 from testbed.collector import export_request, results, served
 from tests.collector.spans import STARTED, drifting, good_span, rejections, stored
 

@@ -6,8 +6,8 @@ from cachewhy.model.call import Prompt
 from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
-from cachewhy_collector.store import duplicates
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records import duplicates
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from testbed.collector import results
 from tests.collector.spans import STARTED, drifting, fleet_spans, good_span
 from tests.support.databases import slow_on_postgres

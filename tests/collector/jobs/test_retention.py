@@ -13,7 +13,7 @@ from cachewhy_cli.commands import app
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs import retention
 from cachewhy_collector.jobs.retention import Retention
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_dashboard.app import create_app
 from testbed.collector import results
 from tests.collector.spans import (

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from cachewhy.model.outline import Capture
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
-from cachewhy_collector.store import reviews
-from cachewhy_collector.store.sqlite import back_up
+from cachewhy_collector.store.advice import reviews
+from cachewhy_collector.store.engines.sqlite import back_up
 from testbed.collector import Collector
 from tests.collector.spans import STARTED, drifting, good_span, protobuf
 

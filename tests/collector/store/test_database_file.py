@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from cachewhy_collector.store.database import Database, UnusableDatabase
-from cachewhy_collector.store.sqlite import back_up
+from cachewhy_collector.store.engines.sqlite import back_up
 from testbed.collector import served, stored_calls
 from testbed.otlp_sink import wait_until
 from tests.collector.spans import good_span, protobuf

@@ -16,7 +16,8 @@ from cachewhy_collector.diagnosis.diagnoser import Diagnoser
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import backlog, otlp
 from cachewhy_collector.jobs import review, reviewer
-from cachewhy_collector.store import database, reviews
+from cachewhy_collector.store import database
+from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.app import create_app
 from testbed import kills

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from cachewhy.model.call import Caching, Prompt
 from cachewhy.model.outline import Line, Outlines, Section
-from cachewhy_collector.store.outlines import StoredOutlines
+from cachewhy_collector.store.records.outlines import StoredOutlines
 from cachewhy_collector.store.tables import CALL, PIECE
 from tests.collector.spans import STARTED, good_span, stored
 

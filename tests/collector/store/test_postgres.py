@@ -16,7 +16,7 @@ from cachewhy_collector.jobs import lease
 from cachewhy_collector.jobs.lease import Lease
 from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Unavailable
-from cachewhy_collector.store.pending import SHARDS
+from cachewhy_collector.store.records.pending import SHARDS
 from cachewhy_collector.store.tables import CALL
 from cachewhy_dashboard.app import create_app
 from testbed.collector import results

@@ -15,10 +15,10 @@ from sqlalchemy import MetaData, NullPool, create_engine, make_url, select
 
 from cachewhy.model.outline import Outlines
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.store import calls
-from cachewhy_collector.store.bulk import insert_new
 from cachewhy_collector.store.database import is_url, migrations
+from cachewhy_collector.store.engines.bulk import insert_new
 from cachewhy_collector.store.ids import first_id, minute_of
+from cachewhy_collector.store.records import calls
 from cachewhy_dashboard.app import create_app
 from testbed.collector import results
 from tests.collector.spans import DAY, STARTED, drifting

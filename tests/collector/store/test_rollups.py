@@ -7,8 +7,9 @@ import pytest
 
 from cachewhy.model.call import Usage
 from cachewhy_collector.jobs import worker
-from cachewhy_collector.store import duplicates, series
-from cachewhy_collector.store.queries import Scope
+from cachewhy_collector.store.records import duplicates
+from cachewhy_collector.store.sums import series
+from cachewhy_collector.store.sums.queries import Scope
 from testbed.collector import results
 from tests.collector.spans import DAY, STARTED, drifting, good_span
 from tests.support.sweeps import sweep

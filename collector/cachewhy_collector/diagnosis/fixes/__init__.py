@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import cached_property
 from importlib import import_module
 from inspect import getmembers, isclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cachewhy.model.outline import FixClass
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cachewhy import Layout
-from cachewhy_collector.store import reviews
+from cachewhy_collector.store.advice import reviews
 from testbed.collector import spans_of
 from tests.support.shop import Shop
 

@@ -1,0 +1,1 @@
+"""Sends each message once to every channel, and records what became of it."""

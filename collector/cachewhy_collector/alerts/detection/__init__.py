@@ -1,0 +1,1 @@
+"""Decides from the rollups when an alert fires, what is to blame, and when it is over."""

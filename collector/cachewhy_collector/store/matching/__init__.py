@@ -1,0 +1,1 @@
+"""The keys under which the diagnosis looks earlier calls up."""

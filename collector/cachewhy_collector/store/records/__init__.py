@@ -1,0 +1,1 @@
+"""Single calls: how they are written, kept small and found again."""

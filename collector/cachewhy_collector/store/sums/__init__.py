@@ -1,0 +1,1 @@
+"""Sums over many calls, which are all that pages and alerts read."""
