@@ -36,7 +36,7 @@ from testbed.scenarios import CATALOGUE
 
 SERVICES, SENDERS, BATCH_SPANS = 6, 3, 10
 MAX_BATCHES = 2000
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS, SUMMING_SECONDS = 300, 30
 STARTED_NS = 1_750_000_000 * 10**9
 PROTOBUF = {"content-type": "application/x-protobuf"}
 
@@ -156,8 +156,11 @@ def run(location, *, kills, seed=0, collectors=1, postgres=None):
         answers = Counter(answer for sender in senders for answer in sender.result()[1])
         with closing(Database(location)) as database:
             wait_until_diagnosed(database, PATIENCE_SECONDS)
-            found = results(database)
-    expected = undisturbed(taken)
+            expected = undisturbed(taken)
+            # Conversations that lost a call are summed again a little after the last verdict.
+            deadline = time.monotonic() + SUMMING_SECONDS
+            while (found := results(database)) != expected and time.monotonic() < deadline:
+                time.sleep(0.25)
     ids, expected_ids = ({row.call_id for row in r["verdict"]} for r in (found, expected))
     twice = sum(row.calls for row in found["traffic"]) - len(ids & expected_ids)
     return Outcome(len(taken), len(expected_ids - ids), twice, found == expected, dict(answers))
