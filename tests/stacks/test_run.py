@@ -133,6 +133,11 @@ def test_a_wrong_option_stops_it_before_the_program_starts():
     assert (done.returncode, Path("started").exists()) == (2, False)
 
 
+def test_a_fix_string_that_matches_nothing_is_reported():
+    done = run("--fix", "append=Tickets", *python("for _ in range(5): ask()"))
+    assert "“append=Tickets” has changed none of the latest 5 calls" in done.stderr
+
+
 def test_a_run_without_a_call_keeps_the_saved_one():
     Path("before.jsonl").write_text("kept")
     run("--save", "before.jsonl", *python("pass"))

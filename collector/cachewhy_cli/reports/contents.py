@@ -44,6 +44,11 @@ def contents(
     blocks = [
         Heading("Prompt cache report", level=1),
         *_several_keys(report),
+        *(
+            Paragraph(f"The fix string “{each.string}” {each.trouble}.", warning=True)
+            for each in report.fix_strings
+            if each.trouble
+        ),
         *(Paragraph(str(gate), warning=not gate.passed) for gate in gates),
         *(comparison.section(compared) if compared else ()),
         *([Heading("The later recording")] if compared else ()),

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.listed import listed
+from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS, listed
 from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
 from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
 from cachewhy_collector.diagnosis.agents import Sketch, limits
@@ -30,8 +30,6 @@ from cachewhy_collector.store.sums.queries import Scope, findings_in
 
 # Traffic that loses this many times what it did before a fault began is no longer the same.
 _WORSE = 1.5
-# The latest calls of a service that show which fix strings it lists.
-_LISTING_CALLS = 1000
 
 
 def review(connection: Connection, service: str, rules: Rules) -> Review:
@@ -58,7 +56,7 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
         for name in troubled & traffic.keys():
             calls = [c for c in played(standings.sample.calls) if c.verdict.agent == name]
             samples[name] = samples.get(name) or _as_it_is_now(calls, standings)
-    made.listed = listed(stored.latest_fixes(connection, service, _LISTING_CALLS), previous.listed)
+    made.listed = listed(stored.latest_fixes(connection, service, LISTING_CALLS), previous.listed)
     _credit_strings(made, found)
     still_open = [f for f in found if made.standings[f.id].state is not State.RESOLVED]
     known = sketches_of(connection, [service])[service]

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Capture
 from cachewhy_collector.diagnosis.advice.findings import Finding, findings
+from cachewhy_collector.diagnosis.advice.listed import Listed, listed
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.plan import Plan, plan
 from cachewhy_collector.diagnosis.budget import budget, losses_by_cause
@@ -71,6 +72,7 @@ class Report(Struct):
     to_month: float | None
     agents: list[Share]
     tags: list[Share]
+    fix_strings: list[Listed]
     skipped: list[Skipped]
 
 
@@ -128,6 +130,7 @@ def analyze(
             for service, ledger in ledgers.items()
             for tag, sums in ledger.by_tag.items()
         ),
+        fix_strings=[each for own in ledgers.values() for each in listed(own.fixes).values()],
         skipped=read.skipped,
     )
 

@@ -3,10 +3,11 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
-from cachewhy.model.call import Call, Unseen
+from cachewhy.model.call import Call, Fixes, Unseen
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS
 from cachewhy_collector.diagnosis.advice.plan import Agent
 from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
@@ -30,6 +31,8 @@ class Ledger:
         self._by_agent = defaultdict[str, list[Sums]](list)
         self._by_tag = defaultdict[tuple[str, str], list[Sums]](list)
         self.tallies: dict[tuple[str, Fix], Tally] = {}
+        # The fix strings of its latest calls, the newest first.
+        self.fixes = deque[Fixes](maxlen=LISTING_CALLS)
         # When the first call started and the last, if the calls have times.
         self.times: list[float] = []
 
@@ -38,6 +41,7 @@ class Ledger:
         if agent not in self._sketches:
             self._sketches[agent] = agents.sketch(Entry(call), self._outlines)
         self._latest[agent].append((call, verdict))
+        self.fixes.appendleft(call.fixes)
         own = by_cause(call, verdict, rates).values()
         for sums in (self._by_agent[agent], *[self._by_tag[tag] for tag in call.tags.items()]):
             sums += own

@@ -12,6 +12,8 @@ from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
 
 # Scaling tokens to bytes can be this far off with a real tokenizer.
 _SCALING_ERROR = 0.15
+# What a chat template may put around the tools and the system prompt.
+_TEMPLATE_BYTES = 400
 # The sizes of sections add up only nearly to that of their segment.
 _SEAM_BYTES = 32
 
@@ -114,7 +116,7 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
 
 def _is_past(change: int, entry: Entry, estimate: float) -> bool:
     """By more than scaling explains. Another call's entry can serve a prompt that has changed."""
-    slack = min(_SCALING_ERROR * change, max(entry.size - change, 0) / 2)
+    slack = min(_SCALING_ERROR * change + _TEMPLATE_BYTES, max(entry.size - change, 0) / 2)
     return estimate > change + slack
 
 

@@ -70,6 +70,7 @@ def test_a_failed_gate_leaves_the_json_whole(analyze):
         "to_month",
         "agents",
         "tags",
+        "fix_strings",
         "skipped",
     ]
 

@@ -103,3 +103,17 @@ def test_a_question_that_was_another_users_last_is_no_compaction(analyze, earlie
     asked = [f"Does the {colour} touring {part} fit my bicycle, or not?" for colour, part in parts]
     calls = [*chat(*asked[:9]), *chat(*asked[9 : 9 + earlier], asked[8], asked[10])]
     assert {call["cause"] for call in report(analyze, OPENAI, calls)["calls"][1:]} == {"hit"}
+
+
+def test_a_first_message_is_not_held_against_another_users_later_one(analyze):
+    def calls(user, topics):
+        messages = [{"role": "system", "content": RULES}]
+        for topic in topics:
+            article = "\n".join(f"For {topic} trouble, try a {wish} one. " * 8 for wish in WISHES)
+            messages = [*messages, {"role": "user", "content": f"Owner: user-{user}\n{article}"}]
+            yield {"model": "gpt-4o", "messages": messages}
+            messages = [*messages, {"role": "assistant", "content": "Yes."}]
+
+    earlier = [*calls(1, ["bell", "tyre", "rack"]), *calls(2, ["lamp", "tyre", "fork"])]
+    found = report(analyze, OPENAI, [*earlier, *calls(3, ["tyre"])])
+    assert found["calls"][-1]["cause"] == "hit"

@@ -14,13 +14,18 @@ from fastapi.testclient import TestClient
 from google.protobuf.json_format import MessageToDict
 from typer.testing import CliRunner
 
+from cachewhy.model.call import Call, Prompt, Usage
 from cachewhy.model.outline import Capture
 from cachewhy_cli.commands import app
 from cachewhy_cli.demo.simulator import PrefixCache
 from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.app import create_app
+from cachewhy_dashboard.views.prompt import Reading
 from testbed.collector import Collector, export_request, span_of, spans_of
 from testbed.loopback import LoopbackServer
 from testbed.scenarios import CATALOGUE
@@ -618,6 +623,16 @@ def test_a_read_that_another_call_carried_past_the_change_is_drawn_as_read(site,
     assert "goes past the change" in text
     assert "ahead of the change were lost" not in text
     assert "goes past the change" not in site.text(site.calls()[1])
+
+
+def test_the_tokens_of_a_chat_template_do_not_draw_a_read_past_the_change():
+    prompt = Prompt(kinds="SU", hashes=(1, 2), sizes=(2000, 300))
+    entry = Entry(Call(prompt=prompt, usage=Usage(prompt_tokens=2450, cache_read_tokens=550)))
+    change = Blame(source="Ticket", name="Ticket", fix=Fix.APPEND, offset=400)
+    verdict = Verdict(
+        cause=Cause.DRIFT, evidence="", conversation="", lost_tokens=1600, changes=(change,)
+    )
+    assert Reading.of(entry, verdict).read == 400
 
 
 def test_a_name_may_wrap_between_its_words_and_stays_text():

@@ -10,6 +10,8 @@ from cachewhy.layout.fixes.strings import ANY, NESTED, Verb, parse
 from cachewhy.model.call import Call, Fixes
 from cachewhy_collector.diagnosis.advice.findings import Finding
 
+# The latest calls of a service that show which strings it lists.
+LISTING_CALLS = 1000
 # After fewer calls, a string's source may only not have come up yet.
 _TELLING_CALLS = 5
 # A string that none of so many calls lists has been taken off the list.

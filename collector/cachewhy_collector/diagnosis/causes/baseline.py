@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from cachewhy.model.call import REPLY_KINDS
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import OutlineSource
@@ -102,6 +103,10 @@ class Baseline:
         """
         old, new, overlap = self.old, self.new, self.overlap
         behind = overlap.shared - overlap.opening
+        if old.has_reply and not new.has_reply:
+            # What another user asked in a later turn is no part of a prompt that opens a chat.
+            first_reply = old.positions(REPLY_KINDS, old.head)[0]
+            behind = max(overlap.between(0, first_reply) - overlap.opening, 0)
         # The opening that differs is the head, or else the worked examples behind it.
         same = old.head_key == new.head_key
         was, now = (range(e.head, e.last_turn) if same else range(e.head) for e in (old, new))
@@ -114,7 +119,7 @@ class Baseline:
             peers = [peer for peer in peers if peer.old.head_key == new.head_key or peer.behind]
             others = {peer.old.verdict.conversation for peer in peers} - {old.verdict.conversation}
             in_all = set(overlap.behind).intersection(*(peer.behind for peer in peers))
-            behind = sum(overlap.behind[hash] for hash in in_all) if others else 0
+            behind = min(sum(overlap.behind[hash] for hash in in_all), behind) if others else 0
         return behind if behind and new.tokens(behind).likely >= WORTHWHILE_TOKENS else 0
 
     def _round_to_markers(self, stored: int) -> None:

@@ -18,23 +18,23 @@ class Append(OfClass):
         "Keep a snapshot, and append each change at the tail",
         "Updates add tokens until the next compaction, and must be replayed where they were sent.",
     )
-    evidence = "were not seen to reach the model any other way"
+    evidence = "were not seen in a tool result, so the model must be told of them"
     code = Snippet(
         python=r"""
-# Take the text out of the system prompt. The newest user message or tool result
-# carries each change instead, and is stored as it is sent.
-# Keep `sent` with the history. It is None at first, and again after a compaction.
-if text != sent:
+# `text` is this section, taken out of the system prompt. `message` is the newest user
+# message or tool result, which now carries each change. Store it as it is sent.
+# Keep `sent` with the history. It is {} at first, and again after a compaction.
+if text != sent.get($name):
     message = "\n".join([$name, text, "", message])
-    sent = text
+    sent[$name] = text
 """,
         typescript=r"""
-// Take the text out of the system prompt. The newest user message or tool result
-// carries each change instead, and is stored as it is sent.
-// Keep `sent` with the history. It is undefined at first, and again after a compaction.
-if (text !== sent) {
+// `text` is this section, taken out of the system prompt. `message` is the newest user
+// message or tool result, which now carries each change. Store it as it is sent.
+// Keep `sent` with the history. It is {} at first, and again after a compaction.
+if (text !== sent[$name]) {
   message = [$name, text, "", message].join("\n");
-  sent = text;
+  sent[$name] = text;
 }
 """,
     )

@@ -25,11 +25,13 @@ class Attach(OfClass):
     hint = f"{OfClass.hint} {AT_THE_END}"
     code = Snippet(
         python=r"""
-# Take the text out of the system prompt, and store the message as it is sent.
+# `text` is this section, taken out of the system prompt. `message` is the newest user
+# message, which now carries it. Store it as it is sent.
 message = "\n".join([$name, text, "", message])
 """,
         typescript=r"""
-// Take the text out of the system prompt, and store the message as it is sent.
+// `text` is this section, taken out of the system prompt. `message` is the newest user
+// message, which now carries it. Store it as it is sent.
 message = [$name, text, "", message].join("\n");
 """,
     )

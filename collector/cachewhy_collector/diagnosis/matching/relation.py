@@ -7,6 +7,8 @@ from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap, shared
 
 # Less shared history than this could be two users who both said "yes".
 DISTINCTIVE_BYTES = 48
+# Less than this beside a question is a name or a label, and no summary of a conversation.
+_SUMMARY_BYTES = 200
 
 
 def continues(overlap: Overlap, outlines: OutlineSource, *, related: bool) -> bool:
@@ -23,7 +25,7 @@ def continues(overlap: Overlap, outlines: OutlineSource, *, related: bool) -> bo
         return alike and kept and _transcript_grew(old, new, outlines)
     if not new.has_reply:  # A compaction may keep the last turn beside its summary.
         kept = 2 * turn >= max(old.bytes_between(old.last_turn), 2 * DISTINCTIVE_BYTES)
-        kept &= new.history_size >= overlap.between(old.head) + DISTINCTIVE_BYTES
+        kept &= new.history_size >= overlap.between(old.head) + _SUMMARY_BYTES
         return (kept or (related and alike)) and is_much_shorter(new, old)
     if not _is_answered(old, new):
         return False

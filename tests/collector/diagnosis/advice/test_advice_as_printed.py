@@ -137,8 +137,8 @@ def with_state(app, history, state, name, text):
             request["messages"].insert(1, {"role": "system", "content": [last]})
         app.send(request)
     else:
-        scope = app.pasted(text=text, sent=state.get("sent"), message=history[-1]["content"])
-        state["sent"], history[-1]["content"] = scope["sent"], scope["message"]
+        scope = app.pasted(text=text, sent=state, message=history[-1]["content"])
+        history[-1]["content"] = scope["message"]
         app.send(app.request(history))
 
 
