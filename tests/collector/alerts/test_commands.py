@@ -79,7 +79,7 @@ def test_test_alert_reports_on_each_channel(webhook, nowhere):
 
 def test_test_alert_exits_though_a_server_still_trickles(monkeypatch):
     hasty = (
-        "from cachewhy_collector.alerts import channels; channels.TIMEOUT_SECONDS = 1\n"
+        "from cachewhy_collector.alerts.delivery import channels; channels.TIMEOUT_SECONDS = 1\n"
         "from cachewhy_cli.commands import app; app(['test-alert'])"
     )
     with Trickling() as server:
