@@ -24,9 +24,12 @@ from testbed.collector import results
 from tests.collector.spans import DAY, STARTED, drifting
 from tests.collector.store.make_release import RELEASES, summary
 
-pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda r: r.name)
+every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda r: r.name)
+# It knew nothing of agents, spend or a conversation's sums.
+first_release = pytest.mark.parametrize("release", [RELEASES / "0.1.0"], ids=lambda r: r.name)
 
 
+@every_release
 def test_its_spans_are_understood(release, collector):
     response = collector.post((release / "spans.pb.gz").read_bytes(), content_encoding="gzip")
     assert (response.status_code, response.content) == (200, b"")
@@ -55,6 +58,7 @@ def as_released(path, location):
     return location
 
 
+@every_release
 def test_its_database_is_upgraded_and_shown(release, released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     assert summary(collector) == json.loads((release / "summary.json").read_text())
@@ -66,6 +70,7 @@ def test_its_database_is_upgraded_and_shown(release, released, open_collector, n
     assert client.get("/api/alerts?range=all").json()["alerts"]
 
 
+@first_release
 def test_its_conversations_are_summed(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
@@ -81,6 +86,7 @@ def test_its_conversations_are_summed(released, open_collector, new_location):
     assert {c["id"]: c["totals"]["lost_tokens"] for c in view["conversations"]} == dict(lost)
 
 
+@first_release
 def test_its_finding_goes_on_with_its_link_and_its_class(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location())).settle()
     [old] = [finding for finding in collector.findings() if finding.service == "shop"]
@@ -93,12 +99,14 @@ def test_its_finding_goes_on_with_its_link_and_its_class(released, open_collecto
     assert client.get(f"/api/findings/{old.id}").json()["finding"]["id"] == new.id
 
 
+@first_release
 def test_its_spend_is_unknown_and_not_zero(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
     assert client.get("/api/overview?range=all").json()["totals"]["spend"] is None
 
 
+@first_release
 def test_what_was_not_measured_is_neither_new_nor_excused(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     client = TestClient(create_app(collector.database, Rules()), base_url="http://127.0.0.1")
@@ -109,6 +117,7 @@ def test_what_was_not_measured_is_neither_new_nor_excused(released, open_collect
         assert [totals[f"{part}_tokens"] for part in ("new", "excused", "unjudged")] == [0, 0, rest]
 
 
+@first_release
 def test_a_call_that_was_set_aside_stays_so(released, open_collector, new_location):
     sentence = "cachewhy failed on this call and set it aside. The collector's log has the error."
     verdict = ["unreported", sentence, "talk", 0, False, None, None, None, [], None, [0, 0]]
@@ -120,6 +129,7 @@ def test_a_call_that_was_set_aside_stays_so(released, open_collector, new_locati
     assert [stored.call.id for stored in collector.calls() if stored.verdict.set_aside] == [id]
 
 
+@every_release
 def test_its_latest_calls_get_keys_and_keep_their_verdicts(released, open_collector, new_location):
     collector = open_collector(as_released(released, new_location()))
     before, last = results(collector.database), collector.calls()[-1].call
