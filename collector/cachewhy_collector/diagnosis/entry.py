@@ -110,6 +110,8 @@ class Entry:
         return found
 
     def bytes_between(self, start: int, end: int | None = None) -> int:
+        if not start and end and 2 * end > len(self.sizes):  # The shorter way, in a long history.
+            return self.size - sum(self.sizes[end:])
         return sum(self.sizes[start:end])
 
     def tokens(self, size: int) -> Tokens:

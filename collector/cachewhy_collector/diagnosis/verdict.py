@@ -5,6 +5,7 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
+from cachewhy.model.call import Call
 from cachewhy.model.outline import FixClass, Location
 from cachewhy_collector.diagnosis.fixes import Fix
 
@@ -197,6 +198,11 @@ class Verdict(Struct, kw_only=True, array_like=True, gc=False):
     def agent(self) -> str:
         """Empty in a verdict from before agents were told apart."""
         return f"{self.trail.agent:08x}" if self.trail.agent else ""
+
+    def continues(self, call: Call) -> bool:
+        """Its call goes on with a conversation. A log says so itself, and names no parent."""
+        log = call.caching.logged
+        return self.relation is Relation.PARENT or bool(log and log.earlier)
 
     def as_precedent(self) -> "Verdict":
         """All that later calls may read of it. They are diagnosed again when this changes."""

@@ -37,6 +37,7 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     made.choices = choices.of(connection, service)
     if (last_minute := series.last_minute(connection, service)) is None:
         return made
+    made.last_minute = last_minute
     found = findings_in(connection, Scope(service=service), rules, priced=False)
     ignored = {finding.id for finding in found if made.choices.ignores(finding.id)}
     made.offers = {f.id: previous.offers[f.id] for f in found if f.id in previous.offers}

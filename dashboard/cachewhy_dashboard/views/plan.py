@@ -15,12 +15,16 @@ from cachewhy_collector.store.sums import series
 from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
+_RECENT_MINUTES = 10
+
 
 class Period(Struct):
     """The stretch of traffic that gives a plan its monthly rate."""
 
     seconds: int
     end: datetime
+    # Calls have come since that the plan does not know yet.
+    is_behind: bool
 
 
 class Planned(Struct, kw_only=True):
@@ -108,11 +112,14 @@ def reach_of(found: list[Planned]) -> Reach:
 def _planned(
     connection: Connection, service: str, agent: str | None, last_minute: int, latest: int
 ) -> Planned:
-    current = series.current(connection, Scope(service=service, last_minute=last_minute))
+    known = reviews.stored(connection, service).last_minute or last_minute
+    current = series.current(connection, Scope(service=service, last_minute=known))
     return Planned(
         service=service,
         plan=reviews.plan_of(connection, service, agent),
-        period=Period(current.seconds, moment(last_minute * 60 + 60)),
+        period=Period(
+            current.seconds, moment(known * 60 + 60), last_minute - known > _RECENT_MINUTES
+        ),
         sums=series.total(connection, replace(current.scope, agent=agent)),
         silent=last_minute <= latest - DAY_MINUTES,
     )

@@ -24,6 +24,8 @@ from cachewhy_dashboard.web import alert_forms, assets, forms
 from cachewhy_dashboard.web.pages import Pages
 from cachewhy_dashboard.web.rendering import render
 
+_MISTAKE = "This address has a mistake"
+
 
 def install(app: FastAPI, database: Database, rules: Rules) -> None:
     app.state.database, app.state.rules = database, rules
@@ -51,7 +53,7 @@ def install(app: FastAPI, database: Database, rules: Rules) -> None:
 async def _refused(request: Request, error: HTTPException) -> Response:
     if not _wants_page(request):
         return await http_exception_handler(request, error)
-    title = HTTPStatus(error.status_code).phrase
+    title = _MISTAKE if error.status_code == 422 else HTTPStatus(error.status_code).phrase
     reasons = [] if error.detail == title else [error.detail]
     return render(request, "error.html", error.status_code, title=title, reasons=reasons)
 
@@ -60,7 +62,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     if not _wants_page(request):
         return await request_validation_exception_handler(request, error)
     reasons = dict.fromkeys(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
-    return render(request, "error.html", 422, title="This address has a mistake", reasons=reasons)
+    return render(request, "error.html", 422, title=_MISTAKE, reasons=reasons)
 
 
 async def _failed(request: Request, _: Exception) -> Response:

@@ -3,6 +3,7 @@ from typer.testing import CliRunner
 
 from cachewhy_cli.commands import app
 from cachewhy_collector.recordings import sender
+from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.sums import series
 from cachewhy_collector.store.sums.queries import Scope
 from testbed.collector import Collector
@@ -165,3 +166,13 @@ def test_the_calls_of_a_session_log_continue_its_conversation(run, collector):
     with collector.settle().database.read() as connection:
         slices = series.slices(connection, Scope())
     assert sum(each.sums.calls for each in slices if each.continues) == 2
+
+
+def test_a_finding_from_a_session_log_resolves_once_its_calls_are_clean(run, collector):
+    log = Claude().call(0, 20_000).call(0, 21_000, model="claude-opus-5")
+    for number in range(40):
+        log.call(21_000 + 100 * number, 100, model="claude-opus-5")
+    run(log.lines)
+    found = collector.settle().findings()
+    with collector.database.read() as connection:
+        assert [s.state for s in reviews.standings_of(connection, found).values()] == ["resolved"]

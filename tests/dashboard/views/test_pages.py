@@ -23,6 +23,7 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
+from cachewhy_collector.jobs import reviewer
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.app import create_app
 from cachewhy_dashboard.views.prompt import Reading
@@ -198,7 +199,7 @@ def test_an_empty_store_teaches_how_to_send_a_call(site, path):
 
 
 def test_a_healthy_service_is_told_that_it_lost_nothing(shop):
-    said = ["Nothing was lost", "No findings", "No fix to plan", "Nothing drifts in desk"]
+    said = ["Nothing was lost", "No findings", "No fix to plan", "No drift was found in desk"]
     for path, words in zip(LISTS, said, strict=False):
         assert words in shop.text(path, service="desk")
 
@@ -633,6 +634,25 @@ def test_the_tokens_of_a_chat_template_do_not_draw_a_read_past_the_change():
         cause=Cause.DRIFT, evidence="", conversation="", lost_tokens=1600, changes=(change,)
     )
     assert Reading.of(entry, verdict).read == 400
+
+
+def test_a_plan_that_lacks_hours_of_calls_says_so_and_is_not_left_to_wait(site, monkeypatch):
+    monkeypatch.setattr(reviewer, "_REST", 10**6)
+    monkeypatch.setattr(reviewer, "_SHORT_REST", 0)
+    collector = site.take(drifting()).collector
+    own = reviewer.Reviewer(collector.database, Rules())
+
+    def period_after(calls_at):
+        collector.send(spans_of(drifting(at=calls_at).records, "shop", Capture.TEXT))
+        while collector.worker.step():
+            pass
+        assert "Newer calls have arrived" in site.text("/plan")
+        own.step(due_only=True)
+        return site.json("/plan")["periods"]["shop"]
+
+    assert not period_after(NOON + 3600)["is_behind"]
+    assert not period_after(NOON + 4 * 3600)["is_behind"]
+    assert period_after(NOON + 4.5 * 3600)["is_behind"]
 
 
 def test_a_name_may_wrap_between_its_words_and_stays_text():

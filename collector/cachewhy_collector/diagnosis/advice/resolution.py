@@ -14,7 +14,7 @@ from cachewhy_collector.diagnosis.advice.tally import finding_of, vote_of
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.sample import Sampled
-from cachewhy_collector.diagnosis.verdict import Cause, Relation
+from cachewhy_collector.diagnosis.verdict import Cause
 
 # A silence counts once it is this many calls long, and long beside the finding's own rhythm.
 QUIET_CALLS = 30
@@ -127,7 +127,7 @@ class Test(Struct):
         sent: Counter[str] = Counter()
         for each in sample:
             call, verdict = each.call, each.verdict
-            follows = verdict.relation is Relation.PARENT
+            follows = verdict.continues(call)
             if self.finding.example.blame.is_cut:
                 entry = Entry(call)
                 known = follows and verdict.conversation in sent and entry.has_reply
@@ -159,7 +159,7 @@ class Test(Struct):
         finding, example, verdict = self.finding, self.finding.example, each.verdict
         if finding.cause in _OF_ONE_CALL:
             return each.call.streamed or finding.source != "stream usage"
-        if verdict.earlier_call is None or verdict.crosses_releases:
+        if not (verdict.earlier_call or verdict.continues(each.call)) or verdict.crosses_releases:
             return False
         if finding.cause is Cause.EXPIRED:
             lifetimes = filter(None, (example.idle_seconds, each.rule.ttl_seconds))

@@ -10,7 +10,7 @@ from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
 from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
 
 _FAULT_DIGITS = 16
 
@@ -105,7 +105,7 @@ def tallies(call: Call, verdict: Verdict, token_cost: float | None) -> Iterator[
             blame,
             next((frame for frame in call.stack if frame.line), None),
             call.framework,
-            verdict.relation is Relation.PARENT,
+            verdict.continues(call),
             verdict.idle_seconds,
             sum(call.prompt.sizes[call.prompt.head :]) if blame.is_cut else 0,
         )

@@ -41,6 +41,8 @@ class Review(Struct):
     listed: dict[str, Listed] = {}
     # What the user had chosen when it was made.
     choices: Choices = msgspec.field(default_factory=Choices)
+    # That of the latest call that it knows.
+    last_minute: int = 0
 
 
 class _Ignored(Struct):

@@ -15,7 +15,7 @@ from cachewhy_collector.diagnosis import sums
 from cachewhy_collector.diagnosis.advice.tally import Example, Tally, tallies
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import DOLLAR_FIELDS, Sums
-from cachewhy_collector.diagnosis.verdict import Relation, Verdict
+from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.jobs import diagnosis_errors
 from cachewhy_collector.store.engines.bulk import chunks, insert_new, upsert
 from cachewhy_collector.store.ids import minute_of
@@ -59,10 +59,9 @@ class Rollup:
                 setattr(own, name, _exact(getattr(own, name)))
         for tally in found:
             tally.cost = _exact(tally.cost)
-        log = call.caching.logged
         return Part(
             (call.environment, call.served_model, call.release, verdict.agent),
-            verdict.relation is Relation.PARENT or bool(log and log.earlier),
+            verdict.continues(call),
             {cause: astuple(own) for cause, own in causes.items()},
             found,
             verdict.set_aside,

@@ -75,13 +75,16 @@ export class Timeline {
 
   #listen() {
     this.#track.addEventListener("scroll", () => this.#drawSoon());
-    this.#track.addEventListener("keydown", (event) => {
+    const figure = this.#element.closest("figure");
+    figure.addEventListener("keydown", (event) => {
+      // On a link or a button, Enter is its own.
+      if (event.key === "Enter" && event.target !== this.#track) return;
       const action = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
       if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
       this.#actions[action]();
     });
-    this.#element.closest("figure").addEventListener("click", ({ target }) => {
+    figure.addEventListener("click", ({ target }) => {
       this.#actions[target.dataset.action]?.();
       if (this.#track.contains(target)) this.#track.focus({ preventScroll: true });
       // For Back.
