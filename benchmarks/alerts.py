@@ -1,4 +1,6 @@
-"""Measures false alerts and time to detection on simulated traffic. docs/alerts.md has the method.
+"""Measures false alerts and time to detection on simulated traffic.
+
+docs/performance.md has the method.
 
 python -m benchmarks.alerts [--seeds NAME] [--only drift|healthy] [--keep FOLDER]
 """

@@ -153,7 +153,7 @@ class Trail(Struct, frozen=True, array_like=True, gc=False):
     user_turn: int = 0
     # The depth at which history was last cut, if that was lately.
     cut_at: int | None = None
-    # Sources that gained lines in this user turn.
+    # Sources that gained or changed lines in this user turn.
     grown: tuple[str, ...] = ()
     # Stored trails have three fields here that nothing reads.
     unused_1: object = None

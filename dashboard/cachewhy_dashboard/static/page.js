@@ -79,6 +79,7 @@ document.addEventListener("keydown", (event) => {
     const search = document.querySelector("input[type=search]");
     if (search) event.preventDefault();
     search?.focus();
+    search?.select();
   }
 });
 

@@ -187,13 +187,6 @@ def test_a_zoom_keeps_its_numbers_and_is_undone_without_opening_a_call(page):
     expect(page).to_have_url(LONG)
 
 
-def test_the_keys_go_on_from_a_click_on_a_button(page):
-    page.goto(f"{LONG}&page=1")
-    drawn(page).get_by_role("button", name="Next miss").click()
-    page.keyboard.press("n")
-    expect(page.locator(".readout")).to_contain_text(f"Call {DRIFTS[1]}: Drift")
-
-
 def test_the_keyboard_goes_from_miss_to_miss_opens_one_and_comes_back(page):
     page.goto(f"{LONG}&page=1#timeline")
     for number in DRIFTS:
@@ -333,3 +326,10 @@ def test_a_page_that_refreshes_after_its_session_ended_does_too(browser, url):
         page.clock.fast_forward(20_000)
         log_in_again(page)
         expect(page).to_have_url("/?range=1h")
+
+
+def test_the_keys_go_on_from_a_click_on_a_button(page):
+    page.goto(f"{LONG}&page=1")
+    drawn(page).get_by_role("button", name="Next miss").click()
+    page.keyboard.press("n")
+    expect(page.locator(".readout")).to_contain_text(f"Call {DRIFTS[1]}: Drift")

@@ -55,7 +55,7 @@ class Baseline:
             self.shared = self.reusable = self._tokens(old.size if new.history_is_held else kept)
         if changes and self._is_tail(changes[-1], kept):
             self.reusable = self._tokens(min(kept, changes.pop().offset))
-        grown = {change.source for change in changes if change.how is How.ADDED}
+        grown = {change.source for change in changes if change.how in (How.ADDED, How.EDITED)}
         since_cut = 0 if past.cut_at is None else past.depth + 1 - past.cut_at
         rare = not 0 < since_cut < _CALLS_BETWEEN_COMPACTIONS
         # The newest turn makes up for some of a cut, but under a window for all of it.

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.providers import provider_name
+from cachewhy_collector.diagnosis.diff.alignment import SIDE_CALL
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame, How
 
@@ -70,6 +71,8 @@ _VERBS = {
 def change(blame: Blame) -> str:
     if blame.values:
         return f"{listed([_VALUES[value] for value in blame.values])} changed in “{blame.label}”"
+    if blame.source == SIDE_CALL:
+        return f"a {blame.label} sent the history under another head"
     return f"“{blame.label}” {_VERBS[blame.how or How.EDITED]}"
 
 

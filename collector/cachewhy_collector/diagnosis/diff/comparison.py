@@ -150,4 +150,5 @@ class Comparison:
         anew = len(edit.removed) > 1 or added <= removed
         if not anew or removed < _REPLACED_BYTES or not self.new.opens_user_turn:
             return False
-        return 2 * shared_bytes(edit.before[1:], edit.after) < removed
+        arrived = edit.source in trail.grown or trail.user_turn == 0
+        return arrived and 2 * shared_bytes(edit.before[1:], edit.after) < removed
