@@ -102,10 +102,10 @@ def timings(server: Cachewhy, asked: dict[str, list[str]], rounds: int) -> dict[
     return seconds
 
 
-def row(route: str, seconds: list[float]) -> tuple:
-    p95 = quantiles(seconds, n=20, method="inclusive")[-1]
-    figures = map(report.duration, (median(seconds), p95, TARGET_SECONDS))
-    return f"`{route}`", *figures, report.met(p95 < TARGET_SECONDS)
+def row(route: str, usual: list[float], busy: list[float]) -> tuple:
+    p95, busy_p95 = (quantiles(each, n=20, method="inclusive")[-1] for each in (usual, busy))
+    figures = map(report.duration, (median(usual), p95, median(busy), busy_p95))
+    return f"`{route}`", *figures, report.met(max(p95, busy_p95) < TARGET_SECONDS)
 
 
 def run(scale: float, folder: Path) -> None:
@@ -123,15 +123,21 @@ def run(scale: float, folder: Path) -> None:
         catching_up = report.duration(time.time() - began)
         sending = pool.submit(keep_sending, server, live, stop)
         try:
-            seconds = timings(server, asked, max(10, round(ROUNDS * scale)))
+            # At first the alerts go through the copied week, as they would after an import.
+            busy = timings(server, asked, rounds := max(10, round(ROUNDS * scale)))
+            while server.judged_hours() < len(hours.SERVICES) * (hours.HOURS - 1):
+                time.sleep(1)
+            judging = report.duration(time.time() - began)
+            usual = timings(server, asked, rounds)
         finally:
             stop.set()
         rate, memory_mib = sending.result(), server.peak_mib()
-    header = "Route", "Median", "95th percentile", "Target", "Met"
-    report.table("Pages and JSON routes", header, (row(*item) for item in seconds.items()))
+    header = "Route", "Median", "95th percentile", "Busy: median", "95th percentile", "Met"
+    report.table("Pages and JSON routes", header, (row(r, usual[r], busy[r]) for r in asked))
     report.note(
         f"The last seven days held {stored:,} calls of {len(hours.SERVICES)} services, with "
         f"{findings} findings. After the collector's start, the first new calls were diagnosed in "
         f"{catching_up}. Then {rate:.0f} calls a second arrived while the pages were timed, "
-        f"and the collector took at most {memory_mib:.0f} MiB."
+        f"and the collector took at most {memory_mib:.0f} MiB. The alerts had judged the week "
+        f"after {judging} at most."
     )

@@ -1,4 +1,4 @@
-"""A JSON Lines recording of an agent's calls, about 100 KB each."""
+"""A JSON Lines recording of calls, by default an agent's of about 100 KB each."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -8,15 +8,18 @@ import msgspec
 
 from benchmarks import workload
 from benchmarks.wires import Chat
+from benchmarks.workload import AGENT, Size
 
 AT_ONCE = 100
 STEP = timedelta(seconds=0.2)
 
 
-def write(path: Path, calls: int, *, drift: bool, strings: bool = False) -> Path:
+def write(
+    path: Path, calls: int, *, drift: bool, strings: bool = False, size: Size = AGENT
+) -> Path:
     """With `strings`, a body is a string of JSON and not an object."""
     body = (lambda value: msgspec.json.encode(value).decode()) if strings else dict
-    made = islice(workload.calls(workload.AGENT, AT_ONCE, drift=drift), calls)
+    made = islice(workload.calls(size, AT_ONCE, drift=drift), calls)
     start = datetime.now(UTC) - calls * STEP
     with path.open("wb") as file:
         for number, (request, usage) in enumerate(made):

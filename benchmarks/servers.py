@@ -146,6 +146,10 @@ class Cachewhy(Server):
         """The ids of those that have had no verdict yet."""
         return set(self._column(f"SELECT call_id FROM pending WHERE reason = {Reason.ARRIVED:d}"))
 
+    def judged_hours(self) -> int:
+        """How many the alerts have been through, over all services."""
+        return self._query("SELECT count(*) FROM evaluated")
+
     def require(self, calls: int) -> None:
         if (diagnosed := self.get("/api/overview", range="all")["totals"]["calls"]) != calls:
             raise RuntimeError(f"{calls} calls were sent, but the dashboard counts {diagnosed}.")

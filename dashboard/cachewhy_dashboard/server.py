@@ -1,5 +1,6 @@
 """Runs the web application on a port, and the receiver of gRPC on another."""
 
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -14,6 +15,7 @@ from cachewhy_dashboard.access.senders import Senders
 
 # Longer than a commit waits for a locked database.
 _GRACE_SECONDS = 10
+_SWITCH_SECONDS = 0.0002
 
 
 @asynccontextmanager
@@ -40,4 +42,7 @@ async def receiving_grpc(
 
 
 def create(app: FastAPI) -> uvicorn.Server:
+    # A page gives up the interpreter's lock at every row that it reads. While a job computes, it
+    # would wait 5 ms each time to get it back.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False))
