@@ -2,7 +2,6 @@
 # ruff: noqa: F401
 
 from tests.collector.store.test_releases import (
-    pytestmark,
     released,
     test_its_database_is_upgraded_and_shown,
 )

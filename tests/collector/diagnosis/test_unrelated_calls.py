@@ -117,3 +117,13 @@ def test_a_first_message_is_not_held_against_another_users_later_one(analyze):
     earlier = [*calls(1, ["bell", "tyre", "rack"]), *calls(2, ["lamp", "tyre", "fork"])]
     found = report(analyze, OPENAI, [*earlier, *calls(3, ["tyre"])])
     assert found["calls"][-1]["cause"] == "hit"
+
+
+def test_a_question_that_differs_from_another_users_only_in_a_number_is_new(analyze):
+    def call(user):
+        system = f"Current time: 2027-01-02 09:00:{user:02}\n\n## Parts\n{RULES}"
+        turns = ("system", system), ("user", f"Where on earth is my order number {user}?")
+        return {"model": "gpt-4o", "messages": [{"role": r, "content": c} for r, c in turns]}
+
+    last = report(analyze, OPENAI, map(call, (1, 2)))["calls"][-1]
+    assert (last["cause"], last["new_tokens"] > 8) == ("drift", True)

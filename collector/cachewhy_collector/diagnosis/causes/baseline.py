@@ -29,7 +29,9 @@ class Baseline:
         self.trail, self.compacted = Trail(), False
         # How many of the old call's segments were of use to the new one.
         self.end = len(old.kinds) if overlap.is_parent else overlap.prefix
-        self.shared = self.reusable = self._tokens(overlap.shared)
+        # "Order 17" and "Order 18" are two users' own words, and neither was sent again.
+        self._shared_bytes = overlap.shared - overlap.restated * (not overlap.is_parent)
+        self.shared = self.reusable = self._tokens(self._shared_bytes)
         alignment = Alignment(old, new, outlines)
         if overlap.is_parent:
             self._of_parent(alignment)
@@ -102,11 +104,11 @@ class Baseline:
         It is the rest of an opening that is much the same, most of what is left, or in every call.
         """
         old, new, overlap = self.old, self.new, self.overlap
-        behind = overlap.shared - overlap.opening
+        end = self._shared_bytes
         if old.has_reply and not new.has_reply:
             # What another user asked in a later turn is no part of a prompt that opens a chat.
-            first_reply = old.positions(REPLY_KINDS, old.head)[0]
-            behind = max(overlap.between(0, first_reply) - overlap.opening, 0)
+            end = min(overlap.between(0, old.positions(REPLY_KINDS, old.head)[0]), end)
+        behind = max(end - overlap.opening, 0)
         # The opening that differs is the head, or else the worked examples behind it.
         same = old.head_key == new.head_key
         was, now = (range(e.head, e.last_turn) if same else range(e.head) for e in (old, new))

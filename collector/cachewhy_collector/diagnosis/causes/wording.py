@@ -120,7 +120,7 @@ def unexplained(old: Entry, new: Entry, changed: bool, clue: Clue | None) -> str
     }
     ruled_out = listed([name for name, done in compared.items() if done])
     sentence = f"The cache did not serve the prefix, with {ruled_out} ruled out."
-    return f"{sentence} {CLUES[clue]}" if clue else sentence
+    return f"{sentence} {CLUES[clue] if clue else 'The server may have evicted it.'}"
 
 
 def unreported(call: Call) -> tuple[str, str]:

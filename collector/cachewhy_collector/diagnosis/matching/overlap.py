@@ -31,6 +31,8 @@ class Overlap:
         # The lines that they share behind their first difference.
         self._lines: list[Line] = []
         self.shared = self.opening
+        # The part of that in short messages whose every line has other values now.
+        self.restated = 0
         if prefix < len(old.kinds):
             self._match(outlines)
 
@@ -50,6 +52,9 @@ class Overlap:
                 if not (kept := shared_lines(was, now, paragraphs=i < old.head)):
                     continue
                 self.held[i - prefix] = old.sizes[i] * size_of(kept) // max(size_of(was), 1)
+                is_short = i >= old.head and old.sizes[i] < _PARAGRAPH_BYTES
+                if is_short and {x.hash for x in kept}.isdisjoint([x.hash for x in now]):
+                    self.restated += self.held[i - prefix]
                 if i == prefix == come[0] and was[0].hash == now[0].hash:
                     opening = common_prefix([x.hash for x in was], [x.hash for x in now])
                     self.opening += min(size_of(was[:opening]), self.held[0])
