@@ -655,5 +655,12 @@ def test_a_plan_that_lacks_hours_of_calls_says_so_and_is_not_left_to_wait(site, 
     assert period_after(NOON + 4.5 * 3600)["is_behind"]
 
 
+def test_the_overview_says_that_calls_wait_for_their_diagnosis(site):
+    site.take(drifting()).collector.send(spans_of(drifting(at=NOON + 3600).records, "shop"))
+    assert "The diagnosis has yet to reach 5 calls" in site.text("/")
+    site.collector.settle()
+    assert "has yet to reach" not in site.text("/")
+
+
 def test_a_name_may_wrap_between_its_words_and_stays_text():
     assert figures.breakable("a/<b>.py:c_d") == "a/<wbr>&lt;b&gt;.py:<wbr>c_<wbr>d"

@@ -104,8 +104,8 @@ def _obstacles(entry: Entry, log: Logged) -> Iterator[Blame]:
 
 def _unexplained(log: Logged) -> Blame:
     evidence = (
-        "The drop in reads is unexplained: the log shows no expiry, compaction or change of "
-        "model, and does not hold the request."
+        "It read less than the call before it had sent, which is unexplained: the log shows no "
+        "expiry, compaction or change of model, and does not hold the request."
     )
     if "version" in log.changed:
         evidence += " The program was upgraded, which may have changed its prompt."

@@ -1,4 +1,4 @@
-"""What the figures leave out: calls that an SDK dropped, and calls that cachewhy failed on."""
+"""What the figures leave out: calls that were dropped, that cachewhy failed on, or that wait."""
 
 from collections.abc import Iterable
 
@@ -7,13 +7,16 @@ from sqlalchemy import ColumnElement, Connection, Table, case, func, select
 
 from cachewhy.model.call import Call
 from cachewhy_collector.store.engines.bulk import insert_new
-from cachewhy_collector.store.tables import ASIDE, DROPPED, REVIEW
+from cachewhy_collector.store.records.pending import Reason
+from cachewhy_collector.store.tables import ASIDE, DROPPED, PENDING, REVIEW
 
 _EXAMPLES = 3
 
 
 class Gaps(Struct, kw_only=True):
     dropped_calls: int
+    # They are stored and not yet diagnosed, whatever the range.
+    waiting_calls: int
     set_aside_calls: int
     # The ids of the latest of them.
     set_aside_examples: list[str]
@@ -45,7 +48,9 @@ def within(connection: Connection, service: str | None, first: int, last: int) -
     aside = *own(ASIDE), ASIDE.c.minute.between(first, last)
     examples = select(ASIDE.c.call_id).where(*aside).order_by(ASIDE.c.call_id.desc())
     failed = select(REVIEW.c.service).where(*own(REVIEW), REVIEW.c.failed)
+    waiting = select(func.count()).where(*own(PENDING), PENDING.c.reason == Reason.ARRIVED.value)
     return Gaps(
+        waiting_calls=connection.execute(waiting).scalar_one(),
         dropped_calls=sum(connection.scalars(rises)),
         set_aside_calls=connection.execute(select(func.count()).where(*aside)).scalar_one(),
         set_aside_examples=list(connection.scalars(examples.limit(_EXAMPLES))),
