@@ -133,6 +133,13 @@ def test_a_wrong_option_stops_it_before_the_program_starts():
     assert (done.returncode, Path("started").exists()) == (2, False)
 
 
+def test_a_finding_without_a_line_of_its_own_says_that_it_gives_the_call(agents):
+    program = "for n in range(3): ask(os.urandom(8).hex() + chr(10) * 2 + os.environ['RULES'])"
+    rules = " ".join(f"Rule {letter} holds." for letter in "abcdefghijklmnopqrstuvwxyz" * 4)
+    done = run(*python(program), env=os.environ | {"RULES": rules, "COLUMNS": "200"})
+    assert "in ask, where the call is made" in done.stderr
+
+
 def test_a_fix_string_that_matches_nothing_is_reported():
     done = run("--fix", "append=Tickets", *python("for _ in range(5): ask()"))
     assert "“append=Tickets” has changed none of the latest 5 calls" in done.stderr

@@ -16,6 +16,7 @@ from cachewhy_collector.recordings.analysis import CallReport, Report
 from cachewhy_dashboard.figures import counted, percent
 
 _IN_FULL = 10
+_CALL_SITE = ", where the call is made"
 
 
 def section(report: Report) -> Iterator[Block]:
@@ -93,7 +94,7 @@ def _details(finding: Finding, call: CallReport, several_agents: bool) -> Iterat
         [
             ("Lost", _loss(finding)),
             ("Agent", finding.agent_name if several_agents else ""),
-            ("Code", " or ".join(finding.locations)),
+            ("Code", " or ".join(finding.locations) + _CALL_SITE * finding.is_at_call_site),
             ("Called from", finding.called_from or ""),
             ("Latest", place(call)),
             ("Evidence", "" if example.evidence == advice.verdict else example.evidence),

@@ -43,6 +43,8 @@ class Finding(Struct, kw_only=True):
     locations: list[str]
     # That one, where a library wrote the text.
     called_from: str | None
+    # No line was found to have written it, so its location is where the call is made.
+    is_at_call_site: bool
     first_seen: float | None
     last_seen: float | None
     # A change between two releases is a loss, but may be the fix itself: it has no clue in it.
@@ -119,6 +121,7 @@ def _finding(
         estimated=any(tally.estimated for tally in group),
         locations=[str(place) for place in located.locations or [example.site] if place],
         called_from=str(example.site) if example.site and by_library else None,
+        is_at_call_site=not located.locations and bool(example.site),
         first_seen=min((t.first_seen for t in group if t.first_seen is not None), default=None),
         last_seen=last.last_seen,
         last_shown=(clued[-1] if needs_a_clue else last).last_seen,
