@@ -9,14 +9,13 @@ from pathlib import Path
 import typer
 
 from cachewhy.settings import Settings
+from cachewhy_collector import ports
 from cachewhy_collector.diagnosis.diff.diffs import printable
 from cachewhy_collector.diagnosis.rules import Rules
 
 
 def listen(port: int) -> socket.socket:
     """Raises ValueError if it cannot."""
-    from cachewhy_collector import ports
-
     try:
         return ports.listen("127.0.0.1", port)
     except ports.CannotListen as error:
@@ -43,7 +42,6 @@ def send(spool: Path, settings: Settings) -> bool:
 
 def show(spool: Path, listener: socket.socket, rules: Rules) -> None:
     """Serves the dashboard until it is interrupted."""
-    from cachewhy_collector import ports
     from cachewhy_collector.alerts.settings import Settings as AlertSettings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server

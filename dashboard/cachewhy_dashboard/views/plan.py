@@ -112,11 +112,12 @@ def reach_of(found: list[Planned]) -> Reach:
 def _planned(
     connection: Connection, service: str, agent: str | None, last_minute: int, latest: int
 ) -> Planned:
-    known = reviews.stored(connection, service).last_minute or last_minute
+    review = reviews.stored(connection, service)
+    known = review.last_minute or last_minute
     current = series.current(connection, Scope(service=service, last_minute=known))
     return Planned(
         service=service,
-        plan=reviews.plan_of(connection, service, agent),
+        plan=reviews.plan_in(review, connection, service, agent),
         period=Period(
             current.seconds, moment(known * 60 + 60), last_minute - known > _RECENT_MINUTES
         ),

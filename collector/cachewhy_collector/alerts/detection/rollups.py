@@ -64,11 +64,12 @@ def minutes(
     ).where(*scope.conditions(TRAFFIC, step), counted)
     # Silence is timed from a part's last call, so that one keeps its minute.
     latest = select(c.model, c.agent, func.max(c.minute)).group_by(c.model, c.agent)
-    rows = connection.execute(latest.where(*scope.conditions(TRAFFIC, 1), counted))
+    latest = latest.where(*scope.conditions(TRAFFIC, 1), counted)
+    rows = connection.execute(latest).all() if step > 1 else ()
     ends = {(model, agent): end for model, agent, end in rows}
     for row in connection.execute(traffic.order_by(c.minute, c.model, c.agent)):
         part = shared((row.model, row.agent))
-        last = min(row.minute + step - 1, ends[part])
+        last = min(row.minute + step - 1, ends.get(part, row.minute))
         minute = found[row.minute].setdefault(part, Minute(minute=last, part=part))
         minute.calls += row.calls
         minute.unknown_calls += row.unknown_calls

@@ -58,8 +58,11 @@ def stored(connection: Connection, service: str) -> Review:
 
 
 def plan_of(connection: Connection, service: str, agent: str | None = None) -> Plan | None:
+    return plan_in(stored(connection, service), connection, service, agent)
+
+
+def plan_in(review: Review, connection: Connection, service: str, agent: str | None) -> Plan | None:
     """None until there is one that knows the user's latest choice."""
-    review = stored(connection, service)
     if review.choices != choices.of(connection, service):
         return None
     return review.agent_plans.get(agent) if agent and review.agent_plans else review.plan
