@@ -135,7 +135,7 @@ def test_the_alerts_cost_a_day_is_what_the_overview_shows_for_the_last_day(demo)
 
 def test_one_of_a_services_agents_was_fixed_and_saves_what_was_predicted(demo):
     assert view(demo, "/overview", service="back-office")["agents"]["count"] == 3
-    [fixed] = view(demo, "/findings", state="resolved")["findings"]
+    [fixed] = view(demo, "/findings", service="back-office", state="resolved")["findings"]
     result = view(demo, f"/findings/{fixed['id']}")["result"]
     assert (fixed["agent_name"], result["release"]) == (
         "acme/back_office.py:review_contract",
