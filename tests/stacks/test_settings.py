@@ -12,9 +12,8 @@ import yaml
 
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.advice import frameworks
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 from tests.stacks.applications import Application, installed
 
 ROWS = {row.id: row for row in frameworks.rows()}

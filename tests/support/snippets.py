@@ -5,12 +5,12 @@ from itertools import product
 from msgspec.structs import replace
 
 from cachewhy.formats import FORMATS
-from cachewhy_collector.diagnosis.advice.snippets import Setup
-from cachewhy_collector.diagnosis.advice.tally import Example
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 
 AWKWARD = 'The "crew" \\ ${on} $duty */\n\u2028名簿'
 EXAMPLE = Example("", "", "", "", None, "", Blame(source="", name=AWKWARD, fix=Fix.NONE))
@@ -35,5 +35,5 @@ def every_snippet(example):
         blame = replace(example.blame, source=source, name=source, values=values)
         own = replace(example, format=format, blame=blame, framework=framework)
         remedy = Remedy(fix, unmarked=len(values))
-        found.add(fix.recipe.snippet(Setup(own, rules.find("", model, format), remedy, VALUES)))
+        found.add(RECIPES[fix].snippet(Setup(own, rules.find("", model, format), remedy, VALUES)))
     return found - {None}

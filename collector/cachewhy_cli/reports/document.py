@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.frameworks import Language
+from cachewhy_collector.diagnosis.fixes.common.snippets import Language
 
 
 class Heading(Struct):

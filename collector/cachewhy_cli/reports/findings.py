@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.advice.plan import Outcome, Plan, Step
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
 from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.diff import diffs
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.recordings.analysis import CallReport, Report
 from cachewhy_dashboard.figures import counted, percent
 

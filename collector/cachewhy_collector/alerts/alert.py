@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.tally import fault_of
+from cachewhy_collector.diagnosis.tally import fault_of
 from cachewhy_collector.diagnosis.verdict import Cause
 
 # A model and an agent.

@@ -12,12 +12,12 @@ from cachewhy_collector.diagnosis.causes import logged, loss, no_loss, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.matching import keys, matcher
 from cachewhy_collector.diagnosis.matching.index import Index, MemoryIndex
 from cachewhy_collector.diagnosis.matching.postings import HORIZON, SECOND
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Sign, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Sign, Verdict
 
 # How many of a server's latest calls show its habits.
 _SAMPLES = 32
@@ -132,7 +132,7 @@ class Diagnoser:
 
 
 def _choose_fix(blame: Blame, entry: Entry) -> None:
-    blame.fix, blame.sign = next(fix for fix in Fix if fix.recipe.fits(blame, entry)), None
+    blame.fix, blame.sign = next(fix for fix in Fix if RECIPES[fix].fits(blame, entry)), None
 
 
 def _shared(call: Call) -> tuple[Key, Key]:
@@ -162,7 +162,7 @@ def _drift(changes: list[Blame], base: Baseline) -> Blame:
         return blamed(Cause.DRIFT, "The prompt changed, but the loss is not yet attributed.")
     was, now, evidence = base.old.call.release, base.new.call.release, wording.drift(changes)
     restless = {change.source for change in base.old.verdict.changes}
-    edited = any(not c.fix.recipe.is_for_run_time and c.source not in restless for c in changes)
+    edited = any(not RECIPES[c.fix].is_for_run_time and c.source not in restless for c in changes)
     if not (was and now and was != now and edited):
         return blamed(Cause.DRIFT, evidence)
     deploy = blamed(Cause.DRIFT, f"Release {now} changed the prompt. {evidence}", "new release")

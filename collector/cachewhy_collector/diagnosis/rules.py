@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Fix
 
 Positive = Annotated[int, Meta(gt=0)]
 # The first part of the prompt that a change to a setting spoils.

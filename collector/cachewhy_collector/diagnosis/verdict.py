@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from cachewhy.model.call import Call
 from cachewhy.model.outline import FixClass, Location
-from cachewhy_collector.diagnosis.fixes import Fix
 
 
 class Cause(StrEnum):
@@ -26,6 +25,28 @@ class Cause(StrEnum):
     UNREPORTED = "unreported"
     # It has counts, but cannot be compared with the calls that it may have followed.
     UNKNOWN = "unknown"
+
+
+class Fix(StrEnum):
+    """A loss points to the first of these whose recipe fits it. The names are stored."""
+
+    FREEZE = "freeze"
+    APPEND = "append"
+    ATTACH = "attach"
+    COARSEN = "coarsen"
+    PIN = "pin"
+    SORT = "sort"
+    REORDER = "reorder"
+    HOLD_TOOLS = "hold_tools"
+    BATCH_TRIM = "batch_trim"
+    INHERIT = "inherit"
+    PLACE_MARKER = "place_marker"
+    EXTEND_TTL = "extend_ttl"
+    WARM_FIRST = "warm_first"
+    HOLD_PARAMETER = "hold_parameter"
+    HOLD_ROUTE = "hold_route"
+    # It fits any loss, and so stays last.
+    NONE = "none"
 
 
 class Sign(Enum):

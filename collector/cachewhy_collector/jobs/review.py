@@ -11,6 +11,7 @@ from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS, listed
 from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
 from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
 from cachewhy_collector.diagnosis.agents import Sketch, limits
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.sample import (
     LEAST_CALLS,
     SAMPLE_CALLS,
@@ -96,7 +97,7 @@ def _unsettled(
     """The findings by the agent whose calls judge them. Settled agents keep their standings."""
     groups = defaultdict[str | None, list[Finding]](list)
     for finding in found:
-        shared = not finding.agent or finding.example.blame.fix.recipe.merges_agents
+        shared = not finding.agent or RECIPES[finding.example.blame.fix].merges_agents
         groups[None if shared else finding.agent].append(finding)
     for agent, own in list(groups.items()):
         if all(_is_settled(finding, previous.standings.get(finding.id), start) for finding in own):

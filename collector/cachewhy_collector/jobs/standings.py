@@ -14,10 +14,10 @@ from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.advice.resolution import Course, Seen, State, Test
 from cachewhy_collector.diagnosis.advice.results import Ended, Result
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.replay import Replay
 from cachewhy_collector.diagnosis.replay.sample import Played, played
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store.advice.reviews import Standing
 from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS
 from cachewhy_collector.store.records.samples import Sampler
@@ -150,8 +150,8 @@ class Standings:
         later = self._sampler.oldest(last.last, until)
         clean = (c for c in self.own(played(later.calls)))
         now = [call for call in clean if not (last.release and call.call.release in faulty)]
-        pricing = Pricing(Replay(was), found, ())
-        if (result := results.result(cohort, pricing, Replay(now))) is None:
+        pricing = Pricing(Replay(was, RECIPES), found, ())
+        if (result := results.result(cohort, pricing, Replay(now, RECIPES))) is None:
             return known
         self.offers |= pricing.offers()
         result.final = later.is_cut or self._last_minute * 60 > last.last + 3 * DAY_SECONDS

@@ -9,13 +9,12 @@ from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS
 from cachewhy_collector.diagnosis.advice.plan import Agent
-from cachewhy_collector.diagnosis.advice.tally import Tally, tallies
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, played
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
-from cachewhy_collector.diagnosis.verdict import Verdict
+from cachewhy_collector.diagnosis.tally import Tally, tallies
+from cachewhy_collector.diagnosis.verdict import Fix, Verdict
 
 # Sums wait in a list of this length, since adding many at once is quicker.
 _BATCH = 256

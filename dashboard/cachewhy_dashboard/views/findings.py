@@ -11,8 +11,7 @@ from msgspec import Struct
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.resolution import State
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.sums import series
 from cachewhy_dashboard.views.paging import PageNumber, paged

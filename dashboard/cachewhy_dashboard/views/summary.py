@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.advice import tally
+from cachewhy_collector.diagnosis import tally
 from cachewhy_collector.diagnosis.budget import budget
 from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.diff import diffs

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cachewhy_collector.diagnosis.advice import applying
 from cachewhy_collector.diagnosis.causes.wording import duration, listed
 from cachewhy_collector.diagnosis.diff.diffs import without_overrides
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.views import words
 from cachewhy_dashboard.views.selection import PARAMETERS, moment
@@ -25,7 +26,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(words=words, applying=applying, assets=assets)
+_templates.globals.update(words=words, applying=applying, assets=assets, recipes=RECIPES)
 _templates.filters.update(
     breakable=figures.breakable,
     compact=figures.compact,

@@ -18,11 +18,10 @@ from cachewhy.model.call import Call, Usage
 from cachewhy.model.outline import Location
 from cachewhy_collector.alerts.alerter import Alerter
 from cachewhy_collector.alerts.settings import Settings
-from cachewhy_collector.diagnosis.advice.tally import finding_id
 from cachewhy_collector.diagnosis.agents import Sketch
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Trail, Verdict
+from cachewhy_collector.diagnosis.tally import finding_id
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Relation, Trail, Verdict
 from cachewhy_collector.store import services
 from cachewhy_collector.store.advice import agents, reviews
 from cachewhy_collector.store.database import Database

@@ -6,8 +6,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import delete
 
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.jobs.retention import erase
 from cachewhy_collector.monitoring import metrics
 from cachewhy_collector.store.tables import TRAFFIC

@@ -1,7 +1,6 @@
 """Muting an alert, and ignoring a finding."""
 
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from tests.collector.alerts.support import COLD, HEALTHY, HIT, Made, by, drift, finding, states
 
 

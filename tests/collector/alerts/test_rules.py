@@ -1,8 +1,7 @@
 import pytest
 
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from tests.collector.alerts.support import (
     COLD,
     COMPACTION,

@@ -3,8 +3,8 @@
 import pytest
 
 from cachewhy_cli.reports.contents import MEANINGS
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.recordings.analysis import analyze
 from cachewhy_dashboard.views import words
 from testbed.scenarios import CATALOGUE
@@ -29,4 +29,4 @@ def test_every_fix_is_advised_with_a_snippet_and_has_words(fix, tmp_path):
 
     assert finding.fix == fix
     assert bool(finding.advice.snippet) == (fix is not Fix.NONE)
-    assert fix.recipe.label
+    assert RECIPES[fix].label

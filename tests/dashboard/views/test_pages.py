@@ -20,9 +20,8 @@ from cachewhy_cli.commands import app
 from cachewhy_cli.demo.simulator import PrefixCache
 from cachewhy_collector.alerts.settings import Settings
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
 from cachewhy_collector.jobs import reviewer
 from cachewhy_dashboard import figures
 from cachewhy_dashboard.app import create_app

@@ -10,9 +10,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from cachewhy_collector.alerts.alert import Part
-from cachewhy_collector.diagnosis.advice.tally import fault_of
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.tally import fault_of
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 
 HOUR = 60
 DAY = 24 * HOUR

@@ -9,10 +9,9 @@ from sqlalchemy import Connection, Table, func, or_, select
 
 from cachewhy_collector.alerts.alert import Part
 from cachewhy_collector.alerts.detection.history import Loss, Minute, Span
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store.records import pending
 from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_collector.store.tables import LOSS, TRAFFIC

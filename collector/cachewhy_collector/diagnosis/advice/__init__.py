@@ -1,1 +1,1 @@
-"""Groups losses into findings, offers the fixes that pay, and follows what became of them."""
+"""Gives each finding its fix, offers those that pay, and follows what became of them."""

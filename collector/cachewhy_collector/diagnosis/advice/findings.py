@@ -8,12 +8,12 @@ from msgspec import Struct
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.recommender import recommend
-from cachewhy_collector.diagnosis.advice.tally import OF_TWO_CALLS, Example, Tally, agent_of
 from cachewhy_collector.diagnosis.advice.texts import Advice, advise
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Cause, labelled
+from cachewhy_collector.diagnosis.tally import OF_TWO_CALLS, Example, Tally, agent_of
+from cachewhy_collector.diagnosis.verdict import Cause, Fix, labelled
 
 
 class Finding(Struct, kw_only=True):
@@ -96,7 +96,7 @@ def _finding(
     chosen = recommend(votes, declared)
     offer = offer if offer and offer.fix is chosen.fix else None
     withheld = offer is not None and offer.is_withheld
-    fix = Fix.NONE if withheld and chosen.fix.recipe.is_optional else chosen.fix
+    fix = Fix.NONE if withheld and RECIPES[chosen.fix].is_optional else chosen.fix
     source = labelled(blame.name, details.pop() if len(details) == 1 else None)
     lost, unpriced = sum(t.lost_tokens for t in group), sum(t.unpriced_tokens for t in group)
     located = next((t.latest.blame for t in reversed(group) if t.latest.blame.locations), blame)
@@ -111,7 +111,7 @@ def _finding(
         fix=fix,
         offered=fix is not Fix.NONE and not withheld,
         apply=offer.apply if offer else None,
-        fix_class=chosen.fix.recipe.fix_class,
+        fix_class=RECIPES[chosen.fix].fix_class,
         declared=declared is not None,
         advice=advise(chosen, source, example, rule, offer),
         calls=votes.total(),

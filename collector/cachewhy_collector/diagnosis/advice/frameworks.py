@@ -1,22 +1,17 @@
 """A fix in a framework's own terms. The settings are data, in `frameworks.toml`."""
 
 import tomllib
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
 from string import Template
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes.common.snippets import Language, Values
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import Blame
-
-Language = Literal["python", "typescript", "shell", "yaml"]
-Values = Mapping[str, int | str]
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 
 
 class Setting(Struct, frozen=True):

@@ -9,6 +9,7 @@ from cachewhy.layout.fixes.names import name
 from cachewhy.layout.fixes.strings import ANY, NESTED, Verb, parse
 from cachewhy.model.call import Call, Fixes
 from cachewhy_collector.diagnosis.advice.findings import Finding
+from cachewhy_collector.diagnosis.fixes import RECIPES
 
 # The latest calls of a service that show which strings it lists.
 LISTING_CALLS = 1000
@@ -67,7 +68,7 @@ def _mends(string: str, finding: Finding) -> bool:
     with suppress(ValueError):
         [fix] = parse([f"{verb.partition('@')[0]}{'=' * bool(argument)}{argument}"])
         if not fix.source:
-            return fix.verb in finding.fix.recipe.verbs
+            return fix.verb in RECIPES[finding.fix].verbs
         own = name(fix.source)
         labels = [finding.source, *finding.source.split(NESTED), address.name if address else ""]
         return any(each.matches(label) for each in (own, own.outer) if each for label in labels)

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
+from cachewhy_collector.diagnosis.verdict import Fix
 
 
 class Offer(Struct, kw_only=True):

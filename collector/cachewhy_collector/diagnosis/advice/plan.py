@@ -9,11 +9,12 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
 from cachewhy_collector.diagnosis.causes.wording import listed
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.replay import Replay
 from cachewhy_collector.diagnosis.replay.sample import Played, affordable
 from cachewhy_collector.diagnosis.replay.totals import Totals
 from cachewhy_collector.diagnosis.sums import Sums
+from cachewhy_collector.diagnosis.verdict import Fix
 
 # Less than this, in dollars, is left over from adding floats.
 _NOISE = 1e-9
@@ -132,7 +133,7 @@ class Agent(Struct, eq=False):
         ignored: Collection[str] = (),
     ) -> Self | None:
         """`calls` are a sample of all its `traffic`. None if they have no usable counts."""
-        replay = Replay(affordable(calls, len(found)))
+        replay = Replay(affordable(calls, len(found)), RECIPES)
         if not (replay.observed.prompt_tokens and traffic.prompt_tokens):
             return None
         weight = traffic.prompt_tokens / replay.observed.prompt_tokens

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.offer import Offer
-from cachewhy_collector.diagnosis.advice.recipe import Effect
 from cachewhy_collector.diagnosis.advice.wiring import Wiring
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.prompts import Remedies
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, values
 from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
+from cachewhy_collector.diagnosis.verdict import Fix
 
 # The work grows with the square of this.
 MOST_FINDINGS = 16
@@ -64,21 +65,21 @@ class Pricing:
         blockers = [other for other in self.needs[id] if other not in planned]
         pays = id in planned or (not blockers and self._pays(needed))
         # An optional fix only costs while it waits, unless the user could end the wait.
-        patient = not remedy.fix.recipe.is_optional or not {*blockers}.isdisjoint(self._ignored)
+        patient = not RECIPES[remedy.fix].is_optional or not {*blockers}.isdisjoint(self._ignored)
         waits = not pays and patient and self._pays([id], others)
         marks = any(
-            r.unmarked is not None or r.split > 0 or r.fix.recipe.effect is Effect.OWN_MARKER
+            r.unmarked is not None or r.split > 0 or RECIPES[r.fix].effect is Effect.OWN_MARKER
             for r in self.of(planned).values()
         )
         longer = any(
-            self.remedies[other].fix.recipe.effect is Effect.LONG_LIFETIME for other in planned
+            RECIPES[self.remedies[other].fix].effect is Effect.LONG_LIFETIME for other in planned
         )
         return Offer(
             fix=remedy.fix,
             pays=pays,
             surely=pays and self.gain(needed, hopeful=False) > 0,
             blocked_by=blockers * waits,
-            covered=id not in planned and remedy.fix.recipe.effect is Effect.MARKERS and marks,
+            covered=id not in planned and RECIPES[remedy.fix].effect is Effect.MARKERS and marks,
             remedy=remedy,
             apply=self.wiring.strings.get(id),
             values=values(id, remedy, self.replay.calls, trims, longer=longer),
@@ -86,7 +87,7 @@ class Pricing:
 
     def _best(self, ids: list[str]) -> dict[str, Remedy]:
         """Each in turn takes the candidate that costs least beside the others' fixes."""
-        options = {id: self.found[id].fix.recipe.remedies(self._cases[id]) for id in ids}
+        options = {id: RECIPES[self.found[id].fix].remedies(self._cases[id]) for id in ids}
         best = {id: own[0] for id, own in options.items() if own}
         for id in [id for id in best if options[id][1:]]:
             others = {other: remedy for other, remedy in best.items() if remedy.fix is not Fix.NONE}

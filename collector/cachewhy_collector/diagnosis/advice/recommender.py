@@ -6,7 +6,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from cachewhy.model.outline import FixClass
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.verdict import Fix
 
 _ENOUGH_OCCURRENCES = 3
 
@@ -28,7 +29,8 @@ def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
     """`votes` has the occurrences that pointed to each fix. What it saves is for the replay."""
     if declared:
         why = f"You declared this source to be class {declared}."
-        return Recommendation(Fix.of_class(declared), Confidence.SURE, why)
+        fix = next(fix for fix in Fix if RECIPES[fix].fix_class == declared)
+        return Recommendation(fix, Confidence.SURE, why)
     weighed = _weighed(votes)
     fix = max(sorted(weighed), key=weighed.__getitem__)
     agreed, total = weighed[fix], weighed.total()
@@ -36,7 +38,7 @@ def recommend(votes: Counter[Fix], declared: FixClass | None) -> Recommendation:
     confidence = Confidence.SURE if sure else Confidence.LIKELY
     if fix is Fix.APPEND:  # Echoes are counted in, but are no evidence for it.
         agreed = max(1, agreed - votes[Fix.FREEZE])
-    recipe = fix.recipe
+    recipe = RECIPES[fix]
     why = f"{agreed:,} of {total:,} changes {recipe.evidence}." if recipe.evidence else ""
     return Recommendation(
         fix, Confidence.CONFIRM_FIRST if recipe.needs_confirming else confidence, why

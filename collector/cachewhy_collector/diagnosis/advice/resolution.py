@@ -10,11 +10,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.tally import finding_of, vote_of
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.sample import Sampled
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.tally import finding_of, vote_of
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 
 # A silence counts once it is this many calls long, and long beside the finding's own rhythm.
 QUIET_CALLS = 30
@@ -143,7 +143,7 @@ class Test(Struct):
     def is_particular(self) -> bool:
         """Only some of the calls that it admits could show it."""
         finding = self.finding
-        return finding.cause is Cause.EXPIRED or finding.example.blame.fix.recipe.is_occasional
+        return finding.cause is Cause.EXPIRED or RECIPES[finding.example.blame.fix].is_occasional
 
     def _has(self, each: Sampled) -> bool:
         finding, verdict = self.finding, each.verdict
@@ -164,4 +164,4 @@ class Test(Struct):
         if finding.cause is Cause.EXPIRED:
             lifetimes = filter(None, (example.idle_seconds, each.rule.ttl_seconds))
             return (verdict.idle_seconds or 0) >= min(lifetimes, default=0)
-        return example.blame.fix.recipe.could_show(example, each, sent_bytes)
+        return RECIPES[example.blame.fix].could_show(example, each, sent_bytes)

@@ -3,19 +3,20 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachewhy_collector.diagnosis.advice.frameworks import Language, Setting, Values, setting
+from cachewhy_collector.diagnosis.advice.frameworks import Setting, setting
 from cachewhy_collector.diagnosis.advice.offer import Offer
-from cachewhy_collector.diagnosis.advice.recipe import Recipe
 from cachewhy_collector.diagnosis.advice.recommender import Confidence, Recommendation
-from cachewhy_collector.diagnosis.advice.snippets import Setup, language
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes import logged, wording
 from cachewhy_collector.diagnosis.causes.suspects import is_suspicion
 from cachewhy_collector.diagnosis.diff.alignment import SIDE_CALL
 from cachewhy_collector.diagnosis.diff.history import CLEARED, MESSAGE_ORDER
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe
+from cachewhy_collector.diagnosis.fixes.common.snippets import Language, Setup, Values, language
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Fix
 
 
 class Advice(Struct, kw_only=True):
@@ -48,7 +49,7 @@ def advise(
 ) -> Advice:
     """`offer` is what the replay found out about the chosen fix, if it has come to that."""
     fix, why, confidence = chosen.fix, chosen.why or example.evidence, chosen.confidence
-    recipe, blame = fix.recipe, example.blame
+    recipe, blame = RECIPES[fix], example.blame
     words = recipe.words_for(blame)
     title, risk = logged.TITLES.get(blame.source, words.title), words.risk
     proved = offer and offer.surely and not is_suspicion(blame, rule)
@@ -66,7 +67,7 @@ def advise(
         why=why,
         confidence=confidence,
         risk=risk,
-        notes=fix.recipe.notes(example, rule),
+        notes=RECIPES[fix].notes(example, rule),
         snippet=own.code if own else recipe.snippet(setup) if setup else None,
         language=own.language if own else language(example),
         framework=own.framework if own else "",

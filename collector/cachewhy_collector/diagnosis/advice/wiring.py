@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from cachewhy.layout.fixes.strings import parse
-from cachewhy_collector.diagnosis.advice.snippets import LAYOUTS
-from cachewhy_collector.diagnosis.advice.strings import Wired
+from cachewhy_collector.diagnosis.fixes import RECIPES
+from cachewhy_collector.diagnosis.fixes.common.snippets import LAYOUTS
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.replay.prompts import Remedies
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
@@ -31,7 +32,7 @@ class Wiring:
         self._wired: dict[str, Wired] = {}
         for id, remedy in remedies.items():
             can_be_fixed = cases[id].example.format in _FORMATS
-            own = remedy.fix.recipe.wired(cases[id], remedy) if can_be_fixed else None
+            own = RECIPES[remedy.fix].wired(cases[id], remedy) if can_be_fixed else None
             if own and (limit is not None or not own.needs_limit) and self._fits(own):
                 self._wired[id] = own
         best = {id: own.one_process for id, own in self._wired.items()}

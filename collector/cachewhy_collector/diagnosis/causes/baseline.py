@@ -8,10 +8,9 @@ from cachewhy.model.call import REPLY_KINDS
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.entry import OutlineSource
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching.overlap import ALIKE, Overlap
 from cachewhy_collector.diagnosis.tokens import TAIL_TOKENS, Tokens
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, How, Relation, Sign, Trail
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, How, Relation, Sign, Trail
 
 # Less than this is not worth a marker, or a new order of the prompt.
 WORTHWHILE_TOKENS = 256

@@ -6,9 +6,8 @@ from cachewhy.model.call import Call, Kind
 from cachewhy_collector.diagnosis.causes import markers, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.tokens import Tokens
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Sign
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Sign
 
 # A blame, and the most that could be read if nothing else stood in the way.
 Obstacle = tuple[Blame, Tokens]

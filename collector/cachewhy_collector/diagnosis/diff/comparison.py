@@ -11,9 +11,8 @@ from cachewhy_collector.diagnosis.diff import addresses, edits
 from cachewhy_collector.diagnosis.diff.diffs import excerpts
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
-from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place, Sign
 
 _SHOWN_LINES = 12
 # Less than this, replaced whole, is more likely a state than a turn's own material.

@@ -1,9 +1,9 @@
 """Class B: state whose changes must reach the model soon."""
 
-from cachewhy_collector.diagnosis.advice.classes import WRAPPER_BYTES, OfClass
-from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.classes import WRAPPER_BYTES, OfClass
+from cachewhy_collector.diagnosis.fixes.common.recipe import Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Snippet
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 

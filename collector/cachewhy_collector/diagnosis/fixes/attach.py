@@ -1,14 +1,14 @@
 """Class C: content for one turn."""
 
-from cachewhy_collector.diagnosis.advice.classes import WRAPPER_BYTES, OfClass
-from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Snippet
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.classes import WRAPPER_BYTES, OfClass
+from cachewhy_collector.diagnosis.fixes.common.recipe import Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Snippet
 from cachewhy_collector.diagnosis.fixes.place_marker import markers_left
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
 AT_THE_END = "Text for one call alone costs least at the very end, behind the last marker."

@@ -2,13 +2,13 @@
 
 from typing import ClassVar
 
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.diff.history import CLEARED, OLDEST_TURNS, STORED_SOURCES
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet, has_layout
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Sampled
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
 _WINDOW = Snippet(

@@ -1,14 +1,13 @@
 """For a clock or an age that is finer than the model needs."""
 
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
-from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played
-from cachewhy_collector.diagnosis.verdict import Blame, Sign
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, Sign
 
 # An age in buckets changes about once a week, where one in days changed daily.
 _COARSE_SHARE = 1 / 7

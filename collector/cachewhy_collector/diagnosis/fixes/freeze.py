@@ -1,9 +1,9 @@
 """Class A: state whose changes already reach the model through its tools."""
 
-from cachewhy_collector.diagnosis.advice.classes import OfClass
-from cachewhy_collector.diagnosis.advice.recipe import Words
-from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.classes import OfClass
+from cachewhy_collector.diagnosis.fixes.common.recipe import Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Snippet
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
 

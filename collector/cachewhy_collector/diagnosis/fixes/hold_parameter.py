@@ -2,12 +2,13 @@
 
 from typing import ClassVar
 
-from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
 

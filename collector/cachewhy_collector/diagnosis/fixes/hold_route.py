@@ -3,13 +3,13 @@
 from typing import ClassVar
 
 from cachewhy.layout.fixes.strings import Verb
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, quoted
-from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.causes.suspects import UPSTREAM
 from cachewhy_collector.diagnosis.causes.wording import Clue
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet, quoted
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.fixes.hold_parameter import HoldParameter
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Cause

@@ -1,11 +1,12 @@
 """For a set of tools that changes within a conversation."""
 
 from cachewhy.layout.fixes.strings import Verb, WireFix
-from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Snippet
-from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Snippet
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame, How, Sign

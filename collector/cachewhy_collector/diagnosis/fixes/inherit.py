@@ -1,10 +1,11 @@
 """For a side call, such as a summary, that sends a conversation under another head."""
 
-from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.sample import Sampled
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 
 _HISTORIES = {"openai-responses": "input", "gemini": "contents"}

@@ -2,15 +2,14 @@
 
 from typing import ClassVar
 
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup
-from cachewhy_collector.diagnosis.advice.tally import OF_TWO_CALLS
 from cachewhy_collector.diagnosis.causes.obstacles import NOT_GRANTED
 from cachewhy_collector.diagnosis.causes.wording import Clue
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
-from cachewhy_collector.diagnosis.verdict import Blame, Cause
+from cachewhy_collector.diagnosis.tally import OF_TWO_CALLS
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
 _TITLES = {
     Cause.UNREPORTED: "Turn on the cache counts",

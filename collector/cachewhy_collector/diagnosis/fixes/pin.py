@@ -1,19 +1,18 @@
 """For text that was sent, and then moved, dropped or rendered anew."""
 
 from cachewhy.layout.fixes.strings import Verb
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
-from cachewhy_collector.diagnosis.advice.strings import Wired
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.diff.history import STORED_SOURCES
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.fixes.attach import AT_THE_END, where_to_drop
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet, has_layout
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.fixes.place_marker import markers_left
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import Blame, How, Place, Sign
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Blame, Fix, How, Place, Sign
 
 # Text up to this size may keep its size and yet change, as a line with a clock does.
 _STAMP_BYTES = 256

@@ -4,17 +4,18 @@ from statistics import median_low
 from typing import ClassVar
 
 from cachewhy.layout.fixes.strings import Verb
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet, has_layout
-from cachewhy_collector.diagnosis.advice.strings import Wired
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.causes.baseline import WORTHWHILE_TOKENS
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import MISPLACED_MARKER
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet, has_layout
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
 _MARKER = Snippet(

@@ -1,11 +1,12 @@
 """For steady text that stands behind text that varies."""
 
 from cachewhy.layout.fixes.strings import Verb
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Effect, Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
-from cachewhy_collector.diagnosis.advice.strings import Wired
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.verdict import Blame, Sign
 

@@ -1,8 +1,8 @@
 """For calls that start together, before any of them has written their prefix."""
 
-from cachewhy_collector.diagnosis.advice.recipe import Recipe, Words
-from cachewhy_collector.diagnosis.advice.snippets import Snippet
 from cachewhy_collector.diagnosis.entry import Entry
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe, Words
+from cachewhy_collector.diagnosis.fixes.common.snippets import Snippet
 from cachewhy_collector.diagnosis.verdict import Blame, Cause
 
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from cachewhy_collector.diagnosis.advice.recipe import Effect
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.replay import moves
+from cachewhy_collector.diagnosis.replay.behaviour import Behaviours, Effect
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.replay.sample import Change, Played
 from cachewhy_collector.diagnosis.replay.trims import Trims
 from cachewhy_collector.diagnosis.sums import Rates
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, How
+from cachewhy_collector.diagnosis.verdict import Cause, How
 
 # A schema may take this many times the tokens of as much prose.
 _SCHEMA_DENSITY = 1.3
@@ -23,8 +23,8 @@ Remedies = Mapping[str, Remedy]
 class Workload:
     """The calls, and what is worked out from them once for all sets of remedies."""
 
-    def __init__(self, calls: Sequence[Played]) -> None:
-        self.calls, self.trims = calls, Trims(calls)
+    def __init__(self, calls: Sequence[Played], behaviours: Behaviours) -> None:
+        self.calls, self.behaviours, self.trims = calls, behaviours, Trims(calls)
         tools = {pair for call in calls for pair in moves.tools(call)}
         self.all_tools_bytes = sum(size for _, size in tools)
         self.moved = cache(lambda finding, narrow: moves.MovedSizes(finding, calls, narrow=narrow))
@@ -45,8 +45,9 @@ class Prompts:
 
     def __init__(self, workload: Workload, remedies: Remedies, hopeful: bool) -> None:
         self.workload, self.remedies, self.hopeful = workload, remedies, hopeful
+        self.behaviours = workload.behaviours
         # By finding.
-        self._effects = effects = {id: remedy.fix.recipe.effect for id, remedy in remedies.items()}
+        self._effects = effects = {id: self.behaviours[r.fix].effect for id, r in remedies.items()}
         self.longer = Effect.LONG_LIFETIME in effects.values()
         self._holds_model = Effect.FIRST_MODEL in effects.values()
         self._holds_tools = any(
@@ -78,7 +79,7 @@ class Prompts:
     def grown(self, call: Played, before: After, mended: list[Change]) -> After:
         kept = 0.0
         if call.follows and call.verdict.cause is not Cause.COMPACTION:
-            grown = sum([_growth(change.blame, self.remedies[change.finding]) for change in mended])
+            grown = sum([self._growth(change) for change in mended])
             kept = before.kept + grown * call.per_byte
         if call.parent and any(self.has(change, Effect.WHOLE_PROMPT) for change in mended):
             asked = call.entry.tokens_before(call.entry.last_reply).likely
@@ -87,10 +88,10 @@ class Prompts:
         if (remedy := self.remedies.get(trims.finding(call))) and remedy.trim:
             gained += trims.growth(call, remedy.trim)
         for change in mended:
-            blame, recipe = change.blame, self.remedies[change.finding].fix.recipe
+            blame, fix = change.blame, self.remedies[change.finding].fix
             if call.earlier and blame.how is How.MOVED:
                 self.pinned[call.earlier.entry.hashes[blame.segment]] = blame.size
-            elif blame.segment < call.entry.head and recipe.fix_class:
+            elif blame.segment < call.entry.head and self.behaviours[fix].fix_class:
                 self.state[change.finding] = blame.size
         return After(kept, gained, self._held_rates(call, before))
 
@@ -115,15 +116,15 @@ class Prompts:
 
     def riding(self, call: Played) -> float:
         """The tokens of moved text that stand behind the last marker, or end the request."""
-        sizes = [moved.sizes[call] for moved, remedy in self.moved if rides(call, moved, remedy)]
+        sizes = [moved.sizes[call] for moved, own in self.moved if self.rides(call, moved, own)]
         return sum(sizes) * call.per_byte
 
+    def rides(self, call: Played, moved: moves.MovedSizes, remedy: Remedy) -> bool:
+        """Text that stays is still behind the marker of the request that brings it."""
+        is_update = self.behaviours[remedy.fix].fix_class == "B" and call in moved.changed
+        return remedy.moves == "rides" or (call.marked and (is_update or not call.follows))
 
-def rides(call: Played, moved: moves.MovedSizes, remedy: Remedy) -> bool:
-    """Text that stays is still behind the marker of the request that brings it."""
-    is_new = not call.follows or (remedy.fix.recipe.fix_class == "B" and call in moved.changed)
-    return remedy.moves == "rides" or (call.marked and is_new)
-
-
-def _growth(blame: Blame, remedy: Remedy) -> int:
-    return 0 if remedy.moves == "rides" else remedy.fix.recipe.growth(blame, remedy)
+    def _growth(self, change: Change) -> int:
+        if (remedy := self.remedies[change.finding]).moves == "rides":
+            return 0
+        return self.behaviours[remedy.fix].growth(change.blame, remedy)

@@ -4,15 +4,14 @@ It starts from what it really read. A remedy removes its finding's changes, so t
 the next change that is left.
 """
 
-from cachewhy_collector.diagnosis.advice.recipe import Effect
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.causes.suspects import is_suspicion
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.replay.prompts import After, Prompts, rides
+from cachewhy_collector.diagnosis.replay.behaviour import Effect
+from cachewhy_collector.diagnosis.replay.prompts import After, Prompts
 from cachewhy_collector.diagnosis.replay.sample import Change, Played
-from cachewhy_collector.diagnosis.verdict import Blame, Cause
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
 
 def read_by(prompts: Prompts, call: Played, before: After, mended: list[Change]) -> float:
@@ -44,7 +43,7 @@ def read_by(prompts: Prompts, call: Played, before: After, mended: list[Change])
 
 def _is_lifted(prompts: Prompts, call: Played, finding: str, blame: Blame, marks: bool) -> bool:
     if (remedy := prompts.remedies.get(finding)) is None:
-        return blame.fix.recipe.effect is Effect.MARKERS and marks
+        return prompts.behaviours[blame.fix].effect is Effect.MARKERS and marks
     if remedy.fix is Fix.NONE:
         return True
     doubtful = is_suspicion(blame, call.rule) or blame.source == IMAGES
@@ -107,7 +106,7 @@ def _surviving(prompts: Prompts, call: Played, change: Change) -> float:
         return 1
     if prompts.held and prompts.has(change, Effect.ALL_TOOLS):
         return prompts.held[call] != prompts.held.get(call.parent)
-    return remedy.fix.recipe.surviving(change.blame, call, prompts.hopeful)
+    return prompts.behaviours[remedy.fix].surviving(change.blame, call, prompts.hopeful)
 
 
 def short_of_moved(prompts: Prompts, call: Played, read: float) -> float:
@@ -115,7 +114,7 @@ def short_of_moved(prompts: Prompts, call: Played, read: float) -> float:
     old, unread = call.earlier, 0.0
     goes_on = call.follows and call.verdict.cause is not Cause.COMPACTION
     for moved, remedy in prompts.moved:
-        if not goes_on or rides(old or call, moved, remedy):
+        if not goes_on or prompts.rides(old or call, moved, remedy):
             size = moved.sizes.get(old, moved.sizes[None]) * call.per_byte
             unread += min(max(read - moved.offset * call.per_byte, 0), size)
     return call.rounded(max(read - unread, 0)) if unread else read

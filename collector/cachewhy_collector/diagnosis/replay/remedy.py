@@ -7,11 +7,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cachewhy_collector.diagnosis.advice.tally import Example
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.replay.trims import Trim, Trims
-from cachewhy_collector.diagnosis.verdict import Blame
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 
 _MARKER_POSITIONS = 3
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
+from cachewhy_collector.diagnosis.replay.behaviour import Behaviours
 from cachewhy_collector.diagnosis.replay.prompts import After, Prompts, Remedies, Workload
 from cachewhy_collector.diagnosis.replay.reads import read_by, short_of_moved
 from cachewhy_collector.diagnosis.replay.sample import Played
@@ -20,8 +21,8 @@ _AS_IT_WAS = After(0, 0, None)
 
 
 class Replay:
-    def __init__(self, calls: Sequence[Played]) -> None:
-        workload = Workload(calls)
+    def __init__(self, calls: Sequence[Played], behaviours: Behaviours) -> None:
+        workload = Workload(calls, behaviours)
         self.calls, self.trims = calls, workload.trims
         # What each finding cost these calls, in the units of `Totals.spend`.
         self.lost = defaultdict[str, float](float)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from cachewhy.model.call import Call
-from cachewhy_collector.diagnosis.advice.tally import finding_of
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.causes import markers
 from cachewhy_collector.diagnosis.entry import Entry, common_prefix
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.sums import Rates
+from cachewhy_collector.diagnosis.tally import finding_of
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Verdict
 
 SAMPLE_CALLS, LEAST_CALLS = 2000, 300

@@ -4,7 +4,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from cachewhy.model.outline import FixClass
-from cachewhy_collector.diagnosis.advice.tally import fault_of
+from cachewhy_collector.diagnosis.tally import fault_of
 from cachewhy_collector.store.engines.bulk import upsert
 from cachewhy_collector.store.tables import CHOICE
 

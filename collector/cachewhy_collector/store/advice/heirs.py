@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, func, select, update
 
-from cachewhy_collector.diagnosis.advice.tally import agent_of, fault_of
+from cachewhy_collector.diagnosis.tally import agent_of, fault_of
 from cachewhy_collector.store import services
 from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.sums import resolutions

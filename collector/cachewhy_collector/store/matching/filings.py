@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, delete, select
 
-from cachewhy_collector.diagnosis.advice.tally import Tally
+from cachewhy_collector.diagnosis.tally import Tally
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store.engines.bulk import chunks, upsert
 from cachewhy_collector.store.engines.listed import among

@@ -7,7 +7,7 @@ from operator import itemgetter
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from cachewhy_collector.diagnosis.advice.tally import Example
+from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.store import services
 from cachewhy_collector.store.ids import digest, first_id, minute_of
 from cachewhy_collector.store.records import calls

@@ -8,10 +8,9 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Table, or_, select
 
 from cachewhy_collector.diagnosis.advice.findings import Finding, findings
-from cachewhy_collector.diagnosis.advice.tally import Example, Tally
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Cause
+from cachewhy_collector.diagnosis.tally import Example, Tally
+from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store.advice import agents, choices, heirs, reviews
 from cachewhy_collector.store.days import DAY_MINUTES
 from cachewhy_collector.store.sums import resolutions

@@ -12,9 +12,9 @@ from sqlalchemy import Connection, Table, bindparam, delete, select
 from cachewhy.model.call import Call
 from cachewhy_collector import prices
 from cachewhy_collector.diagnosis import sums
-from cachewhy_collector.diagnosis.advice.tally import Example, Tally, tallies
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import DOLLAR_FIELDS, Sums
+from cachewhy_collector.diagnosis.tally import Example, Tally, tallies
 from cachewhy_collector.diagnosis.verdict import Verdict
 from cachewhy_collector.jobs import diagnosis_errors
 from cachewhy_collector.store.engines.bulk import chunks, insert_new, upsert

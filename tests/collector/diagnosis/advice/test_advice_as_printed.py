@@ -12,7 +12,7 @@ import pytest
 
 from cachewhy.layout.fixes.fixer import Fixer
 from cachewhy.layout.fixes.strings import parse
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.traffic import Writer, write_records
 from testbed.traffic.recorder import Recorder

@@ -8,9 +8,8 @@ import pytest
 from cachewhy.model import frameworks as recognised
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.advice import frameworks
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.rules import Rules
-from cachewhy_collector.diagnosis.verdict import Blame
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 
 CLAUDE = {"format": "anthropic-messages", "host": "api.anthropic.com"}
 

@@ -1,15 +1,19 @@
 """Writes a fix's lines in the application's language, and with the replay's parameters."""
 
 import json
+from collections.abc import Mapping
 from string import Template
+from typing import Literal
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.frameworks import Language, Values
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.diff.diffs import printable
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
 from cachewhy_collector.diagnosis.rules import Rule
+from cachewhy_collector.diagnosis.tally import Example
+
+Language = Literal["python", "typescript", "shell", "yaml"]
+Values = Mapping[str, int | str]
 
 # For each wire format that `Layout` can arrange: its name there, and the prompt's arguments.
 LAYOUTS = {

@@ -2,22 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from enum import Enum, auto
 from typing import ClassVar
 
 from msgspec import Struct
 
 from cachewhy.layout.fixes.strings import Verb
-from cachewhy.model.outline import FixClass
-from cachewhy_collector.diagnosis.advice.snippets import Setup, Snippet
-from cachewhy_collector.diagnosis.advice.strings import Wired
-from cachewhy_collector.diagnosis.advice.tally import Example
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.fixes import Fix
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, Snippet
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
+from cachewhy_collector.diagnosis.replay.behaviour import Behaviour
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
-from cachewhy_collector.diagnosis.replay.sample import Played, Sampled
+from cachewhy_collector.diagnosis.replay.sample import Sampled
 from cachewhy_collector.diagnosis.rules import Rule
-from cachewhy_collector.diagnosis.verdict import Blame, Cause
+from cachewhy_collector.diagnosis.tally import Example
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
 
 class Words(Struct, frozen=True):
@@ -26,21 +24,7 @@ class Words(Struct, frozen=True):
     risk: str = ""
 
 
-class Effect(Enum):
-    """What a fix does to every request, and the replay knows how to price."""
-
-    # It places the markers anew, or only gives the steady text a marker of its own.
-    MARKERS = auto()
-    OWN_MARKER = auto()
-    LONG_LIFETIME = auto()
-    # Each call has every tool, or the model of its conversation's first call.
-    ALL_TOOLS = auto()
-    FIRST_MODEL = auto()
-    # A side call has the whole prompt of the conversation.
-    WHOLE_PROMPT = auto()
-
-
-class Recipe(ABC):
+class Recipe(Behaviour, ABC):
     """A fix needs `fits`, `label`, `words`, and `code` or a `snippet` of its own."""
 
     def __init__(self, fix: Fix) -> None:
@@ -48,7 +32,6 @@ class Recipe(ABC):
 
     # When it is recommended
 
-    fix_class: ClassVar[FixClass | None] = None
     # The user may overrule it by giving the source a class.
     yields_to_a_class = False
     # Only the user can know that it is safe.
@@ -100,21 +83,11 @@ class Recipe(ABC):
         """A setting from `frameworks.toml` may take the snippet's place."""
         return True
 
-    # How it is replayed
-
-    effect: ClassVar[Effect | None] = None
+    # How it is replayed, besides its `Behaviour`
 
     def remedies(self, case: Case) -> list[Remedy]:
         """The parameters worth trying. The one that saves most is offered."""
         return [Remedy(self.fix)]
-
-    def surviving(self, blame: Blame, call: Played, hopeful: bool) -> float:
-        """The share of such changes that still happen, in the better case if `hopeful`."""
-        return 0
-
-    def growth(self, blame: Blame, remedy: Remedy) -> int:
-        """How many bytes longer the prompt is from this change on. The text stays as it was."""
-        return blame.removed_bytes - blame.added_bytes
 
     # Its fix string
 

@@ -9,8 +9,7 @@ from msgspec import Struct
 from cachewhy.model.call import Call, Unseen
 from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.causes.no_loss import SEVERAL_KEYS
-from cachewhy_collector.diagnosis.fixes import Fix
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Verdict
+from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
 
 _FAULT_DIGITS = 16
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cachewhy.layout.fixes.fixer import Fixer
 from cachewhy.layout.fixes.strings import parse
 from cachewhy.model.outline import Location
-from cachewhy_collector.diagnosis.advice.snippets import language
+from cachewhy_collector.diagnosis.fixes.common.snippets import language
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.traffic import write_records

@@ -1,9 +1,9 @@
 """What the fixes of the classes A, B and C share: each takes a source out of the head."""
 
-from cachewhy_collector.diagnosis.advice import strings
-from cachewhy_collector.diagnosis.advice.recipe import Recipe
-from cachewhy_collector.diagnosis.advice.snippets import Setup, has_layout
-from cachewhy_collector.diagnosis.advice.strings import Wired
+from cachewhy_collector.diagnosis.fixes.common import strings
+from cachewhy_collector.diagnosis.fixes.common.recipe import Recipe
+from cachewhy_collector.diagnosis.fixes.common.snippets import Setup, has_layout
+from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy, with_markers
 from cachewhy_collector.diagnosis.replay.sample import Played
 from cachewhy_collector.diagnosis.verdict import Blame, Cause

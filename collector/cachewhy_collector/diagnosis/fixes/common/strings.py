@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from cachewhy.layout.fixes.strings import NESTED, POSITION, USER_MESSAGE, Verb, WireFix
 from cachewhy.model.call import Kind
-from cachewhy_collector.diagnosis.fixes import Fix
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
-from cachewhy_collector.diagnosis.verdict import Address, Blame, Place
+from cachewhy_collector.diagnosis.verdict import Address, Blame, Fix, Place
 
 # A name that fits fewer of the changes than this does not fix the finding.
 AGREEMENT = 0.8
