@@ -10,7 +10,7 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS
 from cachewhy_collector.diagnosis.advice.plan import Agent
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
-from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, played
+from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, choose, played
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause, cost_of_lost_token
 from cachewhy_collector.diagnosis.tally import Tally, tallies
@@ -72,7 +72,7 @@ class Ledger:
             {c.id: (c, v) for own in self._latest.values() for c, v in own},
         )
         for name in dict.fromkeys(f.agent for f in found if f.fix is not Fix.NONE):
-            own = self._whole_conversations(name)
+            own = self._sample(name)
             earlier = [kept[id] for _, verdict in own if (id := verdict.earlier_call or "") in kept]
             ids = {call.id for call, _ in own}
             outside = {call.id: (call, v) for call, v in earlier if call.id not in ids}
@@ -87,8 +87,12 @@ class Ledger:
             if agent := Agent.priced(calls, theirs, totals[name], limits):
                 yield name, agent
 
-    def _whole_conversations(self, agent: str) -> list[_Judged]:
-        """The latest, as far as the bounds allow."""
-        latest = list(self._latest[agent])
-        names = {verdict.conversation for _, verdict in latest[-SAMPLE_CALLS // 2 :]}
-        return [each for each in latest if each[1].conversation in names][-SAMPLE_CALLS:]
+    def _sample(self, agent: str) -> list[_Judged]:
+        newest = list(reversed(self._latest[agent]))
+        names = [verdict.conversation for _, verdict in newest]
+        chosen = choose(
+            lambda count: dict(enumerate(names[:count])),
+            lambda conversations: (n for n, name in enumerate(names) if name in conversations),
+            SAMPLE_CALLS,
+        )
+        return [newest[n] for n in sorted(chosen.ids, reverse=True)]

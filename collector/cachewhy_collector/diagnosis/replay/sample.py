@@ -1,7 +1,8 @@
-"""Diagnosed calls as the replay takes them, with what it needs of each worked out once."""
+"""Chooses the calls to replay, and works out once what the replay needs of each."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ from cachewhy_collector.diagnosis.verdict import Blame, Cause, Relation, Verdict
 SAMPLE_CALLS, LEAST_CALLS = 2000, 300
 # Pricing takes about as many runs as the square of the findings. So many get the whole sample.
 _FEW_FINDINGS = 4
+
+_Id = TypeVar("_Id")
 
 
 class Sampled(Struct):
@@ -85,6 +88,29 @@ class Played:
         if any(change.blame.segment >= old.head for change in self.changes):
             return len(old.kinds) if self.follows else len(old.kinds) - 1
         return old.head + common_prefix(old.hashes[old.head :], new.hashes[new.head :])
+
+
+class Chosen(NamedTuple, Generic[_Id]):
+    ids: list[_Id]
+    # Those that are there for their own sake, and not only for their conversation's.
+    seeds: list[_Id]
+    # The limit left some of the agent's calls out.
+    is_cut: bool
+
+
+def choose(
+    leading: Callable[[int], Mapping[_Id, str]],
+    within: Callable[[set[str]], Iterable[_Id]],
+    limit: int,
+) -> Chosen[_Id]:
+    """Half of the limit goes to an agent's leading calls, and the rest to their conversations.
+
+    `leading` gives the conversations of so many calls, by id, and `within` the ids of some
+    conversations' calls. Both start with the most wanted.
+    """
+    seeds = leading(limit // 2)
+    others = [id for id in within(set(seeds.values())) if id not in seeds]
+    return Chosen([*seeds, *others][:limit], [*seeds], len(seeds) == limit // 2)
 
 
 def played(sample: Iterable[Sampled]) -> list[Played]:

@@ -4,7 +4,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from cachewhy_collector import prices
-from cachewhy_collector.diagnosis.replay.sample import Sampled
+from cachewhy_collector.diagnosis.replay.sample import Sampled, choose
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.jobs import diagnosis_errors
 from cachewhy_collector.store.ids import id_at, minute_of
@@ -39,21 +39,26 @@ class Sampler(Struct):
         return self._sample(after + 1e-6, until, newest=False)
 
     def _sample(self, start: float, until: float | None, *, newest: bool) -> Sample:
-        c, own = VERDICT.c, self.limit // 2
-        within = [
+        c = VERDICT.c
+        period = [
             c.service == self.service,
             c.call_id.between(id_at(start), id_at((until or _END_OF_TIME) + 1e-6)),
         ]
         order = c.call_id.desc() if newest else c.call_id
         agent = [] if self.agent is None else [c.agent == int(self.agent or "0", 16)]
-        first = select(c.call_id, c.conversation).where(*within, *agent).order_by(order).limit(own)
-        seeds = dict(self.connection.execute(first).all())
-        rest = select(c.call_id).where(*within, c.conversation.in_(set(seeds.values())))
-        # Sorted here: asked for this order, SQLite walks all of the service's verdicts.
-        others = sorted(set(self.connection.scalars(rest)) - seeds.keys(), reverse=newest)
-        ids = sorted([*seeds, *others[: self.limit - len(seeds)]])
-        is_cut = len(seeds) == own
-        return Sample(self._load(ids), is_cut, minute_of(min(seeds)) + is_cut if seeds else None)
+        own = select(c.call_id, c.conversation).where(*period, *agent).order_by(order)
+
+        def leading(count: int) -> dict[str, str]:
+            return dict(self.connection.execute(own.limit(count)).all())
+
+        def within(conversations: set[str]) -> list[str]:
+            rest = select(c.call_id).where(*period, c.conversation.in_(conversations))
+            # Sorted here: asked for this order, SQLite walks all of the service's verdicts.
+            return sorted(self.connection.scalars(rest), reverse=newest)
+
+        ids, seeds, is_cut = choose(leading, within, self.limit)
+        whole_from = minute_of(min(seeds)) + is_cut if seeds else None
+        return Sample(self._load(sorted(ids)), is_cut, whole_from)
 
     def _load(self, ids: list[str]) -> list[Sampled]:
         found = []
