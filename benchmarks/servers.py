@@ -16,7 +16,7 @@ import psutil
 from benchmarks import peers
 from benchmarks.commands import Command, cachewhy
 from cachewhy_collector.store.database import Database
-from cachewhy_collector.store.records.pending import Reason
+from cachewhy_collector.store.records.pending import Urgency
 from testbed.collector import wait_until_diagnosed
 from testbed.exports import Export
 from testbed.ports import free_port
@@ -144,7 +144,7 @@ class Cachewhy(Server):
 
     def new_calls(self) -> set[str]:
         """The ids of those that have had no verdict yet."""
-        return set(self._column(f"SELECT call_id FROM pending WHERE reason = {Reason.ARRIVED:d}"))
+        return set(self._column(f"SELECT call_id FROM pending WHERE reason = {Urgency.ARRIVED:d}"))
 
     def judged_hours(self) -> int:
         """How many the alerts have been through, over all services."""

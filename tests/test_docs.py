@@ -16,7 +16,7 @@ from typer.main import get_command
 import cachewhy
 from cachewhy.settings import variables
 from cachewhy_cli.commands import app
-from cachewhy_collector.alerts.settings import Settings as AlertSettings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.diagnosis.rules import Rule, Rules
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from tests.support.checkout import ROOT

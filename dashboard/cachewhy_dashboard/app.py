@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from fastapi import FastAPI
 
 from cachewhy_collector.alerts.alerter import Alerter
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.ingest import over_http
 from cachewhy_collector.ingest.intake import Intake
@@ -26,7 +26,7 @@ Receiver = Callable[[Intake, Policy], AbstractAsyncContextManager[None]]
 def create_app(
     database: Database,
     rules: Rules,
-    alerts: Settings | None = None,
+    alerts: AlertSettings | None = None,
     policy: Policy | None = None,
     *,
     store_headings: bool = False,

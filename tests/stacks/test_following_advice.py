@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from cachewhy_collector.diagnosis.advice.resolution import State
+from cachewhy_collector.diagnosis.advice.resolution import FindingState
 from cachewhy_collector.store.advice import reviews
 from testbed.collector import Collector
 from tests.stacks.applications import Application
@@ -73,7 +73,7 @@ def test_the_advice_resolves_the_finding(framework, fault, fix, word, release, t
     assert len(after) == len(before)
     assert saved > 0
     assert step.alone.saving == pytest.approx(saved, rel=0.1)
-    assert (standing.state, standing.result.release) == (State.RESOLVED, "2")
+    assert (standing.state, standing.result.release) == (FindingState.RESOLVED, "2")
     result = standing.result
     assert (result.calls_before, result.calls_after) == (len(before), len(after))
     assert (result.before, result.observed) == pytest.approx((hit_rate(before), hit_rate(after)))

@@ -29,7 +29,7 @@ def demo(port: Port = 4318) -> None:
 def _run(port: int, path: Path) -> None:
     from cachewhy_cli.demo import week
     from cachewhy_collector import ports
-    from cachewhy_collector.alerts.settings import Settings
+    from cachewhy_collector.alerts.settings import AlertSettings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server
     from cachewhy_dashboard.app import create_app
@@ -43,7 +43,7 @@ def _run(port: int, path: Path) -> None:
             fail(str(error))
         url = ports.address(listener)
         # Not from the environment: a simulated alert must reach nobody's channels.
-        application = create_app(database, Rules(), Settings.model_construct().served_at(url))
+        application = create_app(database, Rules(), AlertSettings.model_construct().served_at(url))
         application.state.alerter.evaluate()
         typer.echo(f"\nDashboard: {url}\nCtrl-C stops it and deletes the simulated data.")
         server.create(application).run([listener])

@@ -61,7 +61,7 @@ def serve(
     """Collect spans and serve the dashboard."""
     from cachewhy_collector import ports
     from cachewhy_collector.alerts import in_force
-    from cachewhy_collector.alerts.settings import BadSetting, Settings
+    from cachewhy_collector.alerts.settings import AlertSettings, BadSetting
     from cachewhy_collector.jobs.retention import Retention
     from cachewhy_collector.store import services
     from cachewhy_collector.store.database import Database, UnusableDatabase
@@ -75,7 +75,7 @@ def serve(
     try:
         listener = ports.listen(host, port)
         bound = listener.getsockname()[0]
-        alerts = Settings.from_environment().served_at(ports.address(listener))
+        alerts = AlertSettings.from_environment().served_at(ports.address(listener))
         policy = Policy.from_environment(bound, alerts.public_url)
         store = Database(or_default(database))
         grpc = None if no_grpc else partial(server.receiving_grpc, bound, grpc_port, _announce)

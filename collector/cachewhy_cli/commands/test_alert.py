@@ -8,10 +8,10 @@ from cachewhy_cli.commands.options import fail
 def test_alert() -> None:
     """Send a test message to each channel in CACHEWHY_ALERT_CHANNELS."""
     from cachewhy_collector.alerts.delivery.channels import send_test
-    from cachewhy_collector.alerts.settings import BadSetting, Settings
+    from cachewhy_collector.alerts.settings import AlertSettings, BadSetting
 
     try:
-        channels = Settings.from_environment().channels()
+        channels = AlertSettings.from_environment().channels()
     except BadSetting as error:
         fail(str(error))
     if not channels:

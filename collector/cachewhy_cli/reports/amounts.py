@@ -1,6 +1,6 @@
 """Amounts in words, so that an unknown or an estimate never reads as zero or as a fact."""
 
-from cachewhy_cli.reports.totals import Loss, Totals
+from cachewhy_cli.reports.totals import Loss, ReportTotals
 from cachewhy_dashboard.figures import counted, percent
 
 
@@ -43,7 +43,7 @@ def cost(loss: Loss | None) -> str:
     return f"{about}{amount}{rest}"
 
 
-def left_out(totals: Totals) -> str:
+def left_out(totals: ReportTotals) -> str:
     """What the figures cannot speak for, if anything."""
     gaps = [
         (totals.unreported_calls, "call", "without usable cache counts"),

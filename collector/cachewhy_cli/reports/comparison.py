@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cachewhy_cli.reports import amounts
 from cachewhy_cli.reports.document import Block, Heading, Paragraph, Table
-from cachewhy_cli.reports.totals import Loss, Totals
+from cachewhy_cli.reports.totals import Loss, ReportTotals
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN
 from cachewhy_collector.diagnosis.verdict import Cause
@@ -19,7 +19,7 @@ _NOTICEABLE = 0.0005
 Status = Literal["new", "remains", "gone", "unknown"]
 
 
-class Change(Struct, kw_only=True):
+class FindingChange(Struct, kw_only=True):
     service: str
     cause: Cause
     source: str
@@ -29,9 +29,9 @@ class Change(Struct, kw_only=True):
 
 
 class Comparison(Struct):
-    before: Totals
-    after: Totals
-    findings: list[Change]
+    before: ReportTotals
+    after: ReportTotals
+    findings: list[FindingChange]
 
     @property
     def spend_change(self) -> float | None:
@@ -42,7 +42,7 @@ class Comparison(Struct):
 
 def compare(before: Report, after: Report) -> Comparison:
     was, now = _losses(before), _losses(after)
-    comparison = Comparison(Totals.of(before), Totals.of(after), [])
+    comparison = Comparison(ReportTotals.of(before), ReportTotals.of(after), [])
     for key in sorted(now | was, key=lambda key: (key in was) + (key not in now)):
         status: Status = "remains"
         if key not in was:
@@ -51,7 +51,7 @@ def compare(before: Report, after: Report) -> Comparison:
             status = "gone" if comparison.after.loss else "unknown"
         service, cause, source = key
         comparison.findings.append(
-            Change(
+            FindingChange(
                 service=service,
                 cause=cause,
                 source=source,
@@ -113,19 +113,19 @@ def _movement(before: float | None, after: float | None) -> str:
     return f"The hit rate {'rose' if points > 0 else 'fell'} by {abs(points):.1f} points."
 
 
-def _lost_per_call(totals: Totals) -> str:
+def _lost_per_call(totals: ReportTotals) -> str:
     if totals.loss is None:
         return "unknown"
     calls = totals.judged_calls - totals.unknown_calls
     return amounts.tokens(-(-totals.loss.tokens // calls), totals.loss.estimated)
 
 
-def _row(change: Change) -> list[str]:
+def _row(change: FindingChange) -> list[str]:
     name = f"{change.source} ({', '.join(filter(None, [change.cause, change.service]))})"
     return [name, change.status, _cell(change, change.before), _cell(change, change.after)]
 
 
-def _cell(change: Change, loss: Loss | None) -> str:
+def _cell(change: FindingChange, loss: Loss | None) -> str:
     if loss is None:
         return "unknown" if change.status == "unknown" else "–"
     return amounts.lost(None if change.cause in LOSS_UNKNOWN else loss)

@@ -7,7 +7,7 @@ from cachewhy_cli.reports import amounts, comparison, findings
 from cachewhy_cli.reports.comparison import Comparison
 from cachewhy_cli.reports.document import Block, Fields, Heading, Paragraph, Table
 from cachewhy_cli.reports.gates import Gate
-from cachewhy_cli.reports.totals import Loss, Totals
+from cachewhy_cli.reports.totals import Loss, ReportTotals
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN, Budget
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import CallReport, Report, Share
@@ -81,7 +81,7 @@ def _several_keys(report: Report) -> Iterator[Block]:
 
 
 def _summary(report: Report) -> Iterator[Block]:
-    totals, tokens = Totals.of(report), report.totals
+    totals, tokens = ReportTotals.of(report), report.totals
     loss, files = totals.loss, {call.file for call in report.calls}
     rate, lost, cost = amounts.hit_rate(totals.hit_rate), amounts.lost(loss), amounts.cost(loss)
     if totals.hit_rate is not None:
@@ -113,7 +113,7 @@ def _summary(report: Report) -> Iterator[Block]:
         yield Paragraph(f"{counted(totals.logged_calls, 'call')} {_FROM_LOGS}", warning=True)
 
 
-def _spend(totals: Totals) -> str:
+def _spend(totals: ReportTotals) -> str:
     if totals.spend is None:
         return "unpriced" if totals.prompt_tokens else "unknown"
     month = "It is too brief to project a month."

@@ -7,7 +7,7 @@ from msgspec import Struct
 from cachewhy.model.call import Unseen
 from cachewhy_cli.reports.amounts import left_out
 from cachewhy_cli.reports.comparison import Comparison
-from cachewhy_cli.reports.totals import Totals
+from cachewhy_cli.reports.totals import ReportTotals
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import Report
@@ -31,7 +31,7 @@ def judge(
     compared: Comparison | None = None,
     max_spend_rise: float | None = None,
 ) -> list[Gate]:
-    totals = Totals.of(report)
+    totals = ReportTotals.of(report)
     gates = [] if min_hit_rate is None else [_hit_rate(totals.hit_rate, min_hit_rate)]
     gates += [_cause(report, totals, cause) for cause in dict.fromkeys(fail_on)]
     if compared and max_spend_rise is not None:
@@ -65,7 +65,7 @@ def _spend(change: float | None, most: float) -> Gate:
     return Gate(True, f"spend on input rose by no more than {allowed} a call")
 
 
-def _cause(report: Report, totals: Totals, cause: Cause) -> Gate:
+def _cause(report: Report, totals: ReportTotals, cause: Cause) -> Gate:
     if calls := [call for call in report.calls if cause in call.causes]:
         hidden = sum(call.cause is not cause for call in calls)
         behind = f", {hidden:,} of them behind another" if hidden else ""

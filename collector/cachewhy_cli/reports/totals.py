@@ -37,7 +37,7 @@ class Loss(Struct):
         return cls(sums.lost_tokens, False, sums.cost if priced else None, sums.unpriced_tokens)
 
 
-class Totals(Struct, kw_only=True):
+class ReportTotals(Struct, kw_only=True):
     calls: int
     # Calls whose counts say whether they hit.
     judged_calls: int
@@ -64,7 +64,7 @@ class Totals(Struct, kw_only=True):
     spend_per_call: float | None
 
     @classmethod
-    def of(cls, report: Report) -> "Totals":
+    def of(cls, report: Report) -> "ReportTotals":
         judged = [call for call in report.calls if call.cause not in UNCOUNTED]
         unknown = [call for call in judged if call.cause is Cause.UNKNOWN]
         loss = Loss.of(report.findings)

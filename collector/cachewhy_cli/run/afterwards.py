@@ -42,7 +42,7 @@ def send(spool: Path, settings: Settings) -> bool:
 
 def show(spool: Path, listener: socket.socket, rules: Rules) -> None:
     """Serves the dashboard until it is interrupted."""
-    from cachewhy_collector.alerts.settings import Settings as AlertSettings
+    from cachewhy_collector.alerts.settings import AlertSettings
     from cachewhy_collector.store.database import Database
     from cachewhy_dashboard import server
     from cachewhy_dashboard.app import create_app

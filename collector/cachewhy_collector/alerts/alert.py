@@ -15,7 +15,7 @@ from cachewhy_collector.diagnosis.verdict import Cause
 Part = tuple[str, str]
 
 
-class Rule(StrEnum):
+class AlertRule(StrEnum):
     AVOIDABLE_LOSS = "avoidable_loss"
     HIT_RATE = "hit_rate"
     FLOOR = "floor"
@@ -24,10 +24,10 @@ class Rule(StrEnum):
     @property
     def is_limit(self) -> bool:
         """The user set it. The others compare with a baseline."""
-        return self in (Rule.FLOOR, Rule.COST)
+        return self in (AlertRule.FLOOR, AlertRule.COST)
 
 
-Limits = dict[Rule, float]
+Limits = dict[AlertRule, float]
 
 
 class Series(Struct, frozen=True):
@@ -50,7 +50,7 @@ class Culprit(Struct, frozen=True, kw_only=True):
     new_release: bool
 
 
-class Reason(StrEnum):
+class EndReason(StrEnum):
     MENDED = "mended"
     WITHIN_LIMIT = "within_limit"
     QUIET = "quiet"
@@ -59,12 +59,12 @@ class Reason(StrEnum):
 
     @property
     def is_recovery(self) -> bool:
-        return self in (Reason.MENDED, Reason.WITHIN_LIMIT)
+        return self in (EndReason.MENDED, EndReason.WITHIN_LIMIT)
 
 
 class Ending(Struct, frozen=True):
     minute: int
-    reason: Reason
+    reason: EndReason
     # Of the calls that showed a recovery.
     hit_rate: float | None = None
 
@@ -72,7 +72,7 @@ class Ending(Struct, frozen=True):
 class Breach(Struct, kw_only=True):
     """One rule that one series tripped."""
 
-    rule: Rule
+    rule: AlertRule
     series: Series
     # Where the fault showed. Only their calls can show that it is gone. Empty if not known.
     parts: list[Part]

@@ -7,7 +7,7 @@ from threading import Event, Lock, Thread
 
 from cachewhy_collector.alerts.delivery.outbox import Outbox
 from cachewhy_collector.alerts.detection.evaluation import Evaluation
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.store import services
 from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.database import Database, Unavailable
@@ -24,12 +24,12 @@ class Alerter:
     def __init__(
         self,
         database: Database,
-        settings: Settings | None = None,
+        settings: AlertSettings | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         """Without `settings` it reads no variable, so a demo can never page anyone."""
         self._database, self.clock = database, clock
-        self.settings = settings or Settings.model_construct()
+        self.settings = settings or AlertSettings.model_construct()
         self._outbox = Outbox(database, self.settings.channels(), self.settings.public_url)
         self._enrolling, self._enrolled = Lock(), False
         self._evaluations: dict[str, Evaluation] = {}

@@ -5,18 +5,18 @@ from difflib import get_close_matches
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.alert import Rule
+from cachewhy_collector.alerts.alert import AlertRule
 from cachewhy_collector.alerts.amounts import EVERY_SERVICE
 from cachewhy_collector.alerts.detection.rules import RISES
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.alerts.wording import RULES, percent
 from cachewhy_collector.diagnosis.causes.wording import listed
 
-_GROWING = {Rule.AVOIDABLE_LOSS: "avoidable losses", Rule.HIT_RATE: "misses of any cause"}
+_GROWING = {AlertRule.AVOIDABLE_LOSS: "avoidable losses", AlertRule.HIT_RATE: "misses of any cause"}
 
 
 class Statement(Struct, kw_only=True):
-    rule: Rule
+    rule: AlertRule
     name: str
     # None for every service that has no limit of its own.
     service: str | None = None
@@ -26,7 +26,7 @@ class Statement(Struct, kw_only=True):
     warning: str | None = None
 
 
-def rules_in_force(settings: Settings, services: Collection[str]) -> list[Statement]:
+def rules_in_force(settings: AlertSettings, services: Collection[str]) -> list[Statement]:
     found = [
         Statement(
             rule=rule,
@@ -52,7 +52,7 @@ def rules_in_force(settings: Settings, services: Collection[str]) -> list[Statem
     return found
 
 
-def summary(settings: Settings, services: Collection[str]) -> str:
+def summary(settings: AlertSettings, services: Collection[str]) -> str:
     rules = [
         " ".join(filter(None, [f"  {each.name}: {each.text}", each.warning]))
         for each in rules_in_force(settings, services)
@@ -67,8 +67,8 @@ def summary(settings: Settings, services: Collection[str]) -> str:
     return "\n".join(["Alert rules:", *rules, where])
 
 
-def _condition(rule: Rule, limit: float) -> str:
-    if rule is Rule.FLOOR:
+def _condition(rule: AlertRule, limit: float) -> str:
+    if rule is AlertRule.FLOOR:
         return f"when the hit rate of an hour is under {percent(limit)}" if limit else "never"
     dollars = f"{limit:,.2f}" if round(limit, 2) == limit else f"{limit:,f}".rstrip("0")
     return f"when all its models lose more than ${dollars} in an hour"

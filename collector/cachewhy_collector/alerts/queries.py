@@ -17,7 +17,7 @@ from cachewhy_collector.store.sums.queries import Scope
 _WAITING = "It is waiting for its turn."
 
 
-class Record(Struct, kw_only=True):
+class AlertRecord(Struct, kw_only=True):
     alert: Alert
     announced: bool
     muted: bool
@@ -55,14 +55,14 @@ class Notice(Struct, kw_only=True):
     why_not: str | None = None
 
 
-def alerts_in(connection: Connection, scope: Scope, now: float) -> list[Record]:
+def alerts_in(connection: Connection, scope: Scope, now: float) -> list[AlertRecord]:
     """Those that were firing at any time in the scope, newest first."""
     c = ALERT.c
     over_since = or_(c.recovered.is_(None), c.recovered >= scope.first_minute)
     return _records(connection, scope, now, c.fired <= scope.last_minute, over_since)
 
 
-def firing(connection: Connection, scope: Scope, now: float) -> list[Record]:
+def firing(connection: Connection, scope: Scope, now: float) -> list[AlertRecord]:
     """Those that fire now, whatever the scope's range."""
     return _records(connection, scope, now, ALERT.c.recovered.is_(None))
 
@@ -76,7 +76,7 @@ def channels(connection: Connection, now: float) -> list[ChannelStatus]:
 
 
 def notices(
-    connection: Connection, records: Sequence[Record], channels: Sequence[ChannelStatus]
+    connection: Connection, records: Sequence[AlertRecord], channels: Sequence[ChannelStatus]
 ) -> dict[str, list[Notice]]:
     """By alert."""
     ids, ignored = [record.alert.id for record in records], reviews.ignored(connection)
@@ -87,7 +87,7 @@ def notices(
 
 def _records(
     connection: Connection, scope: Scope, now: float, *conditions: ColumnElement[bool]
-) -> list[Record]:
+) -> list[AlertRecord]:
     """An alert covers all of a service's environments and releases, so those do not filter."""
     c, d = ALERT.c, DELIVERY.c
     sent = select(func.min(d.sent)).where(d.alert == c.id, ~d.recovery).scalar_subquery()
@@ -99,7 +99,7 @@ def _records(
         alert = msgspec.json.decode(body, type=Alert)
         if _concerns(alert, scope):
             found.append(
-                Record(
+                AlertRecord(
                     alert=alert,
                     announced=bool(announced),
                     muted=alert.id in muted,
@@ -121,7 +121,7 @@ def _concerns(alert: Alert, scope: Scope) -> bool:
 
 
 def _notices(
-    record: Record,
+    record: AlertRecord,
     channels: Sequence[ChannelStatus],
     rows: Mapping[tuple[str, str, bool], Row[Any]],
     ignored: Container[str],
@@ -150,7 +150,7 @@ def _notices(
     return [Notice(channel=None, why_not=_WAITING if channels else "No channel is set.")]
 
 
-def _why_not(row: Row[Any], record: Record, channel: ChannelStatus) -> str | None:
+def _why_not(row: Row[Any], record: AlertRecord, channel: ChannelStatus) -> str | None:
     if row.sent:
         return None
     if row.unsent == Unsent.GAVE_UP:

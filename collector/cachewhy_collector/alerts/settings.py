@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from cachewhy_collector.alerts.alert import Limits, Rule
+from cachewhy_collector.alerts.alert import AlertRule, Limits
 from cachewhy_collector.alerts.amounts import EVERY_SERVICE, dollars, rates
 from cachewhy_collector.alerts.delivery.channels import Channel, open_channels
 
@@ -37,7 +37,7 @@ def _deliverable(urls: SecretStr) -> SecretStr:
     return urls
 
 
-class Settings(BaseSettings):
+class AlertSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CACHEWHY_", env_ignore_empty=True)
 
     public_url: Annotated[str, AfterValidator(_address)] = "http://127.0.0.1:4318"
@@ -46,7 +46,7 @@ class Settings(BaseSettings):
     alert_max_loss_per_hour: Annotated[dict[str, float], NoDecode, _by_service(dollars)] = {}
 
     @classmethod
-    def from_environment(cls) -> "Settings":
+    def from_environment(cls) -> "AlertSettings":
         try:
             return cls()
         except ValidationError as error:
@@ -55,7 +55,7 @@ class Settings(BaseSettings):
         # Raised out here, so that no traceback carries pydantic's error, which quotes the value.
         raise BadSetting(f"Cannot use CACHEWHY_{variable}: {reason.removeprefix('Value error, ')}.")
 
-    def served_at(self, url: str) -> "Settings":
+    def served_at(self, url: str) -> "AlertSettings":
         """Links lead to `url`, unless the user gave another."""
         given = "public_url" in self.model_fields_set
         return self if given else self.model_copy(update={"public_url": _address(url)})
@@ -63,12 +63,15 @@ class Settings(BaseSettings):
     def channels(self) -> list[Channel]:
         return open_channels(self.alert_channels.get_secret_value())
 
-    def amounts(self) -> dict[Rule, dict[str, float]]:
-        return {Rule.FLOOR: self.alert_min_hit_rate, Rule.COST: self.alert_max_loss_per_hour}
+    def amounts(self) -> dict[AlertRule, dict[str, float]]:
+        return {
+            AlertRule.FLOOR: self.alert_min_hit_rate,
+            AlertRule.COST: self.alert_max_loss_per_hour,
+        }
 
     def limits(self, service: str) -> Limits:
         found = {
             rule: own.get(service, own.get(EVERY_SERVICE)) for rule, own in self.amounts().items()
         }
         # A floor of 0 is how one service goes without.
-        return {rule: n for rule, n in found.items() if n or (n == 0 and rule is Rule.COST)}
+        return {rule: n for rule, n in found.items() if n or (n == 0 and rule is AlertRule.COST)}

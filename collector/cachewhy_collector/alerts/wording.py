@@ -8,8 +8,16 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from cachewhy_collector.alerts.alert import Alert, Breach, Culprit, Reason, Rule, Series, Toll
-from cachewhy_collector.alerts.detection.tolls import Standing
+from cachewhy_collector.alerts.alert import (
+    Alert,
+    AlertRule,
+    Breach,
+    Culprit,
+    EndReason,
+    Series,
+    Toll,
+)
+from cachewhy_collector.alerts.detection.tolls import AlertStanding
 from cachewhy_collector.diagnosis.causes.wording import listed
 from cachewhy_collector.diagnosis.verdict import Cause
 
@@ -28,20 +36,20 @@ _CAUSES = {
     Cause.PROVIDER: "misses at the provider,",
 }
 _SUBJECTS = {
-    Rule.AVOIDABLE_LOSS: "is losing its prompt cache",
-    Rule.HIT_RATE: "has a falling cache hit rate",
-    Rule.FLOOR: "is under its hit rate floor",
-    Rule.COST: "is over its limit on money lost",
+    AlertRule.AVOIDABLE_LOSS: "is losing its prompt cache",
+    AlertRule.HIT_RATE: "has a falling cache hit rate",
+    AlertRule.FLOOR: "is under its hit rate floor",
+    AlertRule.COST: "is over its limit on money lost",
 }
 _RISES = {
-    Rule.AVOIDABLE_LOSS: "Avoidable losses {} of prompt tokens.",
-    Rule.HIT_RATE: "Misses {} of reusable tokens.",
+    AlertRule.AVOIDABLE_LOSS: "Avoidable losses {} of prompt tokens.",
+    AlertRule.HIT_RATE: "Misses {} of reusable tokens.",
 }
 RULES = {
-    Rule.AVOIDABLE_LOSS: "avoidable losses",
-    Rule.HIT_RATE: "falling hit rate",
-    Rule.FLOOR: "hit rate floor",
-    Rule.COST: "limit on money lost",
+    AlertRule.AVOIDABLE_LOSS: "avoidable losses",
+    AlertRule.HIT_RATE: "falling hit rate",
+    AlertRule.FLOOR: "hit rate floor",
+    AlertRule.COST: "limit on money lost",
 }
 
 
@@ -74,7 +82,7 @@ def ended(alert: Alert, others: int, name: Name = str) -> Message:
     """`others` is how many of the service's alerts still fire."""
     assert alert.ending
     subject, reason = _subject(alert, name), alert.ending.reason
-    if reason is Reason.MENDED and alert.culprit:
+    if reason is EndReason.MENDED and alert.culprit:
         title = f"{subject} has recovered from {_source(alert.culprit, name)}"
     elif reason.is_recovery:
         title = f"{subject} is back within its {_rules(_last_breaches(alert))}"
@@ -95,9 +103,9 @@ def evidence(alert: Alert, breach: Breach, name: Name = str) -> str:
     level, baseline, usual = breach.level, breach.baseline, breach.usual_hit_rate
     rate = f"The hit rate was {percent(breach.hit_rate)}"
     hour = f"hour to {_time(breach.fired + 1)}"
-    if breach.rule is Rule.FLOOR:
+    if breach.rule is AlertRule.FLOOR:
         said = f"{rate} in the {hour}, under the floor of {percent(baseline)}."
-    elif breach.rule is Rule.COST:
+    elif breach.rule is AlertRule.COST:
         lost = money(level + breach.unheeded_cost)
         if lost != money(level):
             lost += f", or {money(level)} without expected and ignored losses"
@@ -129,12 +137,14 @@ def outcome(alert: Alert) -> str:
     assert alert.ending
     reason, rules = alert.ending.reason, _rules(_last_breaches(alert))
     if (hit_rate := alert.ending.hit_rate) is not None:
-        what = "The fault has gone" if reason is Reason.MENDED else f"It is back within the {rules}"
+        what = (
+            "The fault has gone" if reason is EndReason.MENDED else f"It is back within the {rules}"
+        )
         said = f"{what}, and the hit rate was then {percent(hit_rate)}."
-    elif reason is Reason.QUIET:
-        only_cost = all(breach.rule is Rule.COST for breach in _last_breaches(alert))
+    elif reason is EndReason.QUIET:
+        only_cost = all(breach.rule is AlertRule.COST for breach in _last_breaches(alert))
         said = f"{'An hour' if only_cost else 'A week'} had no calls, which is no sign of a fix."
-    elif reason is Reason.IGNORED:
+    elif reason is EndReason.IGNORED:
         said = "It was closed when its finding was ignored, which is no sign of a fix."
     else:
         said = f"The {rules} was changed or removed, which is no sign of a fix."
@@ -142,7 +152,7 @@ def outcome(alert: Alert) -> str:
     return said + lost
 
 
-def standing(alert: Alert, now: Standing) -> str:
+def standing(alert: Alert, now: AlertStanding) -> str:
     if now.hit_rate is not None:
         said = f"In the last hour the hit rate was {percent(now.hit_rate)}"
         said += f", and this fault lost {_toll(now.hour)}." if alert.culprit else "."

@@ -21,7 +21,7 @@ from cachewhy.model.outline import Outlines
 from cachewhy_collector.ingest import density, provenance
 from cachewhy_collector.ingest.emitters import facts
 from cachewhy_collector.ingest.emitters.reader import SpanReader
-from cachewhy_collector.ingest.emitters.span import Span as OtherSpan
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 from cachewhy_collector.ingest.refusal import Refusal
 from cachewhy_collector.store.ids import call_id
 

@@ -37,7 +37,7 @@ from cachewhy_collector.store.matching.keys import Keys
 from cachewhy_collector.store.records import calls, pending
 from cachewhy_collector.store.records.calls import Diagnosed
 from cachewhy_collector.store.records.outlines import StoredOutlines
-from cachewhy_collector.store.records.pending import Mark, Reason
+from cachewhy_collector.store.records.pending import PendingCall, Urgency
 from cachewhy_collector.store.sums import conversations
 from cachewhy_collector.store.sums.rollups import Rollup
 from cachewhy_collector.store.tables import AWAITED
@@ -66,14 +66,14 @@ class Batch:
         self._verdicts: list[tuple[Call, Verdict]] = []
         self._awaited = defaultdict[str, set[int]](set)
         self._agents: dict[str, tuple[int, Sketch]] = {}
-        self.done: list[Mark] = []
+        self.done: list[PendingCall] = []
 
-    def diagnose(self, marks: Sequence[Mark]) -> None:
+    def diagnose(self, marks: Sequence[PendingCall]) -> None:
         """As many of them as fit, in the order they started."""
         began, by_id = monotonic(), defaultdict(list)
         for mark in sorted(marks):
             by_id[mark.call_id].append(mark)
-        outdated = {mark.call_id for mark in marks if mark.reason == Reason.OUTDATED}
+        outdated = {mark.call_id for mark in marks if mark.reason == Urgency.OUTDATED}
         span = (day_of(second_of(end(by_id))) for end in (min, max))
         closed = days.closed(self._connection, self._service, *span)
         for ids in _stretches(list(by_id)):
@@ -173,7 +173,7 @@ class Batch:
             was.part if (was := self._were.get(call.id)) else None,
         )
 
-    def _count(self, id: str, part: filings.Part | None, *, summed: bool) -> None:
+    def _count(self, id: str, part: filings.Contribution | None, *, summed: bool) -> None:
         """`summed` tells that it may be in the sums already."""
         old = was.part if (was := self._were.get(id)) else None
         if summed and not old:

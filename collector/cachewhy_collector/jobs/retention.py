@@ -12,7 +12,7 @@ from cachewhy_collector.alerts.delivery import deliveries
 from cachewhy_collector.alerts.tables import ALERT, DELIVERY
 from cachewhy_collector.store import services
 from cachewhy_collector.store.database import Database, Unavailable
-from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, State, day_of
+from cachewhy_collector.store.days import DAY_MINUTES, DAY_SECONDS, DayState, day_of
 from cachewhy_collector.store.ids import first_id, second_of
 from cachewhy_collector.store.sums import conversations
 from cachewhy_collector.store.sums.resolutions import RESOLUTIONS
@@ -90,7 +90,7 @@ class Retention:
     def _expire_keys(self, service: str, today: int, waiting: int) -> None:
         c = DAY.c
         old = c.day < min(today - _KEY_DAYS, waiting - 1), c.last_arrival <= today - _KEY_DAYS
-        for day in self._days(service, c.state != State.EXPIRED, *old):
+        for day in self._days(service, c.state != DayState.EXPIRED, *old):
             self._drop_keys(service, day)
         self._expire_pieces(service, today - _KEY_DAYS, ~c.forgotten, brief=True)
 
@@ -104,17 +104,17 @@ class Retention:
 
     def _expire_calls(self, service: str, cutoff: int, waiting: int) -> None:
         c = DAY.c
-        old = c.state == State.OPEN, c.last_arrival < cutoff
-        self._set(State.EXPIRING, c.service == service, *old, c.day < waiting)
-        for day in self._days(service, c.state == State.EXPIRING):
+        old = c.state == DayState.OPEN, c.last_arrival < cutoff
+        self._set(DayState.EXPIRING, c.service == service, *old, c.day < waiting)
+        for day in self._days(service, c.state == DayState.EXPIRING):
             self._drop_keys(service, day)
             self._purge(CALL, service, _started_on(CALL.c.id, day))
             self._purge(VERDICT, service, _started_on(VERDICT.c.call_id, day))
             self._purge(ASIDE, service, _during(ASIDE.c.minute, day))
             self._expire_conversations(service, day)
-            self._set(State.EXPIRED, c.service == service, c.day == day)
+            self._set(DayState.EXPIRED, c.service == service, c.day == day)
         self._purge(MODEL, service, MODEL.c.used < cutoff)
-        self._expire_pieces(service, cutoff, c.state != State.EXPIRED, brief=False)
+        self._expire_pieces(service, cutoff, c.state != DayState.EXPIRED, brief=False)
 
     def _expire_pieces(
         self, service: str, cutoff: int, needed: ColumnElement[bool], *, brief: bool
@@ -139,7 +139,7 @@ class Retention:
 
     def _expire_rollups(self, service: str, cutoff: int) -> None:
         c = DAY.c
-        for day in self._days(service, c.state == State.EXPIRED, c.last_arrival < cutoff):
+        for day in self._days(service, c.state == DayState.EXPIRED, c.last_arrival < cutoff):
             for table in (TRAFFIC, LOSS, TAG):
                 self._purge(
                     table, service, table.c.grain.in_(RESOLUTIONS), _during(table.c.minute, day)
@@ -161,7 +161,7 @@ class Retention:
         with self._database.read() as connection:
             return list(connection.scalars(days))
 
-    def _set(self, state: State, *conditions: ColumnElement[bool]) -> None:
+    def _set(self, state: DayState, *conditions: ColumnElement[bool]) -> None:
         with self._database.write() as connection:
             connection.execute(update(DAY).where(*conditions).values(state=state))
 

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS, listed
-from cachewhy_collector.diagnosis.advice.plan import Agent, Plan, plan
-from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, State
+from cachewhy_collector.diagnosis.advice.plan import Plan, PricedAgent, plan
+from cachewhy_collector.diagnosis.advice.resolution import ESTABLISHED, FindingState
 from cachewhy_collector.diagnosis.agents import Sketch, limits
 from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.sample import (
@@ -60,13 +60,13 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
             samples[name] = samples.get(name) or _as_it_is_now(calls, standings)
     made.listed = listed(stored.latest_fixes(connection, service, LISTING_CALLS), previous.listed)
     _credit_strings(made, found)
-    still_open = [f for f in found if made.standings[f.id].state is not State.RESOLVED]
+    still_open = [f for f in found if made.standings[f.id].state is not FindingState.RESOLVED]
     known = sketches_of(connection, [service])[service]
     sketches = {name: known.get(name, Sketch(())) for name in traffic}
-    agents: dict[str, Agent] = {}
+    agents: dict[str, PricedAgent] = {}
     for name, calls in samples.items():
         own = [finding for finding in still_open if finding.agent == name]
-        if priced := Agent.priced(calls, own, traffic[name], limits(sketches, name), ignored):
+        if priced := PricedAgent.priced(calls, own, traffic[name], limits(sketches, name), ignored):
             agents[name] = priced
             made.offers |= priced.pricing.offers()
 
@@ -87,7 +87,7 @@ def _credit_strings(made: Review, found: Sequence[Finding]) -> None:
     for finding in found:
         standing = made.standings[finding.id]
         standing.fixed_by = [string for string in standing.fixed_by if string in made.listed]
-        for string in standing.fixed_by if standing.state is State.RESOLVED else ():
+        for string in standing.fixed_by if standing.state is FindingState.RESOLVED else ():
             made.listed[string].mends[finding.id] = finding.source
 
 
@@ -107,7 +107,7 @@ def _unsettled(
 
 
 def _is_past(finding: Finding, standing: Standing, start: float) -> bool:
-    return standing.state is State.RESOLVED and (finding.last_seen or 0) < start
+    return standing.state is FindingState.RESOLVED and (finding.last_seen or 0) < start
 
 
 def _is_settled(finding: Finding, standing: Standing | None, start: float) -> bool:
@@ -124,7 +124,7 @@ def _as_it_is_now(calls: list[Played], standings: Standings) -> list[Played]:
     lasting = [
         course.began
         for course in standings.courses.values()
-        if course.state is not State.RESOLVED and course.occurrences >= ESTABLISHED
+        if course.state is not FindingState.RESOLVED and course.occurrences >= ESTABLISHED
     ]
     for began in sorted(lasting, reverse=True):
         current = {_part(call) for call in calls if (call.call.started or 0) >= began}

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import fixed_by
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.pricing import Pricing
-from cachewhy_collector.diagnosis.advice.resolution import Course, Seen, State, Test
+from cachewhy_collector.diagnosis.advice.resolution import Course, FindingState, Seen, Test
 from cachewhy_collector.diagnosis.advice.results import Ended, Result
 from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.replay import Replay
@@ -50,7 +50,7 @@ class Standings:
         self.fixed = [
             (finding, course)
             for finding in found
-            if (course := self.courses[finding.id]).state is State.RESOLVED
+            if (course := self.courses[finding.id]).state is FindingState.RESOLVED
             and finding.fix is not Fix.NONE
             and course.occurrences >= resolution.ESTABLISHED
         ]
@@ -86,8 +86,12 @@ class Standings:
         course = resolution.course(sorted(history) + [s for s, _ in calls if s.at >= start])
         before = self._previous.get(finding.id)
         # The calls that resolved it may have expired since.
-        if before and before.state is State.RESOLVED and before.last_seen == finding.last_shown:
-            course.state = State.RESOLVED
+        if (
+            before
+            and before.state is FindingState.RESOLVED
+            and before.last_seen == finding.last_shown
+        ):
+            course.state = FindingState.RESOLVED
         self.courses[finding.id] = course
         since = [
             e.call for e in self.sample.calls if (e.call.started or 0) > (finding.last_shown or 0)

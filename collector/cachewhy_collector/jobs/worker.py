@@ -20,7 +20,7 @@ from cachewhy_collector.store.database import Database, Unavailable
 from cachewhy_collector.store.matching.index import REMEMBERED_BYTES, Entries
 from cachewhy_collector.store.records import pending
 from cachewhy_collector.store.records.outlines import Memory, StoredOutlines
-from cachewhy_collector.store.records.pending import Reason
+from cachewhy_collector.store.records.pending import Urgency
 
 log = logging.getLogger("cachewhy")
 
@@ -134,7 +134,7 @@ class Worker:
             if monotonic() >= own.outlines_due:
                 self._check_outlines(connection, service)
         own.turn = turn
-        new = sum(mark.reason == Reason.ARRIVED for mark in marks)
+        new = sum(mark.reason == Urgency.ARRIVED for mark in marks)
         caught_up = (
             len(batch.done) == len(marks) < _BATCH_CALLS and len(marks) - new <= _BATCH_CALLS // 4
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cachewhy.source_index import literals
-from cachewhy.source_index.document import Document, Scope, Text
+from cachewhy.source_index.document import CodeScope, Document, Text
 from cachewhy.source_index.pattern import HOLE
 
 SUFFIXES = {
@@ -30,7 +30,7 @@ _PLUS_AFTER = re.compile(r"\s*\+")
 
 
 def read_source(document: Document, source: str) -> None:
-    scope = Scope((1, source.count("\n") + 1))
+    scope = CodeScope((1, source.count("\n") + 1))
     document.add(
         Text(text, line, scope)
         for chunks in _literals(source)

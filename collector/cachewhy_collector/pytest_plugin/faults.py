@@ -11,7 +11,7 @@ from cachewhy.model.outline import Location
 from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.verdict import Blame
-from cachewhy_collector.pytest_plugin.requests import Request
+from cachewhy_collector.pytest_plugin.requests import SentRequest
 
 _DIFF_LINES = 4
 
@@ -27,7 +27,7 @@ class Fault(Struct, kw_only=True):
     hint: str = ""
 
 
-def of_change(rule: str, old: Request, new: Request, change: Blame, hint: str) -> Fault:
+def of_change(rule: str, old: SentRequest, new: SentRequest, change: Blame, hint: str) -> Fault:
     return Fault(
         key=change.source,
         request=new.number,
@@ -63,7 +63,7 @@ def _lines(first: Fault, *repeats: Fault) -> Iterator[str]:
         yield f"  {first.hint}"
 
 
-def _diff(old: Request, new: Request, change: Blame) -> list[str]:
+def _diff(old: SentRequest, new: SentRequest, change: Blame) -> list[str]:
     if change.removed_text or change.added_text:
         return diffs.lines(change.removed_text, change.added_text, change.unquoted_lines)
     # The diagnosis quotes no line of a reply or a result, nor one that only changed places.
@@ -74,7 +74,7 @@ def _diff(old: Request, new: Request, change: Blame) -> list[str]:
     return diffs.lines(removed, added)
 
 
-def _text(request: Request, segment: int) -> list[str]:
+def _text(request: SentRequest, segment: int) -> list[str]:
     blocks = request.blocks()[segment : segment + 1]
     return [
         line

@@ -9,7 +9,7 @@ from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.matching.overlap import Overlap
 from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.pytest_plugin.faults import Fault, of_change
-from cachewhy_collector.pytest_plugin.requests import Request
+from cachewhy_collector.pytest_plugin.requests import SentRequest
 
 # Layout opens a conversation's own part of the system prompt with this.
 _LAYOUT_CONTEXT = '<context name="'
@@ -20,7 +20,7 @@ _OWN_HEAD = (
 
 
 def broken_extensions(
-    requests: Sequence[Request], resets: int, tails: Collection[str]
+    requests: Sequence[SentRequest], resets: int, tails: Collection[str]
 ) -> Iterator[Fault]:
     breaks = [
         (request.parent, request, changes)
@@ -39,8 +39,8 @@ def broken_extensions(
                 yield of_change(rule, old, new, change, hint)
 
 
-def unshared_heads(requests: Sequence[Request], heads: int) -> Iterator[Fault]:
-    distinct: list[Request] = []
+def unshared_heads(requests: Sequence[SentRequest], heads: int) -> Iterator[Fault]:
+    distinct: list[SentRequest] = []
     for new in requests:
         opens = new.parent is None and new.entry.hashes and not new.entry.history_is_held
         if opens and not any(_opens_as(old, new) and _opens_as(new, old) for old in distinct):
@@ -57,7 +57,7 @@ def unshared_heads(requests: Sequence[Request], heads: int) -> Iterator[Fault]:
             yield of_change(rule, old, new, change, hint)
 
 
-def _changes(old: Request, new: Request, tails: Collection[str]) -> list[Blame]:
+def _changes(old: SentRequest, new: SentRequest, tails: Collection[str]) -> list[Blame]:
     changes = Alignment(old.entry, new.entry, new.outlines).of_parent()
     return [
         change
@@ -100,14 +100,14 @@ def _shared_segments(entry: Entry) -> int:
     return entry.head - 1 if entry.head > tools + 1 else entry.head
 
 
-def _opens_as(request: Request, other: Request) -> bool:
+def _opens_as(request: SentRequest, other: SentRequest) -> bool:
     """Its head begins with all that `other` has to share."""
     shared = [section.hash for section in _sections(other, _shared_segments(other.entry))]
     own = [section.hash for section in _sections(request, request.entry.head)]
     return own[: len(shared)] == shared
 
 
-def _sections(request: Request, end: int) -> Iterator[Section]:
+def _sections(request: SentRequest, end: int) -> Iterator[Section]:
     for segment in request.entry.hashes[:end]:
         for section in request.outlines[segment]:
             if any((line.text or "").startswith(_LAYOUT_CONTEXT) for line in section.lines[:1]):
@@ -115,7 +115,9 @@ def _sections(request: Request, end: int) -> Iterator[Section]:
             yield section
 
 
-def _closest(new: Request, earlier: Sequence[Request]) -> tuple[float, Request, Request]:
+def _closest(
+    new: SentRequest, earlier: Sequence[SentRequest]
+) -> tuple[float, SentRequest, SentRequest]:
     scored = (
         (Overlap(old.entry, new.entry, new.outlines).head_likeness, old, new) for old in earlier
     )

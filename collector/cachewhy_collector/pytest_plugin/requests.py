@@ -25,13 +25,13 @@ _code_index = cache(CodeIndex)
 _rules = cache(Rules)
 
 
-class Request(Struct, kw_only=True):
+class SentRequest(Struct, kw_only=True):
     number: int
     exchange: Exchange
     sender: Location | None
     entry: Entry
     outlines: dict[int, Outline]
-    parent: "Request | None" = None
+    parent: "SentRequest | None" = None
 
     @property
     def body(self) -> Any:
@@ -45,14 +45,14 @@ class Request(Struct, kw_only=True):
         return [block for block in read if isinstance(block, Block)]
 
 
-def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
+def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[SentRequest]:
     code, rules = _code_index(), _rules()
     outlines: dict[int, Outline] = {}
     fingerprinter, diagnoser = (
         Fingerprinter(b"", Capture.TEXT, code),
         Diagnoser(outlines, rules, complete=True),
     )
-    requests: list[Request] = []
+    requests: list[SentRequest] = []
     for index, (exchange, sender) in enumerate(sent):
         code.refresh()
         call, new_outlines = fingerprinter.call(exchange, id=str(index))
@@ -63,7 +63,7 @@ def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
         entry = Entry(replace(call, first_byte_seconds=None, duration_seconds=None))
         entry.verdict = diagnoser.diagnose(entry.call)
         requests.append(
-            Request(
+            SentRequest(
                 number=index + 1,
                 exchange=exchange,
                 sender=sender,
@@ -75,6 +75,6 @@ def read(sent: Iterable[tuple[Exchange, Location | None]]) -> list[Request]:
     return requests
 
 
-def _parent(verdict: Verdict, earlier: Sequence[Request]) -> Request | None:
+def _parent(verdict: Verdict, earlier: Sequence[SentRequest]) -> SentRequest | None:
     parent = verdict.earlier_call if verdict.relation is Relation.PARENT else None
     return earlier[int(parent)] if parent else None

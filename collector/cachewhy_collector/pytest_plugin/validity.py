@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from cachewhy.layout import validity
 from cachewhy.layout.dialects import dialect_of
 from cachewhy_collector.pytest_plugin.faults import Fault
-from cachewhy_collector.pytest_plugin.requests import Request
+from cachewhy_collector.pytest_plugin.requests import SentRequest
 
 
-def faults(requests: Sequence[Request]) -> Iterator[Fault]:
+def faults(requests: Sequence[SentRequest]) -> Iterator[Fault]:
     thinking = validity.Thinking()
     for request in requests:
         for rule, problem in dict(_problems(request, thinking)).items():
@@ -16,7 +16,7 @@ def faults(requests: Sequence[Request]) -> Iterator[Fault]:
             yield Fault(key=rule, request=request.number, title=title, sender=request.sender)
 
 
-def _problems(request: Request, thinking: validity.Thinking) -> list[validity.Problem]:
+def _problems(request: SentRequest, thinking: validity.Thinking) -> list[validity.Problem]:
     exchange = request.exchange
     if request.entry.hashes:
         body = request.body

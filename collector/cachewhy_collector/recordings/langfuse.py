@@ -11,7 +11,7 @@ from xxhash import xxh3_128_hexdigest
 
 from cachewhy.formats.wire import Json
 from cachewhy_collector.ingest.emitters import langfuse
-from cachewhy_collector.ingest.emitters.span import Span
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 from cachewhy_collector.recordings.files import Item
 from cachewhy_collector.recordings.sessions.log import seconds
 
@@ -40,7 +40,7 @@ def generations(item: Item) -> Iterator[Json]:
             yield {name: value for name, value in named.items() if value not in _ABSENT}
 
 
-def span(row: Json) -> tuple[Span, dict[str, Any]]:
+def span(row: Json) -> tuple[OtherSpan, dict[str, Any]]:
     """The span, and its call's place. Raises ValueError if the row is malformed."""
     attributes = {
         langfuse.MODEL: row.get("model") or row.get("providedmodelname"),
@@ -50,7 +50,7 @@ def span(row: Json) -> tuple[Span, dict[str, Any]]:
         "langfuse.release": row.get("release"),
         "session.id": row.get("sessionid"),
     }
-    made = Span(
+    made = OtherSpan(
         name="generation",
         attributes={name: value for name, value in attributes.items() if value},
         scope="a Langfuse export",

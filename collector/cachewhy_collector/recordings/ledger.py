@@ -8,7 +8,7 @@ from cachewhy_collector import prices
 from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import LISTING_CALLS
-from cachewhy_collector.diagnosis.advice.plan import Agent
+from cachewhy_collector.diagnosis.advice.plan import PricedAgent
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.replay.sample import SAMPLE_CALLS, choose, played
 from cachewhy_collector.diagnosis.rules import Rules
@@ -65,7 +65,7 @@ class Ledger:
     def by_tag(self) -> dict[tuple[str, str], Sums]:
         return {tag: Sums.of(sums) for tag, sums in self._by_tag.items()}
 
-    def replayed(self, found: Sequence[Finding]) -> Iterator[tuple[str, Agent]]:
+    def replayed(self, found: Sequence[Finding]) -> Iterator[tuple[str, PricedAgent]]:
         """The agents that have a finding with a fix, weighed up to all of their calls."""
         totals, kept = (
             self.by_agent,
@@ -84,7 +84,7 @@ class Ledger:
                 [c for c in sample if c.call.id in ids],
                 agents.limits(self._sketches, name),
             )
-            if agent := Agent.priced(calls, theirs, totals[name], limits):
+            if agent := PricedAgent.priced(calls, theirs, totals[name], limits):
                 yield name, agent
 
     def _sample(self, agent: str) -> list[_Judged]:

@@ -35,7 +35,7 @@ _EXPECTED = (
     "JSON Lines whose objects hold request_body and response_body, a HAR file, OTLP/JSON spans, "
     "a Langfuse export or a log of Claude Code, Codex or claude-trace, in UTF-8"
 )
-_LOGS = (claude_code.Log, codex.Log)
+_LOGS = (claude_code.ClaudeCodeLog, codex.CodexLog)
 _BODY_FIELDS = frozenset({"request_body", "request", "request_body_base64", "response_body"})
 _PROMPT_FIELDS = frozenset({"messages", "input", "contents", "prompt"})
 _USAGE_FIELDS = frozenset({"usage", "usageMetadata", "choices", "done", "error"})

@@ -20,7 +20,7 @@ _DURING = select(DAY).where(
 _FORGOTTEN = select(DAY.c.day).where(DAY.c.service == bindparam("service"), DAY.c.forgotten)
 
 
-class State(StrEnum):
+class DayState(StrEnum):
     OPEN = "open"
     # Its rollups are final, and its calls are being deleted.
     EXPIRING = "expiring"
@@ -37,12 +37,17 @@ def note_arrival(
 ) -> set[int]:
     """Tells which of the days are closed."""
     known = _during(connection, service, min(days), max(days))
-    blank = {"service": service, "first_arrival": today, "last_arrival": today, "state": State.OPEN}
+    blank = {
+        "service": service,
+        "first_arrival": today,
+        "last_arrival": today,
+        "state": DayState.OPEN,
+    }
     blank["forgotten"] = False
     # A row is written once a day, so collectors do not queue for it.
     if due := [day for day in days if day not in known or known[day].last_arrival < today]:
         insert_new(connection, DAY, [blank | {"day": day} for day in due])
-        still_open = DAY.c.service == service, DAY.c.day.in_(due), DAY.c.state == State.OPEN
+        still_open = DAY.c.service == service, DAY.c.day.in_(due), DAY.c.state == DayState.OPEN
         connection.execute(update(DAY).where(*still_open).values(last_arrival=today))
         known = _during(connection, service, min(days), max(days))
     return _closed(known)
@@ -59,7 +64,7 @@ def forgotten(connection: Connection, service: str) -> set[int]:
 
 
 def _closed(known: dict[int, Row[Any]]) -> set[int]:
-    return {day for day, row in known.items() if row.state != State.OPEN}
+    return {day for day, row in known.items() if row.state != DayState.OPEN}
 
 
 def _during(connection: Connection, service: str, first: int, last: int) -> dict[int, Row[Any]]:

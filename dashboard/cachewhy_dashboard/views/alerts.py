@@ -9,17 +9,17 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from cachewhy_collector.alerts import queries, wording
-from cachewhy_collector.alerts.alert import Reason, Rule
+from cachewhy_collector.alerts.alert import AlertRule, EndReason
 from cachewhy_collector.alerts.detection.tolls import Reach
 from cachewhy_collector.alerts.in_force import Statement, rules_in_force
-from cachewhy_collector.alerts.queries import ChannelStatus, Notice, Record
+from cachewhy_collector.alerts.queries import AlertRecord, ChannelStatus, Notice
 from cachewhy_collector.store import services
 from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
 
 
-class Alert(Struct, kw_only=True):
+class AlertSummary(Struct, kw_only=True):
     id: str
     service: str
     # Empty unless it concerns only one.
@@ -34,7 +34,7 @@ class Alert(Struct, kw_only=True):
     fired: datetime
     # None while it fires. `ending` tells a recovery from an alert that was only closed.
     recovered: datetime | None
-    ending: Reason | None
+    ending: EndReason | None
     muted: bool
     # None also for a mute that lasts until it recovers.
     muted_until: datetime | None
@@ -42,8 +42,8 @@ class Alert(Struct, kw_only=True):
     sent: datetime | None
 
 
-class Evidence(Struct, kw_only=True):
-    rule: Rule
+class BreachSummary(Struct, kw_only=True):
+    rule: AlertRule
     name: str
     text: str
     ended: datetime | None
@@ -56,15 +56,15 @@ class Delivery(Struct):
     why_not: str | None
 
 
-class AlertCard(Alert, kw_only=True):
+class AlertCard(AlertSummary, kw_only=True):
     blame: str
-    evidence: list[Evidence]
+    evidence: list[BreachSummary]
     # How it stands now, or how it ended.
     state: str
     deliveries: list[Delivery]
 
 
-class Channel(Struct, kw_only=True):
+class ChannelSummary(Struct, kw_only=True):
     name: str
     # In CACHEWHY_ALERT_CHANNELS, from 1.
     position: int
@@ -84,7 +84,7 @@ class Alerts(Struct, kw_only=True):
     # How many more fire outside the filters.
     firing_elsewhere: int
     rules: list[Statement]
-    channels: list[Channel]
+    channels: list[ChannelSummary]
 
 
 def alerts(selection: Selected, request: Request) -> Alerts:
@@ -105,19 +105,19 @@ def alerts(selection: Selected, request: Request) -> Alerts:
     )
 
 
-def alerts_of(selection: Selection) -> list[Alert]:
+def alerts_of(selection: Selection) -> list[AlertSummary]:
     """Those that were firing at any time in the range."""
     return [*map(_alert, queries.alerts_in(selection.connection, selection.scope, time.time()))]
 
 
-def firing_of(selection: Selection) -> list[Alert]:
+def firing_of(selection: Selection) -> list[AlertSummary]:
     """Those that fire now, whatever the range."""
     return [*map(_alert, queries.firing(selection.connection, selection.scope, time.time()))]
 
 
-def _alert(record: Record) -> Alert:
+def _alert(record: AlertRecord) -> AlertSummary:
     alert, message = record.alert, wording.firing(record.alert)
-    return Alert(
+    return AlertSummary(
         id=alert.id,
         service=alert.service,
         model=wording.series(alert).model or "",
@@ -136,19 +136,25 @@ def _alert(record: Record) -> Alert:
 
 
 def _card(
-    selection: Selection, record: Record, notices: list[Notice], now: float, ignored: Container[str]
+    selection: Selection,
+    record: AlertRecord,
+    notices: list[Notice],
+    now: float,
+    ignored: Container[str],
 ) -> AlertCard:
     alert = record.alert
     if alert.ending:
         state = wording.outcome(alert)
-        if alert.ending.reason is Reason.IGNORED and not any(f in ignored for f in alert.findings):
+        if alert.ending.reason is EndReason.IGNORED and not any(
+            f in ignored for f in alert.findings
+        ):
             state += " The finding is no longer ignored, so new calls can fire a new alert."
     else:
         reach = Reach(selection.connection, alert, int(now // 60), ignored)
         state = wording.standing(alert, reach.standing())
     latest = {(breach.rule, breach.series): breach for breach in alert.breaches}
     evidence = [
-        Evidence(
+        BreachSummary(
             rule=breach.rule,
             name=wording.RULES[breach.rule].capitalize(),
             text=wording.evidence(alert, breach),
@@ -165,8 +171,8 @@ def _card(
     )
 
 
-def _channel(channel: ChannelStatus) -> Channel:
-    return Channel(
+def _channel(channel: ChannelStatus) -> ChannelSummary:
+    return ChannelSummary(
         name=channel.name,
         position=channel.position,
         failing=channel.failing,

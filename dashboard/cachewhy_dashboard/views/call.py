@@ -16,7 +16,7 @@ from cachewhy_dashboard.views.comparison import Pair, comparison
 from cachewhy_dashboard.views.conversation import ids_around
 from cachewhy_dashboard.views.prompt import Reading
 from cachewhy_dashboard.views.selection import SIMULATED, CacheRules, Snapshot
-from cachewhy_dashboard.views.summary import CallSummary, Change, finding_of
+from cachewhy_dashboard.views.summary import CallSummary, ChangeSummary, finding_of
 from cachewhy_dashboard.views.totals import Totals
 
 
@@ -27,7 +27,7 @@ class CallDetail(Struct, kw_only=True):
     provider_diagnosis: str | None
     # The finding that a loss other than drift belongs to.
     finding: str | None
-    changes: list[Change]
+    changes: list[ChangeSummary]
     earlier: CallSummary | None
     relation: Relation | None
     idle_seconds: float | None
@@ -61,7 +61,9 @@ def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
         totals=_totals(stored, rules),
         provider_diagnosis=stored.call.provider_diagnosis,
         finding=finding_of(stored, verdict.blame) if verdict else None,
-        changes=[Change.of(c, finding_of(stored, c)) for c in verdict.changes] if verdict else [],
+        changes=[ChangeSummary.of(c, finding_of(stored, c)) for c in verdict.changes]
+        if verdict
+        else [],
         earlier=CallSummary.of(earlier) if earlier else None,
         relation=verdict.relation if verdict else None,
         idle_seconds=verdict.idle_seconds if verdict else None,

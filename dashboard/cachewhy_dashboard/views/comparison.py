@@ -7,7 +7,7 @@ from msgspec import Struct
 from cachewhy_collector.diagnosis.diff.sources import name_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_dashboard.views.pairing import Difference, pairing
-from cachewhy_dashboard.views.prompt import Fate, Part, Reading
+from cachewhy_dashboard.views.prompt import Fate, PromptPart, Reading
 from cachewhy_dashboard.views.words import KINDS
 
 _CONTEXT_ROWS = 2
@@ -47,7 +47,7 @@ def comparison(
     return [pair for _, run in groupby(pairs, _likeness) for pair in _folded(list(run))]
 
 
-def _side(entry: Entry, part: Part) -> Side:
+def _side(entry: Entry, part: PromptPart) -> Side:
     marked = any(marker.end == part.segment + 1 for marker in entry.call.caching.markers)
     return Side(
         name=name_of(part.section, "") or None if part.section else None,

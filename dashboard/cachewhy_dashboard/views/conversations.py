@@ -8,7 +8,7 @@ from cachewhy_collector.diagnosis.budget import UNCOUNTED
 from cachewhy_collector.diagnosis.verdict import Cause, Verdict
 from cachewhy_collector.store.records import calls, lookups
 from cachewhy_collector.store.sums import conversations as stored
-from cachewhy_collector.store.sums.conversations import Order, Seen
+from cachewhy_collector.store.sums.conversations import Order, StoredSums
 from cachewhy_dashboard.views.paging import PageNumber, paged
 from cachewhy_dashboard.views.prompt import Fate
 from cachewhy_dashboard.views.selection import Frame, Selected, Selection, moment
@@ -70,7 +70,7 @@ def conversations(
     )
 
 
-def _summary(selection: Selection, seen: Seen) -> ConversationSummary | None:
+def _summary(selection: Selection, seen: StoredSums) -> ConversationSummary | None:
     connection, service = selection.connection, seen.service
     ids = lookups.conversation_ids(connection, service, seen.digest)[-_STRIP_CALLS:]
     if not (found := calls.by_id(connection, service, ids[-1:])):

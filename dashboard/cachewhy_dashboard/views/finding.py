@@ -15,12 +15,12 @@ from cachewhy_collector.store.records import lookups
 from cachewhy_collector.store.sums import series
 from cachewhy_collector.store.sums.series import Origin
 from cachewhy_dashboard.brief import brief
-from cachewhy_dashboard.views.alerts import Alert, firing_of
+from cachewhy_dashboard.views.alerts import AlertSummary, firing_of
 from cachewhy_dashboard.views.conversation import excerpt
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.selection import FILTERS, Frame, Selected, Selection, Steps, moment
-from cachewhy_dashboard.views.summary import CallSummary, Change
+from cachewhy_dashboard.views.summary import CallSummary, ChangeSummary
 from cachewhy_dashboard.views.timeline import Timeline
 from cachewhy_dashboard.views.totals import Totals, points
 
@@ -43,12 +43,12 @@ class Lead(Struct, kw_only=True):
     other_share: float
 
 
-class Evidence(Struct, kw_only=True):
+class Occurrence(Struct, kw_only=True):
     """The last occurrence."""
 
     call: CallSummary
     provider_diagnosis: str | None
-    change: Change | None
+    change: ChangeSummary | None
     timeline: Timeline | None
 
 
@@ -85,12 +85,12 @@ class FindingDetail(Struct, kw_only=True):
     # Set once the finding is resolved.
     result: Result | None
     # Those that fire now.
-    alerts: list[Alert]
+    alerts: list[AlertSummary]
     steps: Steps
     points: list[Totals | None]
     releases: list[Release]
     leads: list[Lead]
-    evidence: Evidence | None
+    evidence: Occurrence | None
     occurrences: list[CallSummary]
 
 
@@ -149,14 +149,14 @@ def _prediction(plan: Plan, this: Finding) -> Prediction | None:
     return None
 
 
-def _evidence(selection: Selection, this: Finding) -> Evidence | None:
+def _evidence(selection: Selection, this: Finding) -> Occurrence | None:
     if (stored := lookups.call(selection.connection, this.example.call)) is None:
         return None
     blame = this.example.blame
-    return Evidence(
+    return Occurrence(
         call=CallSummary.of(stored),
         provider_diagnosis=stored.call.provider_diagnosis,
-        change=Change.of(blame, this.id) if blame.how else None,
+        change=ChangeSummary.of(blame, this.id) if blame.how else None,
         timeline=excerpt(selection.connection, stored, _EXCERPT_CALLS),
     )
 

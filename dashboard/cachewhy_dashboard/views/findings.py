@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from cachewhy.model.outline import FixClass
 from cachewhy_collector.diagnosis.advice.findings import Finding
-from cachewhy_collector.diagnosis.advice.resolution import State
+from cachewhy_collector.diagnosis.advice.resolution import FindingState
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
 from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.sums import series
@@ -29,7 +29,7 @@ class FindingSummary(Struct, kw_only=True):
     agent_name: str
     cause: Cause
     source: str
-    state: State
+    state: FindingState
     # The calls since its last loss that could have shown it, and how many of them resolve it.
     clean_calls: int
     needed_calls: int
@@ -56,8 +56,8 @@ class FindingSummary(Struct, kw_only=True):
 class Findings(Struct, kw_only=True):
     frame: Frame
     cause: Cause | None
-    state: State | None
-    counts: dict[State, int]
+    state: FindingState | None
+    counts: dict[FindingState, int]
     page: int
     pages: int
     findings: list[FindingSummary]
@@ -67,14 +67,14 @@ class Findings(Struct, kw_only=True):
 def findings(
     selection: Selected,
     cause: Cause | None = None,
-    state: Annotated[State | None, Query(description="By default, all but ignored.")] = None,
+    state: Annotated[FindingState | None, Query(description="By default, all but ignored.")] = None,
     page: PageNumber = 1,
 ) -> Findings:
     """Findings, the dearest first"""
     found = [finding for finding in selection.findings() if cause in (None, finding.cause)]
     standings = reviews.standings_of(selection.connection, found)
     counts = Counter(standing.state for standing in standings.values())
-    wanted = {state} if state else set(State) - {State.IGNORED}
+    wanted = {state} if state else set(FindingState) - {FindingState.IGNORED}
     found = [finding for finding in found if standings[finding.id].state in wanted]
     page, pages, some = paged(len(found), _PAGE_FINDINGS, page)
     return Findings(
@@ -82,7 +82,7 @@ def findings(
         cause=cause,
         state=state,
         strings=listed_strings(selection),
-        counts={each: counts[each] for each in State},
+        counts={each: counts[each] for each in FindingState},
         page=page,
         pages=pages,
         findings=summaries(selection, found[some.start : some.stop]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fastapi import Request
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.advice.resolution import State
+from cachewhy_collector.diagnosis.advice.resolution import FindingState
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.store.advice import reviews
@@ -13,7 +13,7 @@ from cachewhy_collector.store.sums import gaps, series
 from cachewhy_collector.store.sums.gaps import Gaps
 from cachewhy_collector.store.sums.series import Slice
 from cachewhy_dashboard.views import spend
-from cachewhy_dashboard.views.alerts import Alert, alerts_of, firing_of
+from cachewhy_dashboard.views.alerts import AlertSummary, alerts_of, firing_of
 from cachewhy_dashboard.views.events import Release, releases
 from cachewhy_dashboard.views.findings import FindingSummary, summaries
 from cachewhy_dashboard.views.plan import plans_of, reach_of
@@ -62,8 +62,8 @@ class Overview(Struct, kw_only=True):
     points: list[Totals | None]
     releases: list[Release]
     # Those that fired in the range, and those that fire now.
-    alerts: list[Alert]
-    firing: list[Alert]
+    alerts: list[AlertSummary]
+    firing: list[AlertSummary]
     gaps: Gaps
     strings: list[ListedString]
     # New calls are turned away for lack of room.
@@ -84,8 +84,12 @@ def overview(selection: Selected, request: Request) -> Overview:
     slices = series.slices(selection.connection, scope)
     found = selection.findings()
     standings = reviews.standings_of(selection.connection, found)
-    heeded = [finding for finding in found if standings[finding.id].state is not State.IGNORED]
-    top = [finding for finding in heeded if standings[finding.id].state is not State.RESOLVED][:1]
+    heeded = [
+        finding for finding in found if standings[finding.id].state is not FindingState.IGNORED
+    ]
+    top = [
+        finding for finding in heeded if standings[finding.id].state is not FindingState.RESOLVED
+    ][:1]
     sums = Sums.of(part.sums for part in slices)
     totals = Totals.of(sums)
     fixable = sum(finding.lost_tokens for finding in found if finding.offered)

@@ -8,13 +8,13 @@ from cachewhy_collector.diagnosis.diff.alignment import Alignment
 from cachewhy_collector.diagnosis.diff.comparison import Comparison
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.verdict import Relation
-from cachewhy_dashboard.views.prompt import Part, parts
+from cachewhy_dashboard.views.prompt import PromptPart, parts
 
 # A tail is a call's own, and was not meant to be in the other.
 Difference = Literal["same", "edited", "added", "removed", "moved", "tail"]
-Paired = tuple[Part | None, Part | None, Difference]
+Paired = tuple[PromptPart | None, PromptPart | None, Difference]
 # Parts of the earlier prompt, each with its counterpart.
-_Pairs = Iterator[tuple[Part, Part]]
+_Pairs = Iterator[tuple[PromptPart, PromptPart]]
 
 
 def pairing(earlier: Entry | None, this: Entry, outlines: OutlineSource) -> Iterator[Paired]:
@@ -32,7 +32,7 @@ def pairing(earlier: Entry | None, this: Entry, outlines: OutlineSource) -> Iter
     return _laid_out(old, new, pairs, earlier, this)
 
 
-def _regions(entry: Entry, found: list[Part]) -> list[list[Part]]:
+def _regions(entry: Entry, found: list[PromptPart]) -> list[list[PromptPart]]:
     regions = (
         range(entry.tools),
         range(entry.tools, entry.head),
@@ -41,13 +41,13 @@ def _regions(entry: Entry, found: list[Part]) -> list[list[Part]]:
     return [[part for part in found if part.segment in region] for region in regions]
 
 
-def _tools(old: list[Part], new: list[Part]) -> _Pairs:
+def _tools(old: list[PromptPart], new: list[PromptPart]) -> _Pairs:
     """A tool goes by its name, and one that only changed places is left unpaired."""
     was, now = ([part.section.key if part.section else part.hash for part in s] for s in (old, new))
     yield from _between(old, new, sequences.gaps(was, now))
 
 
-def _system(old: list[Part], new: list[Part], comparison: Comparison) -> _Pairs:
+def _system(old: list[PromptPart], new: list[PromptPart], comparison: Comparison) -> _Pairs:
     yield from _between(old, new, sequences.gaps(*([p.hash for p in s] for s in (old, new))))
     texts = [comparison.text(e, range(e.tools, e.head)) for e in (comparison.old, comparison.new)]
     if comparison.incomplete:
@@ -68,7 +68,11 @@ def _system(old: list[Part], new: list[Part], comparison: Comparison) -> _Pairs:
 
 
 def _history(
-    old: list[Part], new: list[Part], earlier: Entry, this: Entry, outlines: OutlineSource
+    old: list[PromptPart],
+    new: list[PromptPart],
+    earlier: Entry,
+    this: Entry,
+    outlines: OutlineSource,
 ) -> _Pairs:
     if this.history_is_held:
         return
@@ -86,7 +90,7 @@ def _shifted(segments: range, entry: Entry) -> range:
     return range(segments.start - entry.head, segments.stop - entry.head)
 
 
-def _between(old: list[Part], new: list[Part], gaps: Iterable[sequences.Gap]) -> _Pairs:
+def _between(old: list[PromptPart], new: list[PromptPart], gaps: Iterable[sequences.Gap]) -> _Pairs:
     i = j = 0
     for gone, come in gaps:
         yield from zip(old[i : gone.start], new[j : come.start], strict=True)
@@ -95,9 +99,9 @@ def _between(old: list[Part], new: list[Part], gaps: Iterable[sequences.Gap]) ->
 
 
 def _laid_out(
-    old: list[Part],
-    new: list[Part],
-    pairs: list[tuple[Part, Part]],
+    old: list[PromptPart],
+    new: list[PromptPart],
+    pairs: list[tuple[PromptPart, PromptPart]],
     earlier: Entry,
     this: Entry,
 ) -> Iterator[Paired]:
@@ -109,7 +113,7 @@ def _laid_out(
     if this.verdict.relation is Relation.PARENT and not this.history_is_held:
         old_end = max(old_end, earlier.end)
 
-    def alone(part: Part, end: int, how: Difference) -> Difference:
+    def alone(part: PromptPart, end: int, how: Difference) -> Difference:
         return "moved" if part.hash in moved else how if part.segment < end else "tail"
 
     # What is gone stands right behind the part that it followed.

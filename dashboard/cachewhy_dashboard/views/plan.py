@@ -38,7 +38,7 @@ class Planned(Struct, kw_only=True):
     silent: bool
 
 
-class Reach(Struct, kw_only=True):
+class PlanTotals(Struct, kw_only=True):
     """What the plans of the services that are not silent come to.
 
     Each figure is None while one of them has no plan.
@@ -52,7 +52,7 @@ class Plans(Struct, kw_only=True):
     """A plan replays the latest calls, so only the service and agent filters apply."""
 
     frame: Frame
-    reach: Reach
+    reach: PlanTotals
     # Those that have a step or leave a finding out, the one that saves most a month first.
     plans: list[Plan]
     # By service.
@@ -93,17 +93,17 @@ def plans_of(selection: Selection) -> list[Planned]:
     return [_planned(connection, name, agent, last, latest) for name, last in ends.items()]
 
 
-def reach_of(found: list[Planned]) -> Reach:
+def reach_of(found: list[Planned]) -> PlanTotals:
     active = [each for each in found if not each.silent]
     counted = [each for each in active if each.sums.prompt_tokens]
     plans = [each.plan for each in counted if each.plan]
     if not plans or len(plans) < len(counted):
-        return Reach(hit_rate=None, monthly_saving=None)
+        return PlanTotals(hit_rate=None, monthly_saving=None)
     sums, weights = Sums.of(e.sums for e in active), [e.sums.prompt_tokens for e in counted]
     # Without a step, calls that could not be judged would pass for the best there is.
     known = sums.hit_rate is not None and (not sums.unknown_calls or any(p.steps for p in plans))
     savings = [p.together.saving * p.to_month for p in plans if p.together.saving and p.to_month]
-    return Reach(
+    return PlanTotals(
         hit_rate=fmean([p.together.hit_rate for p in plans], weights) if known else None,
         monthly_saving=sum(savings) if savings else None,
     )

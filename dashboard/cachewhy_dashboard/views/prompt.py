@@ -31,7 +31,7 @@ class Fate(StrEnum):
     ABSENT = "."
 
 
-class Part(Struct, gc=False):
+class PromptPart(Struct, gc=False):
     """A section of the head, or a whole segment."""
 
     hash: int
@@ -95,18 +95,18 @@ class Reading(Struct, frozen=True):
         return self.fate((start + end) / 2)
 
 
-def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Part]:
+def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[PromptPart]:
     """A segment of the head comes as its sections, if its outline has arrived."""
     found, offset = [], entry.bytes_between(0, segments.start)
     for index in segments:
         kind, size = entry.kinds[index], entry.sizes[index]
         outline = outlines.get(entry.hashes[index]) if index < entry.head else None
         if not outline:
-            found.append(Part(entry.hashes[index], kind, index, offset, size))
+            found.append(PromptPart(entry.hashes[index], kind, index, offset, size))
         else:
             starts = accumulate((section.size for section in outline), initial=offset)
             found += [
-                Part(section.hash, kind, index, start, section.size, section, is_last=False)
+                PromptPart(section.hash, kind, index, start, section.size, section, is_last=False)
                 for section, start in zip(outline, starts, strict=False)
             ]
             found[-1].is_last = True

@@ -13,12 +13,12 @@ from cachewhy_collector.diagnosis.diff.sources import name_of, owner_of, source_
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.store.records.outlines import StoredOutlines
-from cachewhy_dashboard.views.prompt import Part, parts
+from cachewhy_dashboard.views.prompt import PromptPart, parts
 
 MOST_ROWS = 24
 
 
-class Span(Struct):
+class Extent(Struct):
     """Where a source stands in one prompt, in bytes."""
 
     name: str
@@ -32,7 +32,7 @@ Unfolded = Annotated[bool, Query(description="A row for every source, however ma
 
 def heads(
     entries: Sequence[Entry], outlines: StoredOutlines, blamed: Collection[str]
-) -> dict[int, dict[str, Span]]:
+) -> dict[int, dict[str, Extent]]:
     """Each distinct head's sources, under the names that the diagnosis blames them by."""
     distinct = {entry.head_key: entry for entry in entries}
     outlines.fetch({h for entry in distinct.values() for h in entry.hashes[: entry.head]})
@@ -52,7 +52,7 @@ def heads(
     }
 
 
-def order(spans: dict[str, Span], changes: dict[str, Blame]) -> list[str]:
+def order(spans: dict[str, Extent], changes: dict[str, Blame]) -> list[str]:
     """A change that is no section of the head, such as a trim, gets a row where it happened."""
     starts = {source: change.offset for source, change in changes.items()}
     starts |= {source: span.start for source, span in spans.items()}
@@ -75,22 +75,22 @@ def folded(rows: Sequence[R], alone: Callable[[R], bool]) -> list[list[R]]:
     return [list(run) for _, run in groupby(rows, lambda row: alone(row) and id(row))]
 
 
-def _section_keys(found: list[Part]) -> set[int]:
+def _section_keys(found: list[PromptPart]) -> set[int]:
     return {part.section.key for part in found if part.section}
 
 
-def _tools(entry: Entry, outlines: StoredOutlines, blamed: Collection[str]) -> dict[str, Span]:
+def _tools(entry: Entry, outlines: StoredOutlines, blamed: Collection[str]) -> dict[str, Extent]:
     """All of them as one source, and each that is edited in some call as one more."""
-    spans = {TOOLS: Span(TOOLS, 0, entry.bytes_between(0, entry.tools))} if entry.tools else {}
+    spans = {TOOLS: Extent(TOOLS, 0, entry.bytes_between(0, entry.tools))} if entry.tools else {}
     for part in parts(entry, outlines, range(entry.tools)) if blamed else ():
         if part.section and (source := source_of(part.section.key)) in blamed:
             name = part.section.name or f"tool {part.segment + 1}"
-            spans[source] = Span(name, part.offset, part.offset + entry.sizes[part.segment])
+            spans[source] = Extent(name, part.offset, part.offset + entry.sizes[part.segment])
     return spans
 
 
-def _spans(system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
-    spans, anchor = dict[str, Span](), 0
+def _spans(system: list[PromptPart], lasting: dict[int, str]) -> dict[str, Extent]:
+    spans, anchor = dict[str, Extent](), 0
     for number, part in enumerate(system, 1):
         section, name = part.section, f"system text {number}"
         if section and section.key in lasting:
@@ -99,7 +99,7 @@ def _spans(system: list[Part], lasting: dict[int, str]) -> dict[str, Span]:
             source = owner_of(section, anchor)
         if source not in spans:
             name = name_of(section, name) if section else name
-            spans[source] = Span(name, part.offset, part.offset)
+            spans[source] = Extent(name, part.offset, part.offset)
         if spans[source].end == part.offset:  # A source in several places is shown at its first.
             spans[source].end += part.size
     return spans

@@ -73,7 +73,7 @@ class CallSummary(Struct, kw_only=True):
         )
 
 
-class Change(Struct, kw_only=True):
+class ChangeSummary(Struct, kw_only=True):
     name: str
     description: str
     lost_tokens: int
@@ -92,7 +92,7 @@ class Change(Struct, kw_only=True):
     is_stored: bool
 
     @classmethod
-    def of(cls, blame: Blame, finding: str | None) -> "Change":
+    def of(cls, blame: Blame, finding: str | None) -> "ChangeSummary":
         return cls(
             name=blame.label,
             description=wording.drift([blame]),

@@ -35,7 +35,7 @@ class Row(Struct, kw_only=True):
     sources: int = 1
 
 
-class History(Struct):
+class HistoryCounts(Struct):
     """Counts of segments behind the head: the first `read`, then those up to `reusable`."""
 
     segments: int
@@ -48,7 +48,7 @@ class Column(Struct, kw_only=True):
     # Its place in the conversation, from 1.
     number: int
     call: CallSummary
-    history: History
+    history: HistoryCounts
     # The names of the sources that changed, also where their rows are folded.
     changed: list[str]
     # Set if the call came after a gap in which an entry may expire.
@@ -171,7 +171,7 @@ def _column(number: int, stored: Diagnosed, entry: Entry, reading: Reading) -> C
     return Column(
         number=number,
         call=CallSummary.of(stored),
-        history=History(
+        history=HistoryCounts(
             segments=len(ends) - 1,
             read=None if reading.read is None else within(reading.read),
             reusable=within(reading.reusable),

@@ -16,7 +16,7 @@ _JINJA_COMMENT = re.compile(r"\{#(?:[^#{]++|#(?!\})|\{(?!#))*+#\}")
 _JINJA_MACRO = re.compile(r"\{%-?\s*(?:macro\s+(\w+)|endmacro)")
 
 
-class Scope(Struct, frozen=True):
+class CodeScope(Struct, frozen=True):
     """A function, a statement outside any function, or a whole template."""
 
     span: LineRange
@@ -28,7 +28,7 @@ class Text(Struct, frozen=True):
 
     text: str
     line: int
-    scope: Scope
+    scope: CodeScope
     # The call or pair that the string is a direct part of, as in `section("Tasks", body)`.
     holder: LineRange | None = None
 
@@ -53,7 +53,7 @@ class Document:
     def add(self, texts: Iterable[Text]) -> None:
         """Take in all of the file's strings."""
         forms = []
-        headings: defaultdict[Scope, list[int]] = defaultdict(list)
+        headings: defaultdict[CodeScope, list[int]] = defaultdict(list)
         for text in sorted(texts, key=lambda text: text.line):
             for placeholder in literals.PLACEHOLDER.findall(text.text):
                 self.uses[text.line].update(_WORD.findall(placeholder))
@@ -87,7 +87,7 @@ def read_template(document: Document, text: str) -> None:
             macro = (tag[1], number) if tag[1] else macro
             if macro and "endmacro" in row:
                 document.definitions[macro[0]].append(Definition((macro[1], number)))
-    scope = Scope((1, len(rows)))
+    scope = CodeScope((1, len(rows)))
     document.add(Text(row, number, scope) for number, row in enumerate(rows, 1))
 
 

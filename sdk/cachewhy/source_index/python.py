@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cachewhy.host.pace import breathe
 from cachewhy.source_index import literals
-from cachewhy.source_index.document import Definition, Document, Scope, Text
+from cachewhy.source_index.document import CodeScope, Definition, Document, Text
 from cachewhy.source_index.pattern import HOLE, LineRange
 
 # Calls whose strings are for people or are looked for in other text, so are in no prompt.
@@ -32,14 +32,14 @@ class _Reader(ast.NodeVisitor):
         self.document = document
         self.texts: list[Text] = []
         self.rows = source.encode().split(b"\n")
-        self.scope = Scope((1, 1))
+        self.scope = CodeScope((1, 1))
         self.in_field = False
         self.holders: dict[ast.AST | None, LineRange] = {}
 
     def visit(self, node: ast.AST) -> None:
         breathe()
         if isinstance(node, ast.stmt) and not self.scope.function:
-            self.scope = Scope(_span(node))
+            self.scope = CodeScope(_span(node))
         match node:
             case ast.Raise() | ast.Assert() | ast.Compare() | ast.Expr(ast.Constant()):
                 pass
@@ -57,7 +57,7 @@ class _Reader(ast.NodeVisitor):
 
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.document.definitions[node.name].append(Definition(_span(node)))
-        outer, self.scope = self.scope, Scope(_span(node), node.name)
+        outer, self.scope = self.scope, CodeScope(_span(node), node.name)
         for argument in ast.walk(node.args):
             if isinstance(argument, ast.arg):
                 self.define(argument.arg, argument)

@@ -17,7 +17,7 @@ from sqlalchemy import delete
 from cachewhy.model.call import Call, Usage
 from cachewhy.model.outline import Location
 from cachewhy_collector.alerts.alerter import Alerter
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.diagnosis.agents import Sketch
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.tally import finding_id
@@ -100,7 +100,7 @@ class Site:
 
     def _open(self):
         self.database = Database(self.path)
-        self.alerter = Alerter(self.database, Settings(**self.settings), lambda: self.now)
+        self.alerter = Alerter(self.database, AlertSettings(**self.settings), lambda: self.now)
 
     def restart(self, **settings):
         self.database.close()

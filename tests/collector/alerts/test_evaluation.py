@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlalchemy import delete
 
 from cachewhy.model.call import Call
-from cachewhy_collector.alerts.detection.history import History
+from cachewhy_collector.alerts.detection.history import MinuteHistory
 from cachewhy_collector.store.ids import first_id
 from cachewhy_collector.store.records import pending
 from cachewhy_collector.store.tables import PENDING
@@ -105,7 +105,7 @@ def test_real_verdicts_on_noisy_traffic_fire_once_and_name_the_drifting_source(t
 
 def minutes_held():
     gc.collect()
-    return sum(len(each.minutes) for each in gc.get_objects() if type(each) is History)
+    return sum(len(each.minutes) for each in gc.get_objects() if type(each) is MinuteHistory)
 
 
 def test_only_the_last_two_days_are_held_by_the_minute(site):

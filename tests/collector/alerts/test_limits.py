@@ -3,7 +3,7 @@
 import pytest
 
 from cachewhy_collector.alerts.amounts import dollars, rates
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.alerts.wording import money, percent
 from tests.collector.alerts.support import (
     COLD,
@@ -63,7 +63,7 @@ def test_a_limit_that_is_not_clear_is_refused_with_its_cause(read, text, cause):
 @pytest.mark.parametrize("address", ["0.0.0.0", "[::]"])
 def test_links_never_lead_to_the_address_that_a_container_listens_on(address):
     url = f"http://{address}:4318"
-    links = Settings().served_at(url).public_url, Settings(public_url=url).public_url
+    links = AlertSettings().served_at(url).public_url, AlertSettings(public_url=url).public_url
     assert links == ("http://localhost:4318",) * 2
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from cachewhy.model.outline import Capture
 from cachewhy_collector.alerts.alerter import Alerter
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.store.advice import reviews
 from cachewhy_collector.store.engines.sqlite import back_up
 from testbed.collector import Collector
@@ -48,7 +48,7 @@ def main():
         collector.send(spans)
         with collector.settle().database.write() as connection:
             reviews.set_class(connection, collector.findings()[0], "A")
-        settings = Settings.model_construct(alert_min_hit_rate={"shop": 0.9})
+        settings = AlertSettings.model_construct(alert_min_hit_rate={"shop": 0.9})
         Alerter(collector.settle().database, settings, lambda: STARTED + 7200).evaluate()
         back_up(collector.path, copy := Path(scratch, "copy.db"))
         (folder / "database.sqlite.gz").write_bytes(gzip.compress(copy.read_bytes()))

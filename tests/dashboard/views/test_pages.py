@@ -18,7 +18,7 @@ from cachewhy.model.call import Call, Prompt, Usage
 from cachewhy.model.outline import Capture
 from cachewhy_cli.commands import app
 from cachewhy_cli.demo.simulator import PrefixCache
-from cachewhy_collector.alerts.settings import Settings
+from cachewhy_collector.alerts.settings import AlertSettings
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix, Verdict
@@ -459,7 +459,7 @@ class Refusing(LoopbackServer):
 def test_a_test_message_that_fails_shows_its_error(tmp_path):
     with Refusing() as hook:
         site = Site(
-            tmp_path / "pages.db", Settings(alert_channels=hook.url.replace("http", "json"))
+            tmp_path / "pages.db", AlertSettings(alert_channels=hook.url.replace("http", "json"))
         )
         page = site.client.post("/alerts/test").text
     assert "HTTP status 500" in page

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import accumulate
 
-from cachewhy_collector.alerts.alert import Breach, Culprit, Rule, Series
-from cachewhy_collector.alerts.detection.evidence import Comparison, ratio
+from cachewhy_collector.alerts.alert import AlertRule, Breach, Culprit, Series
+from cachewhy_collector.alerts.detection.evidence import Contrast, ratio
 from cachewhy_collector.alerts.detection.history import HOUR, Group, Minute
 from cachewhy_collector.alerts.detection.rules import MEASURES
 from cachewhy_collector.diagnosis.verdict import labelled
@@ -14,16 +14,16 @@ _PROVING_OCCURRENCES = 30
 
 
 def breach(
-    rule: Rule, series: Series, seen: Comparison, fault: str, earliest: int, limit: float = 0
+    rule: AlertRule, series: Series, seen: Contrast, fault: str, earliest: int, limit: float = 0
 ) -> Breach:
     """Its figures are those of the overview, whatever `seen` has set aside."""
     group, fired = Group(seen.group.histories), seen.window[1]
     span = _onset(rule, seen, fault, earliest, limit), fired
-    since_then = Comparison.of(group, span, seen.incidents)
+    since_then = Contrast.of(group, span, seen.incidents)
     seen = since_then if since_then.has_baseline and not rule.is_limit else seen.on(group)
     now, usual = seen.now, seen.usual
     if rule.is_limit:
-        level, baseline = now.cost if rule is Rule.COST else now.hit_rate, limit
+        level, baseline = now.cost if rule is AlertRule.COST else now.hit_rate, limit
     else:
         level, baseline = ratio(MEASURES[rule], now), ratio(MEASURES[rule], usual)
     parts = sorted({m.part for m in group.minutes(span) if m.lost_to(fault)})
@@ -70,9 +70,9 @@ def culprit(service: Group, breach: Breach, fault: str) -> Culprit | None:
     )
 
 
-def _onset(rule: Rule, seen: Comparison, fault: str, earliest: int, limit: float) -> int:
+def _onset(rule: AlertRule, seen: Contrast, fault: str, earliest: int, limit: float) -> int:
     """The minute with the fault from which on the traffic is furthest beyond what is allowed."""
-    excess, allowance = _excess(rule, seen, fault, limit), limit / HOUR * (rule is Rule.COST)
+    excess, allowance = _excess(rule, seen, fault, limit), limit / HOUR * (rule is AlertRule.COST)
     span = min(earliest, seen.window[0]), seen.window[1]
     by_minute, candidates = defaultdict[int, float](float), set()
     for minute in seen.group.minutes(span):
@@ -85,10 +85,10 @@ def _onset(rule: Rule, seen: Comparison, fault: str, earliest: int, limit: float
     return max(later, key=lambda m: totals[m] - allowance * (span[1] - m))
 
 
-def _excess(rule: Rule, seen: Comparison, fault: str, limit: float) -> Callable[[Minute], float]:
-    if rule is Rule.COST:
+def _excess(rule: AlertRule, seen: Contrast, fault: str, limit: float) -> Callable[[Minute], float]:
+    if rule is AlertRule.COST:
         return lambda minute: minute.sums.cost
-    if rule is Rule.FLOOR:
+    if rule is AlertRule.FLOOR:
         return lambda minute: (limit - minute.sums.spared_rate) * minute.prompt_tokens
     # Allowing half the growth keeps healthy minutes ahead of the fault out of it.
     allowed = seen.usual_share(fault) + seen.growth(fault) / 2

@@ -36,7 +36,7 @@ def standard_error(terms: Sequence[tuple[int, int]]) -> float:
     return sqrt(sum((part - mean * whole) ** 2 for part, whole in terms)) / size
 
 
-class Comparison(Struct):
+class Contrast(Struct):
     group: Group
     window: Span
     incidents: Sequence[Span]
@@ -45,7 +45,7 @@ class Comparison(Struct):
     usual: Volume
 
     @classmethod
-    def of(cls, group: Group, window: Span, incidents: Sequence[Span]) -> "Comparison":
+    def of(cls, group: Group, window: Span, incidents: Sequence[Span]) -> "Contrast":
         """The baseline is the day before the window, less the `incidents`, which are sorted."""
         for length in (DAY, WEEK):
             baseline = _without((window[0] - length, window[0] - 1), incidents)
@@ -53,8 +53,8 @@ class Comparison(Struct):
                 break
         return cls(group, window, incidents, baseline, group.within(window), usual)
 
-    def on(self, group: Group) -> "Comparison":
-        return Comparison.of(group, self.window, self.incidents)
+    def on(self, group: Group) -> "Contrast":
+        return Contrast.of(group, self.window, self.incidents)
 
     @property
     def has_baseline(self) -> bool:

@@ -67,7 +67,7 @@ def total(sums: Iterable[Volume]) -> Volume:
     return reduce(add, [*sums] or [Volume()])
 
 
-class Loss(Struct, kw_only=True, gc=False):
+class MinuteLoss(Struct, kw_only=True, gc=False):
     """One minute's occurrences of one finding under one release."""
 
     finding: str
@@ -115,7 +115,7 @@ class Minute(Struct, kw_only=True, gc=False):
     read_tokens: int = 0
     cost: float = 0
     releases: frozenset[str] = frozenset()
-    losses: tuple[Loss, ...] = ()
+    losses: tuple[MinuteLoss, ...] = ()
 
     @property
     def sums(self) -> Volume:
@@ -155,7 +155,7 @@ class RunningTotals:
         return start, bisect_right(self._minutes, span[1], start)
 
 
-class History:
+class MinuteHistory:
     """Of one part."""
 
     def __init__(self) -> None:
@@ -180,7 +180,7 @@ class History:
 class Group(Struct):
     """Parts, taken together."""
 
-    histories: Mapping[Part, History]
+    histories: Mapping[Part, MinuteHistory]
     # Faults to leave out, each up to a minute.
     aside: Mapping[str, int] = {}
 
@@ -220,7 +220,7 @@ class Group(Struct):
         for own in self.histories.values():
             yield from own.minutes[slice(*own.traffic.positions(span))]
 
-    def losses(self, span: Span) -> Iterator[tuple[Minute, Loss]]:
+    def losses(self, span: Span) -> Iterator[tuple[Minute, MinuteLoss]]:
         for minute in self.minutes(span):
             for loss in minute.losses:
                 if loss.heeded and minute.minute > self.aside.get(loss.fault, -1):

@@ -1,7 +1,7 @@
 """The rules that the user sets: a floor under the hit rate, and a limit on money lost."""
 
-from cachewhy_collector.alerts.alert import Rule
-from cachewhy_collector.alerts.detection.evidence import Comparison
+from cachewhy_collector.alerts.alert import AlertRule
+from cachewhy_collector.alerts.detection.evidence import Contrast
 from cachewhy_collector.alerts.detection.history import HOUR, Volume
 
 FLOOR_CALLS = 30
@@ -14,42 +14,44 @@ _PART = 0.25
 _DOUBT = 0.1
 
 
-def is_beyond(rule: Rule, limit: float, hour: Volume, *, again: bool = False) -> bool:
+def is_beyond(rule: AlertRule, limit: float, hour: Volume, *, again: bool = False) -> bool:
     """`again` is for an hour without the faults that are already blamed for the limit."""
-    if rule is Rule.COST:
+    if rule is AlertRule.COST:
         return hour.cost > limit
     return hour.calls >= FLOOR_CALLS and hour.spared_rate < limit - _DOUBT * again
 
 
-def is_clear(rule: Rule, limit: float, hour: Volume) -> bool:
-    if rule is Rule.COST:
+def is_clear(rule: AlertRule, limit: float, hour: Volume) -> bool:
+    if rule is AlertRule.COST:
         return hour.cost <= limit * COST_MARGIN
     return hour.spared_rate >= min(limit + _FLOOR_MARGIN, (limit + 1) / 2)
 
 
-def used_to_hold(rule: Rule, limit: float, seen: Comparison) -> bool:
+def used_to_hold(rule: AlertRule, limit: float, seen: Contrast) -> bool:
     if not seen.has_baseline:
         return False
-    return _hourly_cost(seen) <= limit if rule is Rule.COST else seen.usual.spared_rate >= limit
+    return (
+        _hourly_cost(seen) <= limit if rule is AlertRule.COST else seen.usual.spared_rate >= limit
+    )
 
 
 def is_within_reach(floor: float, hour: Volume) -> bool:
     return hour.read + hour.spared + hour.missed >= floor * hour.prompt
 
 
-def suspect(rule: Rule, limit: float, seen: Comparison, calm: Comparison) -> str:
+def suspect(rule: AlertRule, limit: float, seen: Contrast, calm: Contrast) -> str:
     """The fault that took the hour beyond the limit, if one did.
 
     `calm` is the same comparison without the faults that have an alert, which are never usual.
     """
 
     def weight(sums: Volume) -> float:
-        return sums.cost if rule is Rule.COST else sums.missed / seen.now.prompt
+        return sums.cost if rule is AlertRule.COST else sums.missed / seen.now.prompt
 
     weights = {fault: weight(seen.group.lost_to(fault, seen.window)) for fault in seen.faults()}
     largest = max(weights, key=weights.__getitem__, default="")
     if not used_to_hold(rule, limit, calm):
-        gap = 0 if rule is Rule.COST else limit - seen.now.spared_rate
+        gap = 0 if rule is AlertRule.COST else limit - seen.now.spared_rate
         return largest if weights.get(largest, 0) >= _PART * gap else ""
 
     def growth(fault: str) -> float:
@@ -57,10 +59,10 @@ def suspect(rule: Rule, limit: float, seen: Comparison, calm: Comparison) -> str
         return weights.get(fault, 0) - usual * seen.now.prompt / calm.usual.prompt
 
     grown = max(weights, key=growth, default="")
-    if rule is Rule.COST:  # More traffic alone can take it over the limit.
+    if rule is AlertRule.COST:  # More traffic alone can take it over the limit.
         return grown if growth(grown) >= _PART * (seen.now.cost - _hourly_cost(calm)) else largest
     return grown if growth(grown) >= _PART * (calm.usual.spared_rate - seen.now.spared_rate) else ""
 
 
-def _hourly_cost(seen: Comparison) -> float:
+def _hourly_cost(seen: Contrast) -> float:
     return seen.usual.cost * HOUR / seen.usual_minutes

@@ -1,6 +1,6 @@
 """When a breach is over. Only the calls of the agents that had the fault can show that."""
 
-from cachewhy_collector.alerts.alert import Breach, Ending, Reason, Rule
+from cachewhy_collector.alerts.alert import AlertRule, Breach, Ending, EndReason
 from cachewhy_collector.alerts.detection import limits
 from cachewhy_collector.alerts.detection.evidence import standard_error
 from cachewhy_collector.alerts.detection.history import DAY, HOUR, WEEK, Group, Volume
@@ -16,7 +16,7 @@ _STILL_JUDGED = limits.COST_MARGIN
 def mended(breach: Breach, fault: str, service: Group, minute: int) -> Ending | None:
     """The fault has gone, whatever else the service loses."""
     group, rule = service.only(breach.covers), breach.rule
-    least = RISES[Rule.AVOIDABLE_LOSS if rule.is_limit else rule]
+    least = RISES[AlertRule.AVOIDABLE_LOSS if rule.is_limit else rule]
     if (grown := breach.share - breach.usual_share) > 0:
         least = min(least, grown)
     for length in _WINDOWS:
@@ -30,13 +30,13 @@ def mended(breach: Breach, fault: str, service: Group, minute: int) -> Ending | 
             continue
         terms = [(each.lost_to(fault), each.prompt_tokens) for each in group.minutes(window)]
         if length >= DAY or rise + 3 * standard_error(terms) < least:
-            return Ending(minute, Reason.MENDED, sums.hit_rate)
+            return Ending(minute, EndReason.MENDED, sums.hit_rate)
     return None
 
 
 def within_limit(breach: Breach, limit: float, service: Group, minute: int) -> Ending | None:
     group = service.only(breach.series.holds)
-    if breach.rule is Rule.COST:
+    if breach.rule is AlertRule.COST:
         sums = group.within((minute - HOUR + 1, minute))
         telling = _would_show(breach, sums)
     else:
@@ -45,15 +45,15 @@ def within_limit(breach: Breach, limit: float, service: Group, minute: int) -> E
             if telling := sums.calls >= limits.FLOOR_CALLS:
                 break
     clear = telling and limits.is_clear(breach.rule, limit, sums)
-    return Ending(minute, Reason.WITHIN_LIMIT, sums.hit_rate) if clear else None
+    return Ending(minute, EndReason.WITHIN_LIMIT, sums.hit_rate) if clear else None
 
 
 def lapsed(breach: Breach, service: Group, minute: int) -> Ending | None:
     """Silence proves no recovery. But it costs nothing, and what was retired must not fire on."""
-    is_cost = breach.rule is Rule.COST
+    is_cost = breach.rule is AlertRule.COST
     last_call = service.only(breach.series.holds if is_cost else breach.covers).last_call
     end = max(last_call or 0, breach.fired) + (HOUR if is_cost else WEEK)
-    return Ending(end, Reason.QUIET) if end <= minute else None
+    return Ending(end, EndReason.QUIET) if end <= minute else None
 
 
 def _would_show(breach: Breach, sums: Volume) -> bool:

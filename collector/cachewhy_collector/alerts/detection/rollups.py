@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, Table, func, or_, select
 
 from cachewhy_collector.alerts.alert import Part
-from cachewhy_collector.alerts.detection.history import Loss, Minute, Span
+from cachewhy_collector.alerts.detection.history import Minute, MinuteLoss, Span
 from cachewhy_collector.diagnosis.causes.no_loss import UNREAD_WRITES
 from cachewhy_collector.diagnosis.tally import Example
 from cachewhy_collector.diagnosis.verdict import Cause, Fix
@@ -84,7 +84,7 @@ def minutes(
         # A conversation that comes back after its entry expired shows every change since, however
         # old. That is no sign that the fault goes on.
         stale = min(hidden[row.minute, part, row.cause], expired[row.minute, part], row.calls)
-        loss = Loss(
+        loss = MinuteLoss(
             finding=shared(row.finding),
             cause=Cause(row.cause),
             fix=Fix(row.vote),

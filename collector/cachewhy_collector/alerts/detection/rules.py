@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
-from cachewhy_collector.alerts.alert import Rule
+from cachewhy_collector.alerts.alert import AlertRule
 from cachewhy_collector.alerts.detection.evidence import (
-    Comparison,
+    Contrast,
     avoidable_share,
     missed_share,
     ratio,
@@ -13,10 +13,10 @@ from cachewhy_collector.alerts.detection.evidence import (
 from cachewhy_collector.alerts.detection.history import Group, Span
 from cachewhy_collector.diagnosis.verdict import Cause
 
-MEASURES = {Rule.AVOIDABLE_LOSS: avoidable_share, Rule.HIT_RATE: missed_share}
-RISES = {Rule.AVOIDABLE_LOSS: 0.04, Rule.HIT_RATE: 0.10}
+MEASURES = {AlertRule.AVOIDABLE_LOSS: avoidable_share, AlertRule.HIT_RATE: missed_share}
+RISES = {AlertRule.AVOIDABLE_LOSS: 0.04, AlertRule.HIT_RATE: 0.10}
 # A busy service shows a fault in the shortest window, and a quiet one in a longer one.
-_WINDOWS = {Rule.AVOIDABLE_LOSS: (6, 9, 18, 45, 120, 360), Rule.HIT_RATE: (60, 180, 540)}
+_WINDOWS = {AlertRule.AVOIDABLE_LOSS: (6, 9, 18, 45, 120, 360), AlertRule.HIT_RATE: (60, 180, 540)}
 LONGEST_WINDOW = max(map(max, _WINDOWS.values()))
 _OCCURRENCES = 8
 # Far beyond chance, since a fault's occurrences bunch in a few conversations.
@@ -29,25 +29,28 @@ _NIGHT = 0.75
 
 def tripped(
     group: Group, minute: int, incidents: Sequence[Span]
-) -> Iterator[tuple[Rule, Comparison, str]]:
+) -> Iterator[tuple[AlertRule, Contrast, str]]:
     """The faults that trip a rule, by the first rule and the shortest window that shows any."""
-    for rule, blame in ((Rule.AVOIDABLE_LOSS, _avoidable_loss), (Rule.HIT_RATE, _hit_rate)):
+    for rule, blame in (
+        (AlertRule.AVOIDABLE_LOSS, _avoidable_loss),
+        (AlertRule.HIT_RATE, _hit_rate),
+    ):
         for length in _WINDOWS[rule]:
             window = minute - length + 1, minute
             if any(last >= window[0] for _, last in incidents):
                 break
             if ratio(MEASURES[rule], group.within(window)) < RISES[rule]:
                 continue
-            seen = Comparison.of(group, window, incidents)
+            seen = Contrast.of(group, window, incidents)
             faults = [f for f in blame(seen) if seen.growth_within_agents(f) > seen.growth(f) / 2]
             yield from ((rule, seen, fault) for fault in faults)
             if faults:
                 return
 
 
-def _avoidable_loss(seen: Comparison) -> list[str]:
+def _avoidable_loss(seen: Contrast) -> list[str]:
     """Tokens say if a fault matters, and calls if it is chance."""
-    least = RISES[Rule.AVOIDABLE_LOSS]
+    least = RISES[AlertRule.AVOIDABLE_LOSS]
     if not seen.has_baseline or seen.rise(avoidable_share) < least:
         return []
     grown = [fault for fault in seen.faults() if _grew(seen, fault) and _goes_on(seen, fault)]
@@ -61,12 +64,12 @@ def _avoidable_loss(seen: Comparison) -> list[str]:
     return large or ([] if seen.group.aside else grown[:1])
 
 
-def _grew(seen: Comparison, fault: str) -> bool:
+def _grew(seen: Contrast, fault: str) -> bool:
     sums = seen.group.lost_to(fault, seen.window)
     return sums.avoidable > 0 and sums.calls >= _OCCURRENCES and seen.surprise(fault) >= _SURPRISE
 
 
-def _goes_on(seen: Comparison, fault: str) -> bool:
+def _goes_on(seen: Contrast, fault: str) -> bool:
     """An edit to the prompt costs each conversation one miss, in a rush that dies away."""
     group, last = seen.group, seen.window[1]
     count = group.lost_to(fault, seen.window).calls
@@ -88,9 +91,9 @@ def _rush(group: Group, fault: str, span: Span, last: int) -> float:
     return surplus / sqrt(count * share * (1 - share) or 1)
 
 
-def _hit_rate(seen: Comparison) -> list[str]:
+def _hit_rate(seen: Contrast) -> list[str]:
     """The hit rate fell, and lost tokens are why, whatever lost them."""
-    least = RISES[Rule.HIT_RATE]
+    least = RISES[AlertRule.HIT_RATE]
     fell = (
         min(seen.now.calls, seen.usual.calls) >= _SLOW_CALLS
         and seen.usual.spared_rate - seen.now.spared_rate >= least / 2

@@ -13,7 +13,7 @@ from cachewhy_collector.store.sums.queries import Scope
 from cachewhy_collector.store.tables import LOSS, TRAFFIC
 
 
-class Standing(Struct, kw_only=True):
+class AlertStanding(Struct, kw_only=True):
     """How an alert that still fires stands at some minute."""
 
     last_call: int | None
@@ -58,13 +58,13 @@ class Reach:
         toll = self._toll(faulty)
         return Toll(toll.cost * times, round(toll.unpriced_tokens * times))
 
-    def standing(self) -> Standing:
+    def standing(self) -> AlertStanding:
         c = TRAFFIC.c
         latest = select(c.minute).where(
             *self._scope((self._alert.since, self._minute)).conditions(TRAFFIC, 1),
             tuple_(c.model, c.agent).in_(self.parts),
         )
-        return Standing(
+        return AlertStanding(
             last_call=self._connection.scalar(latest.order_by(c.minute.desc()).limit(1)),
             hit_rate=self._traffic(self._last(HOUR)).hit_rate,
             hour=self._toll(self._last(HOUR)),

@@ -4,23 +4,30 @@ from collections.abc import Container, Iterator, Sequence
 
 from cachewhy_collector.alerts.alert import (
     Alert,
+    AlertRule,
     Breach,
     Ending,
+    EndReason,
     Limits,
     Part,
-    Reason,
-    Rule,
     Series,
 )
 from cachewhy_collector.alerts.detection import blame, limits, recovery, rules
-from cachewhy_collector.alerts.detection.evidence import Comparison
-from cachewhy_collector.alerts.detection.history import DAY, HOUR, Group, History, Minute, Span
+from cachewhy_collector.alerts.detection.evidence import Contrast
+from cachewhy_collector.alerts.detection.history import (
+    DAY,
+    HOUR,
+    Group,
+    Minute,
+    MinuteHistory,
+    Span,
+)
 
 
 class Watch:
     def __init__(self, service: str, limits: Limits) -> None:
         self._service, self._limits = service, limits
-        self._histories: dict[Part, History] = {}
+        self._histories: dict[Part, MinuteHistory] = {}
         self.calls = Group(self._histories)
         self.alerts: list[Alert] = []
         self.ignored: Container[str] = ()
@@ -29,7 +36,7 @@ class Watch:
         """Takes in the next minute that had calls."""
         for minute in parts:
             if minute.part not in self._histories:
-                self._histories[minute.part] = History()
+                self._histories[minute.part] = MinuteHistory()
             self._histories[minute.part].add(minute)
 
     def judge(self, parts: Sequence[Minute]) -> None:
@@ -45,7 +52,7 @@ class Watch:
         for series in watched:
             self._against_baseline(series, minute)
         for rule in self._limits:
-            for series in watched if rule is Rule.FLOOR else [Series()]:
+            for series in watched if rule is AlertRule.FLOOR else [Series()]:
                 self._against_limit(rule, series, minute)
 
     def settle(self, minute: int) -> None:
@@ -93,17 +100,17 @@ class Watch:
         for rule, seen, fault in rules.tripped(group, minute, self._incidents(group)):
             self._charge(rule, series, seen, fault)
 
-    def _against_limit(self, rule: Rule, series: Series, minute: int) -> None:
+    def _against_limit(self, rule: AlertRule, series: Series, minute: int) -> None:
         limit, window = self._limits[rule], (minute - HOUR + 1, minute)
         blamed = {a.fault: minute for a, b in self._open() if (b.rule, b.series) == (rule, series)}
         # The hour still holds what a fault lost before it was mended.
-        mended = {a.fault: e.minute for a, _, e in self._ended() if e.reason is Reason.MENDED}
+        mended = {a.fault: e.minute for a, _, e in self._ended() if e.reason is EndReason.MENDED}
         recent = {fault: last for fault, last in mended.items() if last >= window[0]}
         group = self.calls.only(series.holds).without(recent | blamed)
         hour = group.within(window)
         if "" in blamed or not limits.is_beyond(rule, limit, hour, again=bool(blamed)):
             return
-        seen = Comparison.of(group, window, self._incidents(group))
+        seen = Contrast.of(group, window, self._incidents(group))
         calm = seen.on(group.without({alert.fault: minute for alert in self.firing()}))
         if blamed and not limits.used_to_hold(rule, limit, calm):
             return
@@ -112,7 +119,7 @@ class Watch:
         if series.agent is None or (fault and limits.is_within_reach(limit, hour)):
             self._charge(rule, series, seen, fault)
 
-    def _charge(self, rule: Rule, series: Series, seen: Comparison, fault: str) -> None:
+    def _charge(self, rule: AlertRule, series: Series, seen: Contrast, fault: str) -> None:
         """Opens the fault's alert, or adds to its evidence."""
         earliest = max((e.minute + 1 for a, _, e in self._ended() if a.fault == fault), default=0)
         breach = blame.breach(rule, series, seen, fault, earliest, self._limits.get(rule, 0))
@@ -133,18 +140,20 @@ class Watch:
             return ending
         return recovery.within_limit(breach, self._limits[breach.rule], self.calls, minute)
 
-    def _withdrawn(self, alert: Alert, breach: Breach, minute: int) -> Reason | None:
+    def _withdrawn(self, alert: Alert, breach: Breach, minute: int) -> EndReason | None:
         parts = breach.parts or [*filter(breach.covers, self._histories)]
         ignored = [alert.fault + agent in self.ignored for _, agent in parts]
         if alert.fault and (all if breach.parts else any)(ignored):
-            return Reason.IGNORED
+            return EndReason.IGNORED
         if not breach.rule.is_limit:
             return None
         if (limit := self._limits.get(breach.rule)) is None:
-            return Reason.LIMIT_CHANGED
+            return EndReason.LIMIT_CHANGED
         hour = self.calls.only(breach.series.holds).within((minute - HOUR + 1, minute))
         same = limit in (breach.baseline, breach.new_limit)
-        return None if same or limits.is_beyond(breach.rule, limit, hour) else Reason.LIMIT_CHANGED
+        return (
+            None if same or limits.is_beyond(breach.rule, limit, hour) else EndReason.LIMIT_CHANGED
+        )
 
     def _open(self) -> list[tuple[Alert, Breach]]:
         return [(a, breach) for a in self.alerts for breach in a.breaches if not breach.ending]

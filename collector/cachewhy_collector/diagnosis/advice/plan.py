@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.causes.wording import listed
 from cachewhy_collector.diagnosis.fixes import RECIPES
 from cachewhy_collector.diagnosis.replay.replay import Replay
 from cachewhy_collector.diagnosis.replay.sample import Played, affordable
-from cachewhy_collector.diagnosis.replay.totals import Totals
+from cachewhy_collector.diagnosis.replay.totals import ReplayTotals
 from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.diagnosis.verdict import Fix
 
@@ -63,7 +63,7 @@ class Step(Mended, kw_only=True):
     applied: Applied | None = None
 
 
-class Reason(StrEnum):
+class WhyNot(StrEnum):
     """Why a finding with a fix is in no step."""
 
     BLOCKED = "blocked"
@@ -74,10 +74,10 @@ class Reason(StrEnum):
 
 
 _REASONS = {
-    Reason.NO_SAVING: "Its fix would cost as much as it saves.",
-    Reason.COVERED: "The fix for another finding mends it too.",
-    Reason.ONLY_AS_STRING: "Its fix pays only as a string, which keeps no old text in the prompt.",
-    Reason.NOT_REPLAYED: "It is not among the dearest findings of its agent's latest calls.",
+    WhyNot.NO_SAVING: "Its fix would cost as much as it saves.",
+    WhyNot.COVERED: "The fix for another finding mends it too.",
+    WhyNot.ONLY_AS_STRING: "Its fix pays only as a string, which keeps no old text in the prompt.",
+    WhyNot.NOT_REPLAYED: "It is not among the dearest findings of its agent's latest calls.",
 }
 
 
@@ -88,7 +88,7 @@ class Blocker(Struct):
 
 
 class LeftOut(Mended, kw_only=True):
-    reason: Reason
+    reason: WhyNot
     blocked_by: list[Blocker] = []
 
     @property
@@ -118,7 +118,7 @@ class Plan(Struct, kw_only=True):
     applied: Applied | None = None
 
 
-class Agent(Struct, eq=False):
+class PricedAgent(Struct, eq=False):
     pricing: Pricing
     # How many times its replayed calls fit into the traffic that the plan speaks for.
     weight: float
@@ -142,7 +142,7 @@ class Agent(Struct, eq=False):
 
 def plan(
     service: str,
-    agents: Sequence[Agent],
+    agents: Sequence[PricedAgent],
     open_findings: Sequence[Finding],
     ignored: Collection[str],
     rest: Sums,
@@ -150,10 +150,10 @@ def plan(
 ) -> Plan | None:
     """`rest` is the traffic of the service's other agents. None if no call has usable counts."""
     calls = [call for agent in agents for call in agent.pricing.replay.calls]
-    traffic = _Traffic(agents, Totals(rest.prompt_tokens, rest.read_tokens, rest.spend))
+    traffic = _Traffic(agents, ReplayTotals(rest.prompt_tokens, rest.read_tokens, rest.spend))
     if not (observed := traffic.totals({})).prompt_tokens:
         return None
-    done: dict[Agent, list[str]] = {agent: [] for agent in agents}
+    done: dict[PricedAgent, list[str]] = {agent: [] for agent in agents}
     waiting, steps = {agent: agent.pricing.steps.copy() for agent in agents}, []
     while ready := [agent for agent in agents if waiting[agent]]:
         agent = max(ready, key=lambda a: a.weight * a.pricing.gain(waiting[a][0], done[a]))
@@ -183,7 +183,7 @@ def plan(
     )
 
 
-def outcome(before: Totals, low: Totals, high: Totals) -> Outcome:
+def outcome(before: ReplayTotals, low: ReplayTotals, high: ReplayTotals) -> Outcome:
     rates = sorted((low.hit_rate, high.hit_rate))
     savings = sorted(before.dollars - totals.dollars for totals in (low, high))
     unpriced = abs(before.nominal - high.nominal) > _NOISE
@@ -196,21 +196,21 @@ def outcome(before: Totals, low: Totals, high: Totals) -> Outcome:
 
 
 class _Traffic(Struct):
-    agents: Sequence[Agent]
-    rest: Totals
+    agents: Sequence[PricedAgent]
+    rest: ReplayTotals
 
-    def totals(self, fixed: Mapping[Agent, list[str]], hopeful: bool = True) -> Totals:
+    def totals(self, fixed: Mapping[PricedAgent, list[str]], hopeful: bool = True) -> ReplayTotals:
         parts = [
             (a.pricing.replay.run(a.pricing.of(fixed.get(a, ())), hopeful=hopeful), a.weight)
             for a in self.agents
         ]
-        return Totals.of([*parts, (self.rest, 1)])
+        return ReplayTotals.of([*parts, (self.rest, 1)])
 
-    def outcome(self, fixed: Mapping[Agent, list[str]]) -> Outcome:
+    def outcome(self, fixed: Mapping[PricedAgent, list[str]]) -> Outcome:
         return outcome(self.totals({}), self.totals(fixed, hopeful=False), self.totals(fixed))
 
-    def applied(self, fixed: Mapping[Agent, list[str]]) -> Applied | None:
-        def after(spread: bool, hopeful: bool) -> Totals:
+    def applied(self, fixed: Mapping[PricedAgent, list[str]]) -> Applied | None:
+        def after(spread: bool, hopeful: bool) -> ReplayTotals:
             own = [
                 (
                     a.pricing.wiring.totals(fixed.get(a, ()), spread=spread, hopeful=hopeful),
@@ -218,7 +218,7 @@ class _Traffic(Struct):
                 )
                 for a in self.agents
             ]
-            return Totals.of([*own, (self.rest, 1)])
+            return ReplayTotals.of([*own, (self.rest, 1)])
 
         def predicted(*, spread: bool) -> Outcome:
             return outcome(self.totals({}), after(spread, False), after(spread, True))
@@ -231,7 +231,7 @@ class _Traffic(Struct):
         )
 
 
-def _step(agent: Agent, ids: list[str], alone: Outcome, cumulative: Outcome) -> Step:
+def _step(agent: PricedAgent, ids: list[str], alone: Outcome, cumulative: Outcome) -> Step:
     found, needs = agent.pricing.found, agent.pricing.needs
     first, *others = (found[id] for id in ids)
     earlier = dict.fromkeys(other for id in ids for other in needs[id] if other not in ids)
@@ -248,16 +248,16 @@ def _step(agent: Agent, ids: list[str], alone: Outcome, cumulative: Outcome) -> 
     )
 
 
-def _left_out(finding: Finding, agents: Sequence[Agent], ignored: Collection[str]) -> LeftOut:
+def _left_out(finding: Finding, agents: Sequence[PricedAgent], ignored: Collection[str]) -> LeftOut:
     own = LeftOut(
-        finding=finding.id, source=finding.source, fix=finding.fix, reason=Reason.NOT_REPLAYED
+        finding=finding.id, source=finding.source, fix=finding.fix, reason=WhyNot.NOT_REPLAYED
     )
     for pricing in (agent.pricing for agent in agents if finding.id in agent.pricing.needs):
         offer = pricing.offers()[finding.id]
         own.blocked_by = [
             Blocker(id, pricing.found[id].source, id in ignored) for id in offer.blocked_by
         ]
-        unneeded = Reason.ONLY_AS_STRING if offer.apply else Reason.NO_SAVING
-        unneeded = Reason.COVERED if offer.pays or offer.covered else unneeded
-        own.reason = Reason.BLOCKED if offer.blocked_by else unneeded
+        unneeded = WhyNot.ONLY_AS_STRING if offer.apply else WhyNot.NO_SAVING
+        unneeded = WhyNot.COVERED if offer.pays or offer.covered else unneeded
+        own.reason = WhyNot.BLOCKED if offer.blocked_by else unneeded
     return own

@@ -32,7 +32,7 @@ _OF_ONE_CALL = (Cause.UNREPORTED, Cause.TOO_SHORT, Cause.UNKNOWN)
 _OF_ANY_MODEL = (Cause.DRIFT, Cause.PARAMETER, Cause.ROUTE)
 
 
-class State(StrEnum):
+class FindingState(StrEnum):
     OPEN = "open"
     RESOLVED = "resolved"
     REGRESSED = "regressed"
@@ -51,7 +51,7 @@ class Seen(NamedTuple):
 class Course(Struct, kw_only=True):
     """A finding's latest spell, from its first occurrence or its return."""
 
-    state: State = State.OPEN
+    state: FindingState = FindingState.OPEN
     began: float = 0
     last: float = 0
     occurrences: int = 0
@@ -78,7 +78,7 @@ def course(history: Sequence[Seen]) -> Course:
     for at, release, own, occurrences in history:
         if occurrences:
             if found.resolved_at and found.occurrences >= ESTABLISHED:
-                found, chances, gap, longest = Course(state=State.REGRESSED), 0, 0, 0
+                found, chances, gap, longest = Course(state=FindingState.REGRESSED), 0, 0, 0
             chances, longest = chances + gap + max(own, occurrences), max(longest, gap)
             pauses.append((at - found.last) / occurrences if found.last else 0)
             found.began, found.last = found.began or at, at
@@ -97,7 +97,7 @@ def course(history: Sequence[Seen]) -> Course:
             if found.clean >= found.needed:
                 found.resolved_at = found.resolved_at or at
     if found.resolved_at:
-        found.state = State.RESOLVED
+        found.state = FindingState.RESOLVED
         tried = (name for name, clean in since.items() if clean >= _CREDIT_SHARE * found.needed)
         found.release = next((name for name in tried if name and name not in found.faulty), None)
     return found

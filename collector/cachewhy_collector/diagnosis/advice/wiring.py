@@ -11,7 +11,7 @@ from cachewhy_collector.diagnosis.fixes.common.strings import Wired
 from cachewhy_collector.diagnosis.replay.prompts import Remedies
 from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.replay import WORTHWHILE, Replay
-from cachewhy_collector.diagnosis.replay.totals import Totals
+from cachewhy_collector.diagnosis.replay.totals import ReplayTotals
 
 # The wire formats that fix strings work on.
 _FORMATS = (*LAYOUTS, "gemini")
@@ -40,7 +40,7 @@ class Wiring:
         # By finding.
         self.strings = {id: str(replace(self._wired[id].fix, limit=limit or "")) for id in paying}
 
-    def totals(self, ids: Collection[str], *, spread: bool, hopeful: bool) -> Totals:
+    def totals(self, ids: Collection[str], *, spread: bool, hopeful: bool) -> ReplayTotals:
         own = {id: self._wired[id] for id in ids}
         forms = {id: each.spread if spread else each.one_process for id, each in own.items()}
         return self._replay.run(

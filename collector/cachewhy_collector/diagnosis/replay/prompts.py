@@ -8,7 +8,7 @@ from cachewhy_collector.diagnosis.diff.alignment import TOOLS
 from cachewhy_collector.diagnosis.replay import moves
 from cachewhy_collector.diagnosis.replay.behaviour import Behaviours, Effect
 from cachewhy_collector.diagnosis.replay.remedy import Remedy
-from cachewhy_collector.diagnosis.replay.sample import Change, Played
+from cachewhy_collector.diagnosis.replay.sample import Played, PlayedChange
 from cachewhy_collector.diagnosis.replay.trims import Trims
 from cachewhy_collector.diagnosis.sums import Rates
 from cachewhy_collector.diagnosis.verdict import Cause, How
@@ -73,10 +73,10 @@ class Prompts:
         # The sizes of the sources that were taken out of the head, by finding.
         self.state: dict[str, int] = {}
 
-    def has(self, change: Change, effect: Effect) -> bool:
+    def has(self, change: PlayedChange, effect: Effect) -> bool:
         return self._effects.get(change.finding) is effect
 
-    def grown(self, call: Played, before: After, mended: list[Change]) -> After:
+    def grown(self, call: Played, before: After, mended: list[PlayedChange]) -> After:
         kept = 0.0
         if call.follows and call.verdict.cause is not Cause.COMPACTION:
             grown = sum([self._growth(change) for change in mended])
@@ -124,7 +124,7 @@ class Prompts:
         is_update = self.behaviours[remedy.fix].fix_class == "B" and call in moved.changed
         return remedy.moves == "rides" or (call.marked and (is_update or not call.follows))
 
-    def _growth(self, change: Change) -> int:
+    def _growth(self, change: PlayedChange) -> int:
         if (remedy := self.remedies[change.finding]).moves == "rides":
             return 0
         return self.behaviours[remedy.fix].growth(change.blame, remedy)

@@ -10,11 +10,11 @@ from cachewhy_collector.diagnosis.causes.obstacles import IMAGES
 from cachewhy_collector.diagnosis.causes.suspects import is_suspicion
 from cachewhy_collector.diagnosis.replay.behaviour import Effect
 from cachewhy_collector.diagnosis.replay.prompts import After, Prompts
-from cachewhy_collector.diagnosis.replay.sample import Change, Played
+from cachewhy_collector.diagnosis.replay.sample import Played, PlayedChange
 from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
 
 
-def read_by(prompts: Prompts, call: Played, before: After, mended: list[Change]) -> float:
+def read_by(prompts: Prompts, call: Played, before: After, mended: list[PlayedChange]) -> float:
     # Steady text that is moved ahead gets a marker of its own.
     reordered = prompts.split > 0 or any(prompts.has(c, Effect.OWN_MARKER) for c in mended)
     marks = reordered or prompts.unmarked is not None
@@ -63,7 +63,7 @@ def _undisturbed(prompts: Prompts, call: Played, before: After) -> float:
     return read
 
 
-def _whole(prompts: Prompts, call: Played, before: After, mended: list[Change]) -> float:
+def _whole(prompts: Prompts, call: Played, before: After, mended: list[PlayedChange]) -> float:
     """What it reads with nothing in the way, under the application's own markers."""
     unread = any(blame.source == UNREAD_WRITES for blame in call.obstacles.values())
     attributed = (call.obstacles or call.changes) and not unread
@@ -78,7 +78,7 @@ def _whole(prompts: Prompts, call: Played, before: After, mended: list[Change]) 
     return whole + before.gained * bool(whole)
 
 
-def _placed(prompts: Prompts, call: Played, before: After, change: Change | None) -> float:
+def _placed(prompts: Prompts, call: Played, before: After, change: PlayedChange | None) -> float:
     """What it reads up to a change, with a marker behind the head and one in the history."""
     old = (call.earlier or call).entry
     longer = prompts.longer or call.lives_long
@@ -100,7 +100,7 @@ def _placed(prompts: Prompts, call: Played, before: After, change: Change | None
     return call.rounded(head.likely - state + prompts.more_tools(call))
 
 
-def _surviving(prompts: Prompts, call: Played, change: Change) -> float:
+def _surviving(prompts: Prompts, call: Played, change: PlayedChange) -> float:
     """The share of such changes that still happen."""
     if (remedy := prompts.remedies.get(change.finding)) is None:
         return 1

@@ -8,7 +8,7 @@ from cachewhy_collector.diagnosis.replay.behaviour import Behaviours
 from cachewhy_collector.diagnosis.replay.prompts import After, Prompts, Remedies, Workload
 from cachewhy_collector.diagnosis.replay.reads import read_by, short_of_moved
 from cachewhy_collector.diagnosis.replay.sample import Played
-from cachewhy_collector.diagnosis.replay.totals import Totals
+from cachewhy_collector.diagnosis.replay.totals import ReplayTotals
 from cachewhy_collector.diagnosis.sums import Rates
 
 # The tags around the text that a fix string sends with every request.
@@ -24,7 +24,7 @@ class Replay:
     def __init__(self, calls: Sequence[Played], behaviours: Behaviours) -> None:
         workload = Workload(calls, behaviours)
         self.calls, self.trims = calls, workload.trims
-        # What each finding cost these calls, in the units of `Totals.spend`.
+        # What each finding cost these calls, in the units of `ReplayTotals.spend`.
         self.lost = defaultdict[str, float](float)
         for call in calls:
             rates = _rates(call)
@@ -34,13 +34,13 @@ class Replay:
         self._run = cache(lambda fixed, hopeful: _totals(Prompts(workload, dict(fixed), hopeful)))
         self.observed = self.run({})
 
-    def run(self, remedies: Remedies, *, hopeful: bool = True) -> Totals:
+    def run(self, remedies: Remedies, *, hopeful: bool = True) -> ReplayTotals:
         """Where hashes cannot show what a remedy would do, `hopeful` takes the better case."""
         return self._run(frozenset(remedies.items()), hopeful)
 
 
-def _totals(prompts: Prompts) -> Totals:
-    totals, done = Totals(), dict[Played | None, After]()
+def _totals(prompts: Prompts) -> ReplayTotals:
+    totals, done = ReplayTotals(), dict[Played | None, After]()
     for call in prompts.workload.calls:
         before = done.get(call.parent, _AS_IT_WAS)
         mended = [change for change in call.changes if change.finding in prompts.remedies]

@@ -29,7 +29,7 @@ class Sampled(Struct):
     rates: Rates | None
 
 
-class Change(Struct):
+class PlayedChange(Struct):
     finding: str
     blame: Blame
     # What the call reads if this is the first change left.
@@ -55,7 +55,7 @@ class Played:
         # What stands in the way besides the changes, by finding.
         self.obstacles = {finding_of(call, verdict, blame): blame for blame in own}
         self.changes = [
-            Change(finding_of(call, verdict, blame), blame, self._read_up_to(blame))
+            PlayedChange(finding_of(call, verdict, blame), blame, self._read_up_to(blame))
             for blame in verdict.changes
         ]
         self.findings = {*self.obstacles, *(change.finding for change in self.changes)}

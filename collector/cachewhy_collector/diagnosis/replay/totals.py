@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 
-class Totals(Struct):
+class ReplayTotals(Struct):
     prompt_tokens: float = 0
     read_tokens: float = 0
     # What the calls with a price cost, and the others at a nominal price.
@@ -13,7 +13,7 @@ class Totals(Struct):
     nominal: float = 0
 
     @classmethod
-    def of(cls, weighted: Iterable[tuple["Totals", float]]) -> "Totals":
+    def of(cls, weighted: Iterable[tuple["ReplayTotals", float]]) -> "ReplayTotals":
         parts = [[getattr(t, n) * weight for n in cls.__struct_fields__] for t, weight in weighted]
         return cls(*map(sum, zip(*parts, strict=True)))
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cachewhy.model.call import REPLY_KINDS, Kind
 from cachewhy_collector.diagnosis.diff.history import CLEARED, OLDEST_TURNS
 from cachewhy_collector.diagnosis.entry import Entry
-from cachewhy_collector.diagnosis.replay.sample import Change, Played
+from cachewhy_collector.diagnosis.replay.sample import Played, PlayedChange
 from cachewhy_collector.diagnosis.verdict import Cause
 
 # Cuts that come more often than this are a sliding window still.
@@ -147,7 +147,7 @@ class Trims:
             self._note(cut, call, place, len(added))
         return place
 
-    def _note(self, cut: Change, call: Played, place: Position, added: int) -> None:
+    def _note(self, cut: PlayedChange, call: Played, place: Position, added: int) -> None:
         history, old = place.history, (call.parent or call).entry
         behind = len(_messages(old, cut.blame.segment))
         if not history.finding:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cachewhy.model.call import Usage
 from cachewhy_collector.ingest.emitters import langfuse
-from cachewhy_collector.ingest.emitters.span import Span
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 
 _PROMPT = (
     "gen_ai.usage.input_tokens",
@@ -44,7 +44,7 @@ _BOTOCORE_HAS_CACHE_COUNTS = [0, 66]
 _UNCACHED_INPUT = (_BOTOCORE, "opentelemetry.instrumentation.bedrock")
 
 
-def usage(span: Span) -> Usage:
+def usage(span: OtherSpan) -> Usage:
     """Raises ValueError if a count is not one."""
     found = msgspec.convert(_as_given(span), Usage, strict=False)
     if found.prompt_tokens is None:
@@ -59,7 +59,7 @@ def usage(span: Span) -> Usage:
     return found
 
 
-def _as_given(span: Span) -> list[Any]:
+def _as_given(span: OtherSpan) -> list[Any]:
     if span.is_claude_codes:
         return [span.get(name) for name in _CLAUDE_CODES]
     # Beside Vercel's older name, the input count of these providers may lack the cached tokens.
@@ -68,7 +68,7 @@ def _as_given(span: Span) -> list[Any]:
     return langfuse.counts(span) or [span.get(*names) for names in (_PROMPT, read, _WRITE, OUTPUT)]
 
 
-def _always_reports_reads(span: Span) -> bool:
+def _always_reports_reads(span: OtherSpan) -> bool:
     """Unless they are zero."""
     if span.scope == _BOTOCORE:
         version = [int(number) for number in re.findall(r"\d{1,9}", span.scope_version)]

@@ -11,7 +11,7 @@ from cachewhy.formats import anthropic, bedrock, gemini
 from cachewhy.formats.wire import dig
 from cachewhy.model import billing, frameworks
 from cachewhy_collector.ingest.emitters import counts, langfuse
-from cachewhy_collector.ingest.emitters.span import Span
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 
 _OPERATIONS = (
     "chat", "generate_content", "text_completion", "completion", "acompletion", "response",
@@ -55,7 +55,7 @@ _FORMATS = {
 _ERROR_CLASS = re.compile(r"[\w.]{1,128}")
 
 
-def is_llm_call(span: Span) -> bool:
+def is_llm_call(span: OtherSpan) -> bool:
     """Agents and chains may carry the totals of their calls, so usage alone proves nothing."""
     attributes = span.attributes
     if span.is_claude_codes or str(span.get("ai.operationId")).endswith(_VERCELS_REQUESTS):
@@ -73,7 +73,7 @@ def is_llm_call(span: Span) -> bool:
     return named and "gen_ai.agent.name" not in attributes and bool(span.get(*counts.OUTPUT))
 
 
-def fields(span: Span) -> dict[str, Any]:
+def fields(span: OtherSpan) -> dict[str, Any]:
     """The fields of a `Call` that the span gives."""
     found: dict[str, Any] = {name: span.get(*names) for name, names in _NAMES.items()}
     found["model"] = _model(span) or found["response_model"]
@@ -93,7 +93,7 @@ def fields(span: Span) -> dict[str, Any]:
     )
 
 
-def _model(span: Span) -> Any:
+def _model(span: OtherSpan) -> Any:
     if model := span.get(*_MODEL):
         return model
     with suppress(ValueError, TypeError, RecursionError):
@@ -101,7 +101,7 @@ def _model(span: Span) -> Any:
     return None
 
 
-def _server(span: Span) -> dict[str, Any]:
+def _server(span: OtherSpan) -> dict[str, Any]:
     address = str(span.get("server.address", "gen_ai.openai.api_base") or "")
     port = span.get("server.port")
     with suppress(ValueError):

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from cachewhy.formats.wire import Json, dig, first
-from cachewhy_collector.ingest.emitters.span import Span
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 
 MODEL, USAGE = "langfuse.observation.model.name", "langfuse.observation.usage_details"
 # Langfuse's own counts are parts that do not overlap, under names that the sender chooses.
@@ -16,7 +16,7 @@ _WRITTEN = re.compile(r"cache_(creation|write)|ephemeral")
 _OF_OUTPUT = re.compile(r"^(?!output_priority).*output")
 
 
-def counts(span: Span) -> list[Any] | None:
+def counts(span: OtherSpan) -> list[Any] | None:
     """The prompt, read, written and output tokens, if the span has Langfuse's."""
     if not (usage := _decoded(span.get(USAGE))):
         return None
@@ -33,7 +33,7 @@ def counts(span: Span) -> list[Any] | None:
     return [_sum(usage, names) for names in (_OF_PROMPT, _READ, _WRITTEN, _OF_OUTPUT)]
 
 
-def request(span: Span) -> tuple[str, Json] | None:
+def request(span: OtherSpan) -> tuple[str, Json] | None:
     """The path and the body of a request with the span's prompt, if it seems to hold all of it."""
     given = str(span.get("langfuse.observation.input"))
     body = _decoded(given) if given.startswith(("[{", '{"')) else {}

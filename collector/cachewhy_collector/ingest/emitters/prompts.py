@@ -13,7 +13,7 @@ import msgspec
 from cachewhy.formats.wire import Json, dig, first
 from cachewhy.model.exchange import Exchange
 from cachewhy_collector.ingest.emitters import langfuse
-from cachewhy_collector.ingest.emitters.span import Attributes, Span
+from cachewhy_collector.ingest.emitters.span import Attributes, OtherSpan
 
 _CLIENT_INSTRUMENTATION = re.compile(r"openinference.instrumentation.(openai|anthropic)$")
 _FLATTENED = re.compile(r"(llm\.(input_messages|tools|request\.functions)|gen_ai\.prompt)\.\d+\.")
@@ -38,7 +38,7 @@ class Incomplete(ValueError):
     """The span holds only a part of the prompt."""
 
 
-def as_sent(span: Span) -> Exchange | None:
+def as_sent(span: OtherSpan) -> Exchange | None:
     """The very bodies, markers and settings included, which OpenInference keeps for two clients."""
     if not (client := _CLIENT_INSTRUMENTATION.search(span.scope)):
         return None
@@ -57,7 +57,7 @@ def as_sent(span: Span) -> Exchange | None:
     return Exchange(url=path, request_body=_unredacted(request), response_body=response)
 
 
-def rebuilt(span: Span) -> Exchange | None:
+def rebuilt(span: OtherSpan) -> Exchange | None:
     """A request with the span's messages and tools, or None if it has none."""
     if not (found := langfuse.request(span) or _chat(span.attributes)):
         return None

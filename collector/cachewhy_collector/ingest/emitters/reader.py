@@ -13,7 +13,7 @@ from cachewhy.model.call import Caching, Call, Unseen, Usage
 from cachewhy.model.exchange import Exchange
 from cachewhy.model.outline import Outlines
 from cachewhy_collector.ingest.emitters import counts, facts, prompts
-from cachewhy_collector.ingest.emitters.span import Span
+from cachewhy_collector.ingest.emitters.span import OtherSpan
 from cachewhy_collector.ingest.names import Shown
 
 # What reading content of the wrong shape raises.
@@ -26,7 +26,7 @@ class SpanReader:
         self._shown = shown
         self._lock = Lock()
 
-    def call(self, span: Span, **fields: Any) -> tuple[Call, Outlines]:
+    def call(self, span: OtherSpan, **fields: Any) -> tuple[Call, Outlines]:
         """The call, with `fields` set. Raises ValueError if its counts are malformed."""
         reported = counts.usage(span)
         call, outlines = self._content(span)
@@ -41,7 +41,7 @@ class SpanReader:
             echoes=(),
         ), outlines
 
-    def _content(self, span: Span) -> tuple[Call, Outlines]:
+    def _content(self, span: OtherSpan) -> tuple[Call, Outlines]:
         try:
             if exchange := prompts.as_sent(span):
                 return self._fingerprint(exchange)

@@ -10,7 +10,7 @@ from cachewhy.formats.wire import first
 Attributes = Mapping[str, Any]
 
 
-class Span(Struct, kw_only=True):
+class OtherSpan(Struct, kw_only=True):
     name: str
     # With those of its resource.
     attributes: Attributes

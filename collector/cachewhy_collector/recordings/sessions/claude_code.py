@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from cachewhy.formats.wire import Json, dig
 from cachewhy_collector.recordings.files import Item
-from cachewhy_collector.recordings.sessions.log import Reply, SessionLog, seconds
+from cachewhy_collector.recordings.sessions.log import LoggedReply, SessionLog, seconds
 
 _IDS = ("sessionId", "parentUuid", "leafUuid", "messageId")
 _BOUNDARIES = ("compact_boundary", "microcompact_boundary")
@@ -56,7 +56,7 @@ class _Branch(Struct, frozen=True):
     """How a conversation stands behind one of its lines."""
 
     conversation: str
-    reply: Reply | None = None
+    reply: LoggedReply | None = None
     time: float = 0
     system: int | None = None
     compacted: bool = False
@@ -64,7 +64,7 @@ class _Branch(Struct, frozen=True):
     after_reasoning: bool = False
 
 
-class Log(SessionLog):
+class ClaudeCodeLog(SessionLog):
     PROGRAM, PATH = "claude-code", "/v1/messages"
 
     @staticmethod
@@ -74,7 +74,7 @@ class Log(SessionLog):
 
     def __init__(self) -> None:
         super().__init__()
-        self._by_id: dict[str, Reply] = {}
+        self._by_id: dict[str, LoggedReply] = {}
         self._branches: dict[str | None, _Branch] = {}
         self._latest: dict[tuple[object, ...], _Branch] = {}
 
@@ -120,7 +120,7 @@ class Log(SessionLog):
             if _output(response) >= _output(reply.response):
                 reply.response |= {name: value for name, value in response.items() if value}
         else:
-            reply = Reply(
+            reply = LoggedReply(
                 line=item.line,
                 id=ids[0],
                 response=response,

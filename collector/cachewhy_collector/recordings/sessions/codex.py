@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from cachewhy.formats.wire import Json, dig
 from cachewhy_collector.recordings.files import Item
-from cachewhy_collector.recordings.sessions.log import Reply, SessionLog, seconds
+from cachewhy_collector.recordings.sessions.log import LoggedReply, SessionLog, seconds
 
 
 class _Thread(Struct):
@@ -21,7 +21,7 @@ class _Thread(Struct):
     source: Any = None
 
 
-class Log(SessionLog):
+class CodexLog(SessionLog):
     PROGRAM, PATH = "codex", "/responses"
 
     @staticmethod
@@ -37,7 +37,7 @@ class Log(SessionLog):
     def _open(self, thread: _Thread) -> None:
         self._thread = thread
         self._settings: Json = dict.fromkeys(("model", "effort", "tools"))
-        self._last: Reply | None = None
+        self._last: LoggedReply | None = None
         self._compacted = self._has_records = False
         # The time of the latest input, and of the latest ahead of the reply that is under way.
         self._input = self._asked = 0.0
@@ -87,7 +87,7 @@ class Log(SessionLog):
         if id in self._ids or not dig(usage, "input_tokens"):
             return
         thread, time = self._thread, _time(item)
-        self._last = Reply(
+        self._last = LoggedReply(
             line=item.line,
             id=id,
             response={"id": response_id, "model": self._settings["model"], "usage": _usage(usage)},

@@ -19,7 +19,7 @@ from cachewhy_collector.recordings.files import Item
 _LONGEST_SECONDS = 3600
 
 
-class Reply(Struct, kw_only=True, eq=False):
+class LoggedReply(Struct, kw_only=True, eq=False):
     line: int
     # The same in every file that holds a copy of it.
     id: str
@@ -29,7 +29,7 @@ class Reply(Struct, kw_only=True, eq=False):
     # No log has the time of sending. This is that of the last input.
     started: float
     ended: float
-    earlier: "Reply | None"
+    earlier: "LoggedReply | None"
     # By the names in `Logged.changed`. None where the log does not say.
     settings: dict[Any, Any]
     subagent: bool
@@ -44,7 +44,7 @@ class SessionLog(ABC):
     PATH: ClassVar[str]
 
     def __init__(self) -> None:
-        self._replies: list[Reply] = []
+        self._replies: list[LoggedReply] = []
 
     @staticmethod
     @abstractmethod
@@ -56,9 +56,9 @@ class SessionLog(ABC):
         """Raises ValueError if the line is malformed."""
 
     def calls(self, fingerprinter: Fingerprinter) -> Iterator[tuple[int, Call]]:
-        made: dict[Reply, Call] = {}
+        made: dict[LoggedReply, Call] = {}
         # When each reply's prompt was last sent: a user who rewinds continues it again.
-        used: dict[Reply, float] = {}
+        used: dict[LoggedReply, float] = {}
         for reply in self._replies:
             logged = Logged(subagent=reply.subagent, compacted=reply.compacted)
             if (earlier := reply.earlier) and (old := made.get(earlier)):
@@ -76,7 +76,7 @@ class SessionLog(ABC):
             made[reply] = replace(call, model=call.served_model, caching=caching)
             yield reply.line, made[reply]
 
-    def _exchange(self, reply: Reply) -> Exchange:
+    def _exchange(self, reply: LoggedReply) -> Exchange:
         return Exchange(
             url=self.PATH,
             request_body=b"{}",
@@ -88,14 +88,14 @@ class SessionLog(ABC):
         )
 
 
-def _tags(reply: Reply) -> dict[str, str]:
+def _tags(reply: LoggedReply) -> dict[str, str]:
     """Starting afresh is no loss, but has a price, which these show."""
     thread = "subagent" if reply.subagent else "session"
     start = "compaction" if reply.compacted else None if reply.earlier else thread
     return {"thread": thread} | ({"start": start} if start else {})
 
 
-def _continued(reply: Reply, earlier: Reply, old: Call, used: float) -> Logged:
+def _continued(reply: LoggedReply, earlier: LoggedReply, old: Call, used: float) -> Logged:
     was, now, past = earlier.settings, reply.settings, old.caching.logged or Logged()
     return Logged(
         subagent=reply.subagent,

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.advice.findings import Finding
 from cachewhy_collector.diagnosis.advice.listed import Listed
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.plan import Plan
-from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS, State
+from cachewhy_collector.diagnosis.advice.resolution import QUIET_CALLS, FindingState
 from cachewhy_collector.diagnosis.advice.results import Result
 from cachewhy_collector.store.advice import choices
 from cachewhy_collector.store.advice.choices import Choices
@@ -21,7 +21,7 @@ from cachewhy_collector.store.tables import REVIEW
 
 
 class Standing(Struct, kw_only=True):
-    state: State = State.OPEN
+    state: FindingState = FindingState.OPEN
     first_release: str | None = None
     last_seen: float | None = None
     # The calls since then that could have shown it, and how many of them resolve it.
@@ -76,10 +76,14 @@ def standings_of(connection: Connection, findings: Sequence[Finding]) -> dict[st
     for finding in findings:
         standing = reviews[finding.service].standings.get(finding.id) or Standing()
         if (finding.last_shown or 0) > (standing.last_seen or 0):
-            state = State.REGRESSED if standing.state is State.RESOLVED else standing.state
+            state = (
+                FindingState.REGRESSED
+                if standing.state is FindingState.RESOLVED
+                else standing.state
+            )
             standing = replace(standing, state=state, clean_calls=0, result=None, fixed_by=[])
         if finding.id in ignoring:
-            standing = replace(standing, state=State.IGNORED)
+            standing = replace(standing, state=FindingState.IGNORED)
         standings[finding.id] = standing
     return standings
 

@@ -17,7 +17,7 @@ _c = FILING.c
 _BY_ID = select(_c.call_id, _c.body).where(_c.service == bindparam("own"), among(_c.call_id, "ids"))
 
 
-class Part(Struct, array_like=True, gc=False):
+class Contribution(Struct, array_like=True, gc=False):
     """What one call adds to its minute."""
 
     # Its environment, model, release and agent.
@@ -34,7 +34,7 @@ class Filing(Struct, array_like=True, gc=False):
     at: int = 0
     keys: Sequence[int] = ()
     # None for a call that was summed before it was filed.
-    part: Part | None = None
+    part: Contribution | None = None
 
 
 _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.Decoder(Filing).decode
@@ -47,7 +47,7 @@ def load(connection: Connection, service: str, ids: Sequence[str]) -> dict[str, 
 
 def parts(
     connection: Connection, service: str, minute: int, finding: str = ""
-) -> Iterator[tuple[str, Part]]:
+) -> Iterator[tuple[str, Contribution]]:
     """Of a minute's calls, or of those with this finding."""
     within = _c.call_id.between(first_id(minute * 60), first_id(minute * 60 + 60))
     own = select(_c.call_id, _c.body).where(_c.service == service, within)

@@ -40,7 +40,7 @@ _ARRIVED = (
 )
 
 
-class Reason(IntEnum):
+class Urgency(IntEnum):
     """The most urgent first."""
 
     ARRIVED = 0
@@ -50,25 +50,25 @@ class Reason(IntEnum):
     UNFILED = 2
 
 
-class Mark(NamedTuple):
+class PendingCall(NamedTuple):
     call_id: str
     reason: int
     mark: int
 
 
 def mark_arrived(connection: Connection, calls: Iterable[Call]) -> None:
-    _insert(connection, Reason.ARRIVED, [(c.service, c.id, _shard(c)) for c in calls])
+    _insert(connection, Urgency.ARRIVED, [(c.service, c.id, _shard(c)) for c in calls])
 
 
 def mark_changed(connection: Connection, calls: Iterable[Call]) -> None:
     """With a mark of its own, which a diagnosis that is under way will not clear."""
     marked = [(call.service, call.id, _shard(call)) for call in calls]
-    _insert(connection, Reason.OUTDATED, marked, secrets.randbits(63))
+    _insert(connection, Urgency.OUTDATED, marked, secrets.randbits(63))
 
 
 def mark_outdated(connection: Connection, service: str, ids: Iterable[str]) -> None:
     marked = [(service, id, key_of(id.encode()) % SHARDS) for id in ids]
-    _insert(connection, Reason.OUTDATED, marked)
+    _insert(connection, Urgency.OUTDATED, marked)
 
 
 def mark_outlined(connection: Connection, service: str) -> None:
@@ -82,27 +82,31 @@ def services(connection: Connection) -> list[str]:
     return sorted(connection.scalars(select(SERVICE.c.service).where(SERVICE.c.service.in_(names))))
 
 
-def oldest(connection: Connection, service: str, shards: Collection[int], most: int) -> list[Mark]:
+def oldest(
+    connection: Connection, service: str, shards: Collection[int], most: int
+) -> list[PendingCall]:
     """New calls go first, and wait for only a few of the others."""
 
-    def marks(first: Reason, last: Reason, most: int) -> list[Mark]:
+    def marks(first: Urgency, last: Urgency, most: int) -> list[PendingCall]:
         values = {"own": service, "first": first.value, "last": last.value, "most": most}
-        return [Mark(*row) for row in connection.execute(_OLDEST, values | {"shards": [*shards]})]
+        return [
+            PendingCall(*row) for row in connection.execute(_OLDEST, values | {"shards": [*shards]})
+        ]
 
-    new = marks(Reason.ARRIVED, Reason.ARRIVED, most)
-    return new + marks(Reason.OUTDATED, Reason.UNFILED, most // 4 + 1 if new else most)
+    new = marks(Urgency.ARRIVED, Urgency.ARRIVED, most)
+    return new + marks(Urgency.OUTDATED, Urgency.UNFILED, most // 4 + 1 if new else most)
 
 
 def backlog_second(connection: Connection, service: str) -> int | None:
     """Where the new calls without a verdict begin. A busy service always has a few late ones."""
-    new = _c.service == service, _c.reason == Reason.ARRIVED.value
+    new = _c.service == service, _c.reason == Urgency.ARRIVED.value
     count = connection.execute(select(func.count()).where(*new)).scalar_one()
     ids = select(_c.call_id).where(*new).order_by(_c.call_id).offset(count // 20).limit(1)
     first = connection.scalar(ids)
     return second_of(first) if first else None
 
 
-def clear(connection: Connection, service: str, done: Iterable[Mark]) -> None:
+def clear(connection: Connection, service: str, done: Iterable[PendingCall]) -> None:
     groups = defaultdict(list)
     for id, reason, mark in done:
         groups[reason, mark].append(id)
@@ -119,7 +123,7 @@ def _shard(call: Call) -> int:
 
 
 def _insert(
-    connection: Connection, reason: Reason, marked: Sequence[tuple[str, str, int]], mark: int = 0
+    connection: Connection, reason: Urgency, marked: Sequence[tuple[str, str, int]], mark: int = 0
 ) -> None:
     rows = [
         {"service": service, "reason": reason.value, "call_id": id, "mark": mark, "shard": shard}

@@ -18,7 +18,7 @@ from cachewhy_collector.diagnosis.sums import Sums
 from cachewhy_collector.store.engines.bulk import chunks, upsert
 from cachewhy_collector.store.engines.listed import among
 from cachewhy_collector.store.ids import second_of
-from cachewhy_collector.store.matching.filings import Part
+from cachewhy_collector.store.matching.filings import Contribution
 from cachewhy_collector.store.records import calls, lookups
 from cachewhy_collector.store.sums.queries import ORIGIN, Scope
 from cachewhy_collector.store.sums.rollups import Rollup
@@ -61,7 +61,7 @@ class Whole(Struct, array_like=True, gc=False):
     def sums(self) -> Sums:
         return Sums(*self.amounts)  # type: ignore[arg-type]
 
-    def count(self, id: str, part: Part, sign: int = 1) -> None:
+    def count(self, id: str, part: Contribution, sign: int = 1) -> None:
         """Only a call that is counted again with the same origin can be taken out."""
         second = second_of(id)
         self.first_second = min(self.first_second or second, second)
@@ -76,7 +76,7 @@ class Whole(Struct, array_like=True, gc=False):
                 self.losses[name] = left
 
 
-class Seen(Struct, gc=False):
+class StoredSums(Struct, gc=False):
     """A row as it was read. Its sums are right only if it is not `stale`."""
 
     service: str
@@ -89,7 +89,7 @@ class Seen(Struct, gc=False):
         return _decode(self.body) if self.body else Whole()
 
 
-_SEEN = select(*(_c[name] for name in Seen.__struct_fields__))
+_SEEN = select(*(_c[name] for name in StoredSums.__struct_fields__))
 _BY_DIGEST = _SEEN.where(_c.service == bindparam("own"), among(_c.digest, "digests"))
 _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.Decoder(Whole).decode
 
@@ -99,11 +99,13 @@ class Changes:
 
     def __init__(self, service: str) -> None:
         self._service = service
-        self._counted = defaultdict[int, list[tuple[str, Part, int]]](list)
+        self._counted = defaultdict[int, list[tuple[str, Contribution, int]]](list)
         # Those that a call has left, or in which it is not known what a call had added.
         self.stale: set[int] = set()
 
-    def count(self, id: str, now: int, part: Part, was: int | None, old: Part | None) -> None:
+    def count(
+        self, id: str, now: int, part: Contribution, was: int | None, old: Contribution | None
+    ) -> None:
         """`was` and `old` are the call's conversation and part before, as far as it had them."""
         if was == now and old and old.origin == part.origin:
             if old != part:
@@ -118,7 +120,7 @@ class Changes:
         service, digests, rows = self._service, [*self.stale.union(self._counted)], []
         stored = _read(connection, service, digests)
         for digest in digests:
-            seen = stored.get(digest) or Seen(service, digest, 0, b"")
+            seen = stored.get(digest) or StoredSums(service, digest, 0, b"")
             whole = seen.whole
             for counted in self._counted.get(digest, ()):
                 whole.count(*counted)
@@ -147,7 +149,9 @@ def count(connection: Connection, scope: Scope) -> int:
     return connection.execute(select(func.count()).select_from(found.subquery())).scalar_one()
 
 
-def listed(connection: Connection, scope: Scope, order: Order, some: range, of: int) -> list[Seen]:
+def listed(
+    connection: Connection, scope: Scope, order: Order, some: range, of: int
+) -> list[StoredSums]:
     """`of` is their count."""
     last: ColumnElement[Any] = _c.last_second
     first, *others = _KEYS[order]
@@ -158,15 +162,15 @@ def listed(connection: Connection, scope: Scope, order: Order, some: range, of: 
     found = select(_c.service, _c.digest).where(*_conditions(scope, last)).order_by(*keys)
     page = connection.execute(found.offset(some.start).limit(len(some))).all()
     rows = connection.execute(_SEEN.where(_c.digest.in_([digest for _, digest in page])))
-    seen = {(row.service, row.digest): Seen(*row) for row in rows}
+    seen = {(row.service, row.digest): StoredSums(*row) for row in rows}
     return [seen[service, digest] for service, digest in page]
 
 
-def stale(connection: Connection, most: int) -> list[Seen]:
-    return [Seen(*row) for row in connection.execute(_SEEN.where(IS_STALE).limit(most))]
+def stale(connection: Connection, most: int) -> list[StoredSums]:
+    return [StoredSums(*row) for row in connection.execute(_SEEN.where(IS_STALE).limit(most))]
 
 
-def renew(connection: Connection, service: str, made: Sequence[tuple[Seen, Whole]]) -> None:
+def renew(connection: Connection, service: str, made: Sequence[tuple[StoredSums, Whole]]) -> None:
     """Passes over a row that has changed since it was seen."""
     stored = _read(connection, service, [seen.digest for seen, _ in made])
     made = [(seen, whole) for seen, whole in made if stored.get(seen.digest) == seen]
@@ -189,12 +193,12 @@ def mark_stale(connection: Connection, service: str, digests: Sequence[int]) -> 
         connection.execute(own.values(stale=_c.stale + 1))
 
 
-def _read(connection: Connection, service: str, digests: Sequence[int]) -> dict[int, Seen]:
+def _read(connection: Connection, service: str, digests: Sequence[int]) -> dict[int, StoredSums]:
     rows = connection.execute(_BY_DIGEST, {"own": service, "digests": digests})
-    return {row[1]: Seen(*row) for row in rows.all()}
+    return {row[1]: StoredSums(*row) for row in rows.all()}
 
 
-def _row(seen: Seen, whole: Whole, stale: int) -> dict[str, Any]:
+def _row(seen: StoredSums, whole: Whole, stale: int) -> dict[str, Any]:
     sums = whole.sums
     return {
         "digest": seen.digest,

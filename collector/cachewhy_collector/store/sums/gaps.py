@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, case, func, select
 
 from cachewhy.model.call import Call
 from cachewhy_collector.store.engines.bulk import insert_new
-from cachewhy_collector.store.records.pending import Reason
+from cachewhy_collector.store.records.pending import Urgency
 from cachewhy_collector.store.tables import ASIDE, DROPPED, PENDING, REVIEW
 
 _EXAMPLES = 3
@@ -48,7 +48,7 @@ def within(connection: Connection, service: str | None, first: int, last: int) -
     aside = *own(ASIDE), ASIDE.c.minute.between(first, last)
     examples = select(ASIDE.c.call_id).where(*aside).order_by(ASIDE.c.call_id.desc())
     failed = select(REVIEW.c.service).where(*own(REVIEW), REVIEW.c.failed)
-    waiting = select(func.count()).where(*own(PENDING), PENDING.c.reason == Reason.ARRIVED.value)
+    waiting = select(func.count()).where(*own(PENDING), PENDING.c.reason == Urgency.ARRIVED.value)
     return Gaps(
         waiting_calls=connection.execute(waiting).scalar_one(),
         dropped_calls=sum(connection.scalars(rises)),

@@ -20,7 +20,7 @@ from cachewhy_collector.jobs import diagnosis_errors
 from cachewhy_collector.store.engines.bulk import chunks, insert_new, upsert
 from cachewhy_collector.store.ids import minute_of
 from cachewhy_collector.store.matching import filings
-from cachewhy_collector.store.matching.filings import Part
+from cachewhy_collector.store.matching.filings import Contribution
 from cachewhy_collector.store.records import calls
 from cachewhy_collector.store.sums import resolutions, tags
 from cachewhy_collector.store.tables import ASIDE, LOSS, TAG, TRAFFIC
@@ -47,7 +47,7 @@ class Rollup:
         # Minutes to sum anew, since it is not known what one of their calls had added.
         self.unsure: set[int] = set()
 
-    def part(self, call: Call, verdict: Verdict) -> Part:
+    def part(self, call: Call, verdict: Verdict) -> Contribution:
         try:
             rates = prices.rates(call, self._rules.of(call))
             found = list(tallies(call, verdict, sums.cost_of_lost_token(call, verdict, rates)))
@@ -59,7 +59,7 @@ class Rollup:
                 setattr(own, name, _exact(getattr(own, name)))
         for tally in found:
             tally.cost = _exact(tally.cost)
-        return Part(
+        return Contribution(
             (call.environment, call.served_model, call.release, verdict.agent),
             verdict.continues(call),
             {cause: astuple(own) for cause, own in causes.items()},
@@ -68,7 +68,7 @@ class Rollup:
             call.tags,
         )
 
-    def add(self, id: str, part: Part, sign: int = 1) -> None:
+    def add(self, id: str, part: Contribution, sign: int = 1) -> None:
         place = minute_of(id), *part.origin
         for cause, own in part.traffic.items():
             signed = own if sign > 0 else [-number for number in own]
