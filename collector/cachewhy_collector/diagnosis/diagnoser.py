@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cachewhy.model.call import Call
 from cachewhy_collector.diagnosis import agents
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
-from cachewhy_collector.diagnosis.causes import logged, loss, no_loss, wording
+from cachewhy_collector.diagnosis.causes import excuses, logged, loss, no_loss, rounding, wording
 from cachewhy_collector.diagnosis.causes.baseline import Baseline
 from cachewhy_collector.diagnosis.causes.obstacles import blamed
 from cachewhy_collector.diagnosis.entry import Entry, Key, OutlineSource
@@ -50,7 +50,7 @@ class Diagnoser:
         verdict = self._compared(entry, base)
         agent, told = agents.identify(entry, base, near, self._index, self._outlines)
         verdict.trail = replace(verdict.trail, agent=agent)
-        blames = self._blames(entry, base)
+        blames = self._blames(entry, base, verdict)
         for blame in blames:
             if blame.source and blame.cause is not Cause.DRIFT:  # The changes have their fixes.
                 _choose_fix(blame, entry)
@@ -58,6 +58,8 @@ class Diagnoser:
         if entry.hashes and verdict.cause not in UNCOUNTED:
             shared = base.shared.likely if base else 0
             verdict.excused_tokens = max(shared - entry.read - verdict.lost_tokens, 0)
+            if base and verdict.excused_tokens:
+                verdict.excuse = excuses.of(base, verdict)
         elif entry.call.caching.logged:
             logged.account(entry, verdict)
         self.keep(entry, verdict, told)
@@ -93,7 +95,7 @@ class Diagnoser:
                 change.fix = next(c.fix for c in seen.verdict.changes if c.source == change.source)
         return verdict
 
-    def _blames(self, entry: Entry, base: Baseline | None) -> list[Blame]:
+    def _blames(self, entry: Entry, base: Baseline | None, verdict: Verdict) -> list[Blame]:
         if unknowable := no_loss.without_counts(entry):
             return [unknowable]
         if log := entry.call.caching.logged:
@@ -102,7 +104,10 @@ class Diagnoser:
         past = partial(self._index.recent, entry, server, _SAMPLES)
         if base and not base.compacted and loss.is_short(base):
             talk = "conversation", base.old.verdict.conversation
-            if found := loss.blames(base, partial(self._index.recent, entry, talk), past):
+            least, most = block = rounding.block(entry, past())
+            found = loss.blames(base, block, partial(self._index.recent, entry, talk), past)
+            verdict.block_tokens = most if not found and loss.is_short(base, least) else least
+            if found:
                 return found
         excuse = no_loss.excuse(entry, base)
         parent = base.old if base and base.overlap.is_parent else None

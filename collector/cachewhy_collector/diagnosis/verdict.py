@@ -1,7 +1,7 @@
 """What the diagnosis says about one call."""
 
 from collections.abc import Iterator
-from enum import Enum, StrEnum, auto
+from enum import Enum, IntEnum, StrEnum, auto
 
 from msgspec import Struct
 
@@ -74,6 +74,20 @@ class Sign(Enum):
     SIDE_CALL = auto()
     # The entry expired, and the longest lifetime on offer would have lasted.
     SHORT_GAP = auto()
+
+
+class Excuse(IntEnum):
+    """Why tokens that were sent before and not read are no loss. The numbers are stored."""
+
+    COMPACTION = 1
+    MINIMUM = 2
+    MARKER = 3
+    TAIL = 4
+    COLD_START = 5
+    CHANCE = 6
+    BLOCKS = 7
+    GUESSED_BLOCKS = 8
+    SLACK = 9
 
 
 class How(StrEnum):
@@ -210,6 +224,9 @@ class Verdict(Struct, kw_only=True, array_like=True, gc=False):
     set_aside: bool = False
     # The earlier call is of another release.
     crosses_releases: bool = False
+    # For most of the excused tokens, and the size of block that it speaks of.
+    excuse: Excuse | None = None
+    block_tokens: int = 0
 
     def __post_init__(self) -> None:
         if self.blame:

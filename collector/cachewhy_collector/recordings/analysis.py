@@ -19,6 +19,7 @@ from cachewhy_collector.diagnosis.advice.listed import Listed, listed
 from cachewhy_collector.diagnosis.advice.offer import Offer
 from cachewhy_collector.diagnosis.advice.plan import Plan, plan
 from cachewhy_collector.diagnosis.budget import budget, losses_by_cause
+from cachewhy_collector.diagnosis.causes import excuses
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sequencer import Sequencer
 from cachewhy_collector.diagnosis.sums import Sums, to_month
@@ -43,6 +44,8 @@ class CallReport(Struct, kw_only=True, gc=False):
     lost_tokens: int
     unjudged_tokens: int | None
     estimated: bool
+    # Why the excused tokens are no loss.
+    excuse: str | None
     prompt_tokens: int | None
     cache_read_tokens: int | None
     cache_write_tokens: int | None
@@ -179,6 +182,7 @@ def _call_report(record: Recorded, call: Call, verdict: Verdict) -> CallReport:
         lost_tokens=verdict.lost_tokens,
         unjudged_tokens=tokens.unjudged_tokens if tokens else None,
         estimated=verdict.estimated,
+        excuse=excuses.sentence(verdict),
         prompt_tokens=usage.prompt_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,

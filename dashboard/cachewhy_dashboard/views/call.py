@@ -4,6 +4,7 @@ from fastapi import HTTPException
 from msgspec import Struct
 
 from cachewhy_collector import prices
+from cachewhy_collector.diagnosis.causes import excuses
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_collector.diagnosis.sums import Sums, by_cause
@@ -23,6 +24,8 @@ from cachewhy_dashboard.views.totals import Totals
 class CallDetail(Struct, kw_only=True):
     call: CallSummary
     totals: Totals
+    # Why the excused tokens are no loss.
+    excuse: str | None
     # What the provider itself said about the miss.
     provider_diagnosis: str | None
     # The finding that a loss other than drift belongs to.
@@ -59,6 +62,7 @@ def call(connection: Snapshot, rules: CacheRules, id: str) -> CallDetail:
     return CallDetail(
         call=CallSummary.of(stored),
         totals=_totals(stored, rules),
+        excuse=excuses.sentence(verdict) if verdict else None,
         provider_diagnosis=stored.call.provider_diagnosis,
         finding=finding_of(stored, verdict.blame) if verdict else None,
         changes=[ChangeSummary.of(c, finding_of(stored, c)) for c in verdict.changes]

@@ -21,10 +21,10 @@ def is_short(base: Baseline, block: int = 1) -> bool:
     return low >= rule.minimum_tokens and (likely if borne_out else low) - read >= least
 
 
-def blames(base: Baseline, talk: Lookup, past: Lookup) -> list[Blame]:
+def blames(base: Baseline, block: tuple[int, int], talk: Lookup, past: Lookup) -> list[Blame]:
     """Each with its share of the loss, and the one that struck first at the front."""
     new, rule, reusable = base.new, base.new.rule, base.reusable.likely
-    least, most = rounding.block(new, past())
+    least, most = block
     read, rounded, head = new.read, least + rule.slack_tokens, new.tokens_before(new.head).high
     if not is_short(base, least) or _opens_its_own_cache(base, talk):
         return []

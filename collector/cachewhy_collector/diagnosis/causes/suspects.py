@@ -41,12 +41,17 @@ def of(base: Baseline, talk: Sequence[Entry], past: Sequence[Entry], rounded: in
         Clue.REPLICAS: new.read != old.read and any(0 <= short < rounded for short in older),
         Clue.NEVER_READS: old.verdict.relation and not any(e.read for e in (new, *past)),
         Clue.DATE: len(days) > 1 and new.read and not rule.style,
+        Clue.DISPLACED: past and past[0] is not old and _drifted_at(past[0], new.read, rounded),
     }
     clue = next((clue for clue, seen in clues.items() if seen), None)
     evidence = wording.unexplained(old, new, bool(base.changes), clue)
     # Replicas show in only some of the misses that they cause, so most clues share one finding.
     source = clue if clue is Clue.NO_KEY else "unexplained"
     return blamed(Cause.PROVIDER, evidence, source, clue or "")
+
+
+def _drifted_at(entry: Entry, read: int, rounded: int) -> bool:
+    return entry.verdict.cause is Cause.DRIFT and read > 0 and abs(entry.read - read) < rounded
 
 
 def is_suspicion(blame: Blame, rule: Rule) -> bool:

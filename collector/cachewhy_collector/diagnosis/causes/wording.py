@@ -20,6 +20,7 @@ class Clue(StrEnum):
     REPLICAS = "several replicas"
     NEVER_READS = "server that never reads"
     DATE = "date in the chat template"
+    DISPLACED = "entry that drift pushed out"
 
 
 WARM = "It read from a cache that was warm before we looked."
@@ -51,6 +52,10 @@ CLUES = {
     Clue.REPLICAS: "It read just what an older call of the conversation had sent.",
     Clue.NEVER_READS: "This server has read nothing lately: its cache may be off, or not counted.",
     Clue.DATE: "The day changed, and the chat template may print the date.",
+    Clue.DISPLACED: (
+        "The read stopped where the server's last call had drifted, so that drift probably pushed "
+        "this prefix out. Fix the drift first."
+    ),
 }
 _VALUES = {
     "clock": "a clock",
