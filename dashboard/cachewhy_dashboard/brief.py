@@ -53,6 +53,8 @@ def _place(finding: Finding) -> Iterator[str]:
         agent=finding.agent_name,
         framework=finding.example.framework,
     )
+    if finding.is_at_call_site:
+        yield "That line makes the call. What to change may stand elsewhere."
     if not finding.locations:
         yield "No line of code is known. `cachewhy run -- COMMAND` in its folder may find one."
 

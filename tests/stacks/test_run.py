@@ -116,7 +116,9 @@ def test_a_program_that_instruments_itself_counts_each_call_once(options):
 def test_input_output_and_status_pass_through_and_silence_is_explained():
     done = run("sh", "-c", "cat; echo oops >&2; exit 7", input="hello")
     assert (done.returncode, done.stdout) == (7, "hello")
-    assert done.stderr.startswith("oops\ncachewhy saw no LLM call")
+    assert done.stderr.startswith(
+        "oops\ncachewhy saw no LLM call, and the program failed with status 7"
+    )
     assert "OPENAI_BASE_URL" in done.stderr
 
 

@@ -43,6 +43,7 @@ def findings(
 
 def _listed(answer: Json) -> Iterator[Block]:
     from cachewhy_cli.reports import amounts
+    from cachewhy_cli.reports.findings import lines_of_code
     from cachewhy_cli.reports.totals import Loss
     from cachewhy_dashboard.figures import counted
 
@@ -54,8 +55,8 @@ def _listed(answer: Json) -> Iterator[Block]:
             [
                 ("Seen", f"{found['state']}, in {counted(found['calls'], 'call')}{lost}"),
                 ("Agent", found["agent_name"]),
-                ("Code", " or ".join(found["locations"])),
-                ("Fix", found["fix"] if found["offered"] else "none is offered"),
+                ("Code", lines_of_code(found["locations"], found["is_at_call_site"])),
+                ("Fix", found["advice"] + f" ({found['fix']})" * found["offered"]),
                 ("String", found.get("apply") or ""),
                 ("Fixed by", ", ".join(found.get("fixed_by", ()))),
                 ("Id", found["id"]),

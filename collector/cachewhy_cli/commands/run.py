@@ -138,7 +138,8 @@ def _load_the_report() -> None:
 
 
 def _explain_silence(watch: "Watch", status: int, *, gated: bool) -> int:
-    typer.echo("cachewhy saw no LLM call. If the program made some, this may be why:", err=True)
+    failed = f", and the program failed with status {status}" * (status > 0)
+    typer.echo(f"cachewhy saw no LLM call{failed}. If any were made, this may be why:", err=True)
     for reason in watch.reasons():
         typer.echo(printable(f"- {reason}"), err=True)
     if gated:

@@ -41,7 +41,7 @@ class Comparison(Struct):
 
 
 def compare(before: Report, after: Report) -> Comparison:
-    was, now = _losses(before), _losses(after)
+    was, now = _grouped(before), _grouped(after)
     comparison = Comparison(ReportTotals.of(before), ReportTotals.of(after), [])
     for key in sorted(now | was, key=lambda key: (key in was) + (key not in now)):
         status: Status = "remains"
@@ -50,14 +50,15 @@ def compare(before: Report, after: Report) -> Comparison:
         elif key not in now:
             status = "gone" if comparison.after.loss else "unknown"
         service, cause, source = key
+        found = [*was.get(key, ()), *now.get(key, ())]
         comparison.findings.append(
             FindingChange(
                 service=service,
                 cause=cause,
-                source=source,
+                source=found[0].source if len({f.source for f in found}) == 1 else source,
                 status=status,
-                before=was.get(key),
-                after=now.get(key),
+                before=Loss.of(was[key]) if key in was else None,
+                after=Loss.of(now[key]) if key in now else None,
             )
         )
     return comparison
@@ -88,12 +89,12 @@ def section(comparison: Comparison) -> Iterator[Block]:
         yield Table(columns, list(map(_row, comparison.findings)), numeric=(2, 3))
 
 
-def _losses(report: Report) -> dict[tuple[str, Cause, str], Loss]:
+def _grouped(report: Report) -> dict[tuple[str, Cause, str], list[Finding]]:
     # Each analysis hashes under a key of its own, so findings are matched by name and not by id.
     groups: dict[tuple[str, Cause, str], list[Finding]] = defaultdict(list)
     for finding in report.findings:
         groups[finding.service, finding.cause, finding.example.blame.name].append(finding)
-    return {key: Loss.of(group) for key, group in groups.items()}
+    return dict(groups)
 
 
 def _spending(comparison: Comparison) -> str:

@@ -16,7 +16,6 @@ from cachewhy_collector.recordings.analysis import CallReport, Report
 from cachewhy_dashboard.figures import counted, percent
 
 _IN_FULL = 10
-_CALL_SITE = ", where the call is made"
 
 
 def section(report: Report) -> Iterator[Block]:
@@ -81,6 +80,10 @@ def place(call: CallReport) -> str:
     return f"{call.file}, record {call.index + 1}"
 
 
+def lines_of_code(locations: list[str], is_at_call_site: bool) -> str:
+    return " or ".join(locations) + ", where the call is made" * is_at_call_site
+
+
 def _title(number: int, finding: Finding) -> str:
     return (
         f"{number}. {finding.source} ({', '.join(filter(None, [finding.cause, finding.service]))})"
@@ -94,7 +97,7 @@ def _details(finding: Finding, call: CallReport, several_agents: bool) -> Iterat
         [
             ("Lost", _loss(finding)),
             ("Agent", finding.agent_name if several_agents else ""),
-            ("Code", " or ".join(finding.locations) + _CALL_SITE * finding.is_at_call_site),
+            ("Code", lines_of_code(finding.locations, finding.is_at_call_site)),
             ("Called from", finding.called_from or ""),
             ("Latest", place(call)),
             ("Evidence", "" if example.evidence == advice.verdict else example.evidence),

@@ -35,6 +35,8 @@ class FindingSummary(Struct, kw_only=True):
     needed_calls: int
     first_release: str | None
     fix: Fix
+    # What to do, in one line.
+    advice: str
     # The replay has not shown that the fix saves nothing.
     offered: bool
     # The string that makes the fix, and those that have been making it since the last loss.
@@ -48,6 +50,8 @@ class FindingSummary(Struct, kw_only=True):
     cost: float | None
     estimated: bool
     locations: list[str]
+    # No line was found to have written it, so its location is where the call is made.
+    is_at_call_site: bool
     last_seen: datetime
     # Its calls in equal steps of the range.
     trend: list[int]
@@ -106,6 +110,7 @@ def summaries(selection: Selection, found: Sequence[Finding]) -> list[FindingSum
             needed_calls=standings[f.id].needed_calls,
             first_release=standings[f.id].first_release,
             fix=f.fix,
+            advice=f.advice.title,
             offered=f.offered,
             apply=f.apply,
             fixed_by=standings[f.id].fixed_by,
@@ -116,6 +121,7 @@ def summaries(selection: Selection, found: Sequence[Finding]) -> list[FindingSum
             cost=f.cost,
             estimated=f.estimated,
             locations=f.locations,
+            is_at_call_site=f.is_at_call_site,
             last_seen=moment(f.last_seen),
             trend=[losses[f.id][n].calls if n in losses[f.id] else 0 for n in range(steps.count)],
         )

@@ -663,3 +663,15 @@ def test_the_overview_says_that_calls_wait_for_their_diagnosis(site):
 
 def test_a_name_may_wrap_between_its_words_and_stays_text():
     assert figures.breakable("a/<b>.py:c_d") == "a/<wbr>&lt;b&gt;.py:<wbr>c_<wbr>d"
+
+
+def test_a_call_says_why_its_tokens_are_excused(shop):
+    path = shop.calls()[1]
+    excused = shop.json(path)["call"]["excused_tokens"]
+    sentence = f"Why {excused} tokens are excused: This cache reads whole blocks of 128 tokens."
+    assert sentence in shop.text(path)
+
+
+def test_the_list_gives_the_advice_of_a_finding_that_has_no_fix(site):
+    site.take(CATALOGUE["cache_counts_are_not_reported"](0))
+    assert "Turn on the cache counts" in site.text("/findings")

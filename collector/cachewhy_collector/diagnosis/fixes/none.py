@@ -19,11 +19,6 @@ _TITLES = {
     Cause.EXPIRED: "Accept it: no lifetime on offer is that long",
     Cause.DRIFT: "Nothing to do: each conversation pays once for a new release",
 }
-_LABELS: dict[Cause | None, str] = {
-    Cause.UNREPORTED: "Turn on the counts",
-    Cause.UNKNOWN: "Share one hash key",
-    Cause.MARKER: "Check the gateway",
-}
 
 
 class NoFix(Recipe):
@@ -36,9 +31,6 @@ class NoFix(Recipe):
 
     def fits(self, blame: Blame, entry: Entry) -> bool:
         return True
-
-    def label_for(self, source: str, cause: Cause | None = None) -> str:
-        return _LABELS.get(cause, self.label)
 
     def words_for(self, blame: Blame) -> Words:
         # It would have had a fix, but for being seen only between two releases.

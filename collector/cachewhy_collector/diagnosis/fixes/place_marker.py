@@ -61,7 +61,7 @@ class PlaceMarker(Recipe):
     def fits(self, blame: Blame, entry: Entry) -> bool:
         return blame.cause is Cause.MARKER and blame.source in (MISPLACED_MARKER, UNREAD_WRITES)
 
-    def label_for(self, source: str, cause: Cause | None = None) -> str:
+    def label_for(self, source: str) -> str:
         return "Move the marker" if source == UNREAD_WRITES else self.label
 
     def notes(self, example: Example, rule: Rule) -> list[str]:

@@ -15,7 +15,7 @@ from cachewhy_collector.diagnosis.replay.remedy import Case, Remedy
 from cachewhy_collector.diagnosis.replay.sample import Sampled
 from cachewhy_collector.diagnosis.rules import Rule
 from cachewhy_collector.diagnosis.tally import Example
-from cachewhy_collector.diagnosis.verdict import Blame, Cause, Fix
+from cachewhy_collector.diagnosis.verdict import Blame, Fix
 
 
 class Words(Struct, frozen=True):
@@ -60,7 +60,7 @@ class Recipe(Behaviour, ABC):
     futile = "No fix was found that saves more than it costs"
     hint = ""
 
-    def label_for(self, source: str, cause: Cause | None = None) -> str:
+    def label_for(self, source: str) -> str:
         return self.label
 
     def words_for(self, blame: Blame) -> Words:
