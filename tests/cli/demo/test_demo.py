@@ -4,7 +4,7 @@ import re
 import socket
 import subprocess
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
@@ -120,7 +120,7 @@ def test_the_headline_has_a_bill_worth_fixing_and_a_cause_that_nothing_is_near(d
     assert (overview["top"]["source"], overview["top_is_dearest"]) == ("Current time", True)
     assert overview["totals"]["cost"] > 500
     assert first["cost"] > 2 * second["cost"]
-    later = datetime.now(UTC) + timedelta(hours=3)
+    later = datetime.fromtimestamp(time.time() + 3 * 3600, UTC)
     assert view(demo, "/overview", to=later.isoformat())["totals"] == overview["totals"]
 
 

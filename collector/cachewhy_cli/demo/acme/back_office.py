@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import cachewhy
-from cachewhy_cli.demo.rhythm import DAY, MINUTE, arrivals, busyness
+from cachewhy_cli.demo.rhythm import DAY, MINUTE, arrivals
 from cachewhy_cli.demo.simulator import MarkerCache, document
 from cachewhy_cli.demo.stage import Json, Service, Stage
 
@@ -42,9 +42,9 @@ def service(start: float, now: float) -> Service:
         cache=MarkerCache(minimum=512),
         releases={0: "5.1.3", now - 3.4 * DAY: FIXED_RELEASE},
         agents=[
-            (arrivals(start, now, lambda at: 0.36 * busyness(at)), review_contract),
-            (arrivals(start, now, lambda at: 0.2 * busyness(at)), audit_invoices),
-            (arrivals(start, now, lambda at: 0.12 * busyness(at)), write_copy),
+            (arrivals(start, now, per_hour=0.36), review_contract),
+            (arrivals(start, now, per_hour=0.2), audit_invoices),
+            (arrivals(start, now, per_hour=0.12), write_copy),
         ],
     )
 

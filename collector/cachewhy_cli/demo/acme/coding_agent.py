@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import product
 
 import cachewhy
-from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals, busyness
+from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals
 from cachewhy_cli.demo.simulator import MarkerCache
 from cachewhy_cli.demo.stage import Json, Service, Stage
 
@@ -22,7 +22,7 @@ _MESSAGES_BEFORE_COMPACTION = 64
 
 
 def service(start: float, now: float) -> Service:
-    starts = arrivals(start, now - HOUR, lambda at: 0.045 * busyness(at))
+    starts = arrivals(start, now - HOUR, per_hour=0.045)
     return Service(
         name="coding-agent",
         cache=MarkerCache(minimum=512),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import cachewhy
-from cachewhy_cli.demo.rhythm import DAY, arrivals, busyness
+from cachewhy_cli.demo.rhythm import DAY, arrivals
 from cachewhy_cli.demo.simulator import PrefixCache
 from cachewhy_cli.demo.stage import Json, Service, Stage
 
@@ -33,7 +33,7 @@ def service(start: float, now: float) -> Service:
         name="help-desk",
         cache=PrefixCache(ttl=DAY),
         releases={0: "1.18.0", now - 4.2 * DAY: "1.19.0"},
-        agents=[(arrivals(start, now, lambda at: 0.3 * busyness(at)), answer_case)],
+        agents=[(arrivals(start, now, per_hour=0.3), answer_case)],
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import cachewhy
-from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals, busyness
+from cachewhy_cli.demo.rhythm import DAY, HOUR, MINUTE, arrivals
 from cachewhy_cli.demo.simulator import MarkerCache, document
 from cachewhy_cli.demo.stage import Json, Service, Stage
 
@@ -40,7 +40,7 @@ def build_request(system: str, history: list[Json]) -> Json:
 
 
 def service(start: float, now: float) -> Service:
-    starts = arrivals(start, now - 15 * MINUTE, lambda at: 1.45 + 0.3 * busyness(at))
+    starts = arrivals(start, now - 15 * MINUTE, per_hour=0.3, steady=1.45)
     return Service(
         name="shop-assistant",
         cache=MarkerCache(),
