@@ -73,6 +73,38 @@ def long_input_ahead_of_shorter_instructions(scene):
     scene.expect("drift", "reorder")
 
 
+def retrieved(scene, documents):
+    found = "\n".join(f"<document>\n{text}\n</document>" for text in documents)
+    return f"<documents>\n{found}\n</documents>\n\n{scene.writer.sentence()}"
+
+
+@scenario(*PREFIX)
+def documents_are_drawn_from_a_library(scene):
+    library = [scene.writer.prose(250) for _ in range(200)]
+    texts = (retrieved(scene, scene.rng.sample(library, 8)) for _ in range(20))
+    one_shots(scene, texts, [OPENING] * 20, scene.chat(head_tokens=3000, tools=0))
+
+
+@scenario(*PREFIX)
+def each_user_has_documents_in_a_new_order_each_time(scene):
+    shelves = [[scene.writer.prose(300) for _ in range(8)] for _ in range(10)]
+    texts = (retrieved(scene, own[turn:] + own[:turn]) for turn in range(2) for own in shelves)
+    one_shots(scene, texts, [*[OPENING] * 10, *["drift"] * 10])
+    scene.expect("drift", "sort")
+
+
+@scenario(*PREFIX)
+def tasks_take_turns_with_instructions_between_long_inputs(scene):
+    writer = scene.writer
+    tasks = [(scene.chat(head_tokens=60, tools=0), writer.prose(1900)) for _ in range(10)]
+    for causes in (OPENING, OPENING, f"{OPENING} drift", "drift"):
+        for task, instructions in tasks:
+            text = f"{writer.prose(3000)}\n\n{instructions}\n\n{writer.prose(3000)}"
+            scene.send(task.fork().ask(text), causes)
+    scene.expect("drift", "reorder")
+    scene.tolerate("drift")  # Each task is an agent, with a finding of its own.
+
+
 @scenario(*PREFIX)
 def one_document_behind_several_tasks(scene):
     tasks = [scene.chat(head_tokens=60, tools=0) for _ in range(3)]

@@ -15,8 +15,11 @@ LONG_USER_TEXTS = [
     "clock_ahead_of_a_transcript",
     "clock_atop_a_document_that_one_shots_share",
     "clock_atop_the_first_user_message",
+    "documents_are_drawn_from_a_library",
+    "each_user_has_documents_in_a_new_order_each_time",
     "fresh_context_ahead_of_the_last_user_string",
     "input_ahead_of_a_rubric",
+    "tasks_take_turns_with_instructions_between_long_inputs",
 ]
 
 

@@ -96,6 +96,64 @@ def test_a_list_recurs_though_every_line_has_a_new_value():
     assert [process.outline(text) == fine(text) for text in texts] == [False, True]
 
 
+def well_read(rng, texts):
+    """A process that has seen these texts, though not lately."""
+    process = Process()
+    for text in [*texts, *(prose(rng, 60) for _ in range(10))]:
+        process.outline(text)
+    return process
+
+
+def library(rng):
+    """Some documents, and a process that has seen each among new text."""
+    documents = [prose(rng, 8, width=300) for _ in range(6)]
+    return documents, well_read(rng, [f"{prose(rng, 9)}\n{text}" for text in documents])
+
+
+def rough_share(outline):
+    return sum(map(is_rough, lines_of(outline))) / len(lines_of(outline))
+
+
+def test_documents_that_met_by_chance_stay_rough():
+    documents, process = library(random.Random(0))
+
+    assert rough_share(process.outline("\n".join(["Read:", *documents, "Why?"]))) > 0.9
+
+
+def test_documents_that_meet_again_in_any_order_are_fine():
+    rng = random.Random(0)
+    documents = [prose(rng, 8, width=300) for _ in range(6)]
+    process = well_read(rng, ["\n".join(["Read:", *documents, "Why?"])])
+    text = "\n".join(["See:", *reversed(documents), "How?"])
+
+    assert process.outline(text) == fine(text)
+
+
+def test_documents_whose_values_changed_are_fine_wherever_they_were_seen():
+    documents, process = library(random.Random(0))
+    text = "\n".join(["Read:", *documents, "Why?"]).replace(".", ". Seen 3 days ago.")
+
+    assert process.outline(text) == fine(text)
+
+
+@pytest.mark.parametrize(
+    ("template", "lately"),
+    [("{rubric}\n{0}\n{1}", False), ("{0}\n{1}\n{rubric}", False), ("{0}\n{rubric}\n{1}", True)],
+)
+def test_a_short_rubric_is_fine_if_it_opens_or_closes_a_template_or_came_lately(template, lately):
+    rng = random.Random(0)
+    rubric = prose(rng, 20)
+    first, second = (template.format(prose(rng, 99), prose(rng, 99), rubric=rubric) for _ in "ab")
+    process = well_read(rng, [first])
+    if lately:
+        process.outline(first)
+
+    inner = [line for line in lines_of(process.outline(second)) if line.text in rubric]
+
+    assert len(inner) == 20
+    assert not any(map(is_rough, inner))
+
+
 def test_new_rows_of_numbers_do_not_recur():
     rng, process = random.Random(0), Process()
     for _ in range(3):
