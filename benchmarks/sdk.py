@@ -24,14 +24,13 @@ class Tool(NamedTuple):
     name: str
     environment: str | None
     clients: tuple[str, ...] = ("openai", "anthropic")
-    reads_prompt: bool = True
 
 
 OURS = Tool("cachewhy", None)
 # Its figure should be zero, so it shows the method's error.
-CONTROL = Tool("nothing", None, reads_prompt=False)
-OFFICIAL = Tool("OpenTelemetry", "opentelemetry", ("openai",), reads_prompt=False)
-OWN_BLIND = Tool("anthropic's own, no content", None, ("anthropic",), reads_prompt=False)
+CONTROL = Tool("nothing", None)
+OFFICIAL = Tool("OpenTelemetry", "opentelemetry", ("openai",))
+OWN_BLIND = Tool("anthropic's own, no content", None, ("anthropic",))
 OPENLLMETRY = Tool("OpenLLMetry", "openllmetry")
 OPENINFERENCE = Tool("OpenInference", "openinference")
 READERS = (

@@ -3,7 +3,6 @@
 import os
 import re
 import sqlite3
-import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -153,9 +152,6 @@ class Cachewhy(Server):
     def require(self, calls: int) -> None:
         if (diagnosed := self.get("/api/overview", range="all")["totals"]["calls"]) != calls:
             raise RuntimeError(f"{calls} calls were sent, but the dashboard counts {diagnosed}.")
-
-    def copy_to(self, target: Path) -> None:
-        subprocess.check_output(cachewhy("backup", target, "--database", self.database))
 
     def get(self, path: str, **parameters: str) -> dict:
         return self.client.get(path, params=parameters).raise_for_status().json()

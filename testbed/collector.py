@@ -135,6 +135,10 @@ class Collector:
     def calls(self, service="shop"):
         return stored_calls(self.database, service)
 
+    def on_disk(self):
+        """The bytes of all that lies beside a SQLite database, and its own."""
+        return b"".join(path.read_bytes() for path in self.path.parent.iterdir())
+
     def findings(self):
         with self.database.read() as connection:
             return queries.findings_in(connection, queries.Scope(), Rules())

@@ -34,11 +34,13 @@ def spans_in(body):
             )
 
 
-def wait_until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
+def wait_until(condition, pause=0.01):
+    """Gives the condition's first true value. Only a failure takes the whole minute."""
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.01)
+        time.sleep(pause)
+    return result
 
 
 class OtlpSink(LoopbackServer):

@@ -59,10 +59,6 @@ def causes(collector):
     return [stored.verdict.cause for stored in collector.settle().calls("imported")]
 
 
-def received(collector):
-    return b"".join(path.read_bytes() for path in collector.path.parent.iterdir())
-
-
 def untimed(records):
     return [record | {"time": None} for record in records]
 
@@ -71,19 +67,19 @@ def test_a_recording_is_diagnosed_and_none_of_its_text_is_sent(run, relay, colle
     result = run([archive(drifting())], "--service", "shop")
     assert (result.exit_code, result.stdout) == (0, f"Sent 3 calls to {relay.url}.\n")
     assert sources(collector) == [("shop", "system prompt, section 2", 5000)]
-    assert not any(word in received(collector) for word in (b"Roster", b"auditor", b"credential"))
+    assert not any(word in collector.on_disk() for word in (b"Roster", b"auditor", b"credential"))
 
 
 def test_names_are_sent_if_asked_for_but_never_lines(run, collector):
     run(drifting(), "--names")
     assert sources(collector) == [("imported", "Roster", 5000)]
-    assert b"auditor" not in received(collector)
+    assert b"auditor" not in collector.on_disk()
 
 
 def test_by_default_not_even_the_names_of_tools_are_sent(run, collector):
     run([otlp_json(emitted.drifting(emitted.conventions))])
     assert sources(collector) == [("shop", "system prompt, section 2", 5120)]
-    assert not any(word in received(collector) for word in (b"look_up", b"Roster"))
+    assert not any(word in collector.on_disk() for word in (b"look_up", b"Roster"))
 
 
 @pytest.mark.parametrize("records", [healthy(), untimed(healthy())], ids=["timed", "untimed"])
@@ -158,7 +154,7 @@ def test_a_session_log_that_grew_counts_each_call_once_and_keeps_its_text(run, c
     run(log.call(5000, 17_000, wait=400).lines)
     assert sources(collector) == [("claude-code", "breaks in a session", 16_000)]
     assert len(collector.calls("claude-code")) == 3
-    assert SECRET.encode() not in received(collector)
+    assert SECRET.encode() not in collector.on_disk()
 
 
 def test_the_calls_of_a_session_log_continue_its_conversation(run, collector):

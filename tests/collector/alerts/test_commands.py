@@ -12,6 +12,7 @@ from cachewhy_cli.commands import app
 from cachewhy_collector.diagnosis.rules import Rules
 from cachewhy_dashboard.app import create_app
 from testbed.collector import served
+from testbed.otlp_sink import wait_until
 from tests.collector.alerts.stand_ins import Trickling
 from tests.collector.alerts.support import HEALTHY, drift
 
@@ -28,20 +29,13 @@ def regress_just_now(site):
     site.store(10, drift())
 
 
-def eventually(condition, pause=0.05):
-    deadline = time.monotonic() + 60
-    while not (result := condition()) and time.monotonic() < deadline:
-        time.sleep(pause)
-    return result
-
-
 def test_serve_tells_its_rules_and_sends_an_alert_that_links_to_itself(site, webhook, monkeypatch):
     regress_just_now(site)
     monkeypatch.setenv("CACHEWHY_ALERT_CHANNELS", webhook.channel)
     monkeypatch.setenv("CACHEWHY_ALERT_MIN_HIT_RATE", "0.6 shpo=0.8")
     monkeypatch.setenv("CACHEWHY_ALERT_MAX_LOSS_PER_HOUR", "shop=1000")
     with served(site.path) as (process, url):
-        [request] = eventually(lambda: webhook.requests)
+        [request] = wait_until(lambda: webhook.requests)
         page = httpx.get(f"{url}/alerts").text
         process.terminate()
         output = process.stdout.read()
@@ -62,7 +56,7 @@ def test_an_app_without_settings_records_alerts_and_uses_no_channel(site, webhoo
     regress_just_now(site)
     monkeypatch.setenv("CACHEWHY_ALERT_CHANNELS", webhook.channel)
     with TestClient(create_app(site.database, Rules())):
-        assert eventually(site.alerts)
+        wait_until(site.alerts)
     assert site.channels() == []
 
 

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from testbed.collector import collector_process
+from testbed.otlp_sink import wait_until
 from testbed.ports import free_port
 from tests.collector.alerts.support import HEALTHY, Site, Webhook, drift
-from tests.collector.alerts.test_commands import eventually
 from tests.collector.alerts.test_metrics import RULES
 from tests.support.browser import chromium, tab
 from tests.support.programs import require_program
@@ -34,7 +34,7 @@ def server(tmp_path_factory, nowhere):
         refusing = nowhere.replace("http", "json")
         patch.setenv("CACHEWHY_ALERT_CHANNELS", f"up={webhook.channel},down={refusing}")
         with collector_process(site.path, "--no-grpc") as url:
-            assert eventually(lambda: webhook.requests)
+            wait_until(lambda: webhook.requests)
             yield url, site, webhook
     site.database.close()
 
@@ -78,7 +78,7 @@ def test_prometheus_scrapes_the_metrics_and_runs_the_example_rules(server, tmp_p
     command = [program, "--config.file=prometheus.yml", f"--web.listen-address={address}"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         try:
-            assert eventually(lambda: ask('ALERTS{alertname="CachewhyCannotDeliver"}'), 0.5) == [1]
+            assert wait_until(lambda: ask('ALERTS{alertname="CachewhyCannotDeliver"}'), 0.5) == [1]
             assert ask('ALERTS{alertname="PromptCacheFault",service="shop"}') == [1]
             assert ask('cachewhy_alerts_firing{rule="avoidable_loss",muted="false"}') == [1]
             assert ask("sum(cachewhy_lost_tokens_total)") == [18_000]

@@ -1,7 +1,6 @@
 """An acknowledged span is kept and diagnosed, and any other can be sent again."""
 
 import logging
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -22,6 +21,7 @@ from cachewhy_collector.store.database import Database
 from cachewhy_dashboard.app import create_app
 from testbed import kills
 from testbed.collector import results
+from testbed.otlp_sink import wait_until
 from testbed.postgres import PASSWORD
 from tests.collector.spans import STARTED, drifting, gaps_of, good_span, protobuf, stored
 from tests.support.sdk import PATIENCE_SECONDS
@@ -202,4 +202,4 @@ def test_of_two_collectors_on_one_database_one_has_a_duty_until_it_stops(collect
     first, second = collector.database, open_collector(collector.path).database
     assert [each.claim("alerts") for each in (first, second, first)] == [True, False, True]
     first.close()
-    assert any(second.claim("alerts") or time.sleep(0.05) for _ in range(200))
+    wait_until(lambda: second.claim("alerts"))

@@ -35,10 +35,6 @@ def sources(collector):
     return [(f.cause, f.source, f.lost_tokens) for f in collector.settle().findings()]
 
 
-def stored_bytes(collector):
-    return b"".join(path.read_bytes() for path in collector.path.parent.iterdir())
-
-
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_drifting_section_is_found_by_its_position(collector, dialect):
     send(collector, drifting(dialect))
@@ -53,7 +49,7 @@ def test_a_growing_conversation_hits(collector, dialect):
 
 
 def test_no_text_but_the_names_of_tools_is_stored(collector):
-    stored = stored_bytes(send(collector, drifting(conventions)).settle())
+    stored = send(collector, drifting(conventions)).settle().on_disk()
     words = [b"look_up", b"Roster", b"auditor", b"Quillon", b"parcel", b"Finds an order"]
     assert [word for word in words if word in stored] == [b"look_up"]
 
@@ -63,7 +59,7 @@ def test_the_headings_of_system_prompts_are_stored_if_asked_for(collector):
         body = export(drifting(conventions)).SerializeToString()
         httpx2.post(f"{url}/v1/traces", content=body, headers={"content-type": PROTOBUF})
     assert sources(collector) == [("drift", "Roster", 5120)]
-    assert not any(word in stored_bytes(collector) for word in (b"auditor", b"Quillon"))
+    assert not any(word in collector.on_disk() for word in (b"auditor", b"Quillon"))
 
 
 def test_collectors_of_one_database_hash_alike_in_any_order(open_collector, new_location):
@@ -73,9 +69,9 @@ def test_collectors_of_one_database_hash_alike_in_any_order(open_collector, new_
     assert sources(open_collector(location)) == [("drift", "system prompt, section 2", 5120)]
 
 
-def test_two_databases_have_different_keys(open_collector):
+def test_two_databases_have_different_keys(open_collector, tmp_path):
     spans = drifting(conventions)[:1]
-    one, other = (send(open_collector(), spans).calls()[0].call for _ in range(2))
+    one, other = (send(open_collector(tmp_path / db), spans).calls()[0].call for db in "ab")
     assert set(one.prompt.hashes).isdisjoint(other.prompt.hashes)
 
 
@@ -216,7 +212,7 @@ def test_a_failed_call_is_kept_without_its_message(collector):
     failed = span(without(usage_only(0, RULES, 0), "gen_ai.usage") | {"error.type": "No: Quillon"})
     failed.status.CopyFrom(Status(code=Status.STATUS_CODE_ERROR, message="Quillon"))
     assert verdicts(send(collector, [failed]))[0].cause == "failed"
-    assert b"Quillon" not in stored_bytes(collector)
+    assert b"Quillon" not in collector.on_disk()
 
 
 def test_a_count_that_is_no_number_rejects_only_its_span(collector):

@@ -31,13 +31,15 @@ def emitters(collector, service="shop"):
 
 
 @slow_on_postgres
-def test_ours_wins_in_any_order_and_under_any_service(open_collector, new_location):
+def test_ours_wins_in_any_order_and_under_any_service(
+    open_collector, sqlite_collector, new_location
+):
     arrivals = [
         (ours(trace_id=TRACE), "cachewhy"),
         (span(usage_only(0, RULES, 0), service="unknown_service"), "client"),
         (span(openinference(0, RULES, 0), trace_id=TRACE), "framework"),
     ]
-    expected = results(send(open_collector(), [arrivals[0][0]]).settle().database)
+    expected = results(send(sqlite_collector, [arrivals[0][0]]).settle().database)
     for order in permutations(arrivals):
         collector = open_collector(new_location())
         for one, scope in order:
