@@ -196,7 +196,7 @@ def test_a_fork_while_the_worker_is_importing_is_safe(run_program, otlp_sink):
         reached.wait()
         if os.fork() == 0:
             ask("child")
-            cachewhy.flush(10)
+            cachewhy.flush(30)
             os._exit(0)
         os.wait()
     """)

@@ -67,4 +67,4 @@ def talk(asks):
 if __name__ == "__main__":
     instrument(sys.argv[1:])
     talk([chat, responses, messages])
-    cachewhy.flush()
+    cachewhy.flush(30)

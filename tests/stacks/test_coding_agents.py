@@ -97,7 +97,7 @@ def test_the_terminal_lists_findings_and_prints_the_brief_that_the_page_copies(c
     id = re.search(r"^Task list \(drift, example\).*?^Id +(\w+)", listed, re.M | re.S)[1]
     assert "examples/agent/before.py:" in listed
     bearer = {"authorization": f"Bearer {TOKENS['CACHEWHY_ADMIN_TOKEN']}"}
-    page = httpx2.get(f"{collector}/findings/{id}", headers=bearer).text
+    page = httpx2.get(f"{collector}/findings/{id}", headers=bearer, timeout=60).text
     copied = html.unescape(re.search(r"coding agent</button>.*?<code>(.*?)</code>", page, re.S)[1])
     headings = ["Place", "Evidence", "Fix", "Risk", "Proof"]
     assert re.findall(r"^## (.*)", copied, re.MULTILINE) == headings

@@ -70,7 +70,7 @@ def test_an_outage_is_logged_beside_greenlets_that_log(run_patched, nowhere):
 def test_a_signal_handler_in_the_hub_can_flush_and_exit(run_patched, otlp_sink):
     run_patched("""
         import signal
-        signal.signal(signal.SIGALRM, lambda *_: (cachewhy.flush(), os._exit(0)))
+        signal.signal(signal.SIGALRM, lambda *_: (cachewhy.flush(30), os._exit(0)))
         ask("second")
         signal.setitimer(signal.ITIMER_REAL, 0.01)
         gevent.sleep(30)

@@ -9,13 +9,13 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import time
 import venv
 from pathlib import Path
 
 import httpx2
 import pytest
 
+from testbed.otlp_sink import wait_until
 from tests.stacks.test_node import MODULES
 from tests.support.programs import require_program
 from tests.support.stub_provider import StubProvider
@@ -154,10 +154,11 @@ def test_a_run_without_a_call_keeps_the_saved_one():
 
 
 def test_a_signal_ends_the_program_and_the_report_still_comes():
-    command = [*RUN, *python("import time; ask(); time.sleep(0.9); print(flush=True); input()")]
+    command = [*RUN, *python("ask(); print(os.environ['CACHEWHY_SPOOL'], flush=True); input()")]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, **pipes) as process:
-        process.stdout.readline()
+        spool = Path(process.stdout.readline().strip())
+        wait_until(lambda: spool.exists() and spool.stat().st_size)
         process.terminate()
         assert "1 call" in process.stderr.read()
     assert process.returncode == -signal.SIGTERM
@@ -211,10 +212,7 @@ def test_the_dashboard_stays_open_afterwards(agents):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = next(line for line in process.stderr if "Dashboard: " in line).split()[-1]
-            deadline = time.monotonic() + 30
-            while "Tasks done" not in httpx2.get(f"{url}/findings").text:
-                assert time.monotonic() < deadline
-                time.sleep(0.2)
+            wait_until(lambda: "Tasks done" in httpx2.get(f"{url}/findings", timeout=60).text, 0.2)
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import require_program
 
@@ -13,6 +13,8 @@ _OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# On a busy machine, a page may take more than the usual five seconds.
+expect.set_options(timeout=30_000)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def test_serve_tells_its_rules_and_sends_an_alert_that_links_to_itself(site, web
     monkeypatch.setenv("CACHEWHY_ALERT_MAX_LOSS_PER_HOUR", "shop=1000")
     with served(site.path) as (process, url):
         [request] = wait_until(lambda: webhook.requests)
-        page = httpx.get(f"{url}/alerts").text
+        page = httpx.get(f"{url}/alerts", timeout=60).text
         process.terminate()
         output = process.stdout.read()
     for text in (

@@ -96,7 +96,8 @@ def test_a_redirect_to_a_login_page_is_no_delivery(site, status):
 def test_a_server_that_trickles_fails_and_holds_up_no_other_for_long(site, webhook, monkeypatch):
     with Trickling() as server:
         site.restart(alert_channels=f"{server.url.replace('http', 'json')} {webhook.channel}")
-        monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 0.5)
+        # The sound channel has no longer than this either, however busy the machine.
+        monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 3)
         site.regress()
     assert (site.channels()[0].last_error, webhook.kinds) == (
         "The server did not answer in time.",

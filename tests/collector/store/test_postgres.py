@@ -181,10 +181,11 @@ def test_collectors_work_through_a_pooler_in_transaction_mode(
 
 def test_a_claim_holds_up_no_vacuum_and_outlasts_a_limit_on_idling(postgres, open_collector):
     url = postgres.new_database()
-    hasty = open_collector(f"{url}?options=-cidle_in_transaction_session_timeout%3D500").database
+    open_collector(url)  # On a busy machine, the migrations might idle for longer than the limit.
+    hasty = open_collector(f"{url}?options=-cidle_in_transaction_session_timeout%3D2000").database
     assert hasty.claim("alerts")
     with psycopg.connect(url, autocommit=True) as other:
-        other.execute("SELECT pg_sleep(0.6)")
+        other.execute("SELECT pg_sleep(2.1)")
         holders = "pg_stat_activity JOIN pg_locks USING (pid) WHERE locktype = 'advisory'"
         held = other.execute(f"SELECT backend_xmin, backend_xid FROM {holders}").fetchall()
     assert held == [(None, None)]

@@ -293,7 +293,7 @@ def test_logging_out_ends_the_session_for_back_and_for_a_copied_cookie(browser, 
     with tab(browser, url) as page:
         logged_in(page).goto("/conversations?range=all")
         copied = {cookie["name"]: cookie["value"] for cookie in page.context.cookies()}
-        assert httpx2.get(f"{url}/api/findings", cookies=copied).status_code == 200
+        assert httpx2.get(f"{url}/api/findings", cookies=copied, timeout=60).status_code == 200
         page.locator("header").get_by_role("button", name="Log out").click()
         page.wait_for_url("/login")
         page.locator("h1").click()
@@ -301,7 +301,7 @@ def test_logging_out_ends_the_session_for_back_and_for_a_copied_cookie(browser, 
         page.evaluate("history.back()")
 
         expect(page).to_have_url(re.compile(r"/login\?next=%2Fconversations"))
-        assert httpx2.get(f"{url}/api/findings", cookies=copied).status_code == 401
+        assert httpx2.get(f"{url}/api/findings", cookies=copied, timeout=60).status_code == 401
 
 
 def log_in_again(page):

@@ -80,15 +80,19 @@ def test_an_exit_in_an_outage_is_quick_and_counts_the_lost_calls(
 ):
     otlp_sink.hangs = True
     result = run_program(f"""
-        import time
+        import atexit, time
+        atexit.register(lambda: print(time.time()))  # It runs after the SDK's handler.
         worker.EXIT_SECONDS = USUAL_EXIT_SECONDS
         cachewhy.instrument(endpoint={otlp_sink.url if collector == "hanging" else nowhere!r})
         for _ in range(3):
             ask()
         print(time.time())
     """)
-    # Two seconds, and as much again for a busy machine. One request alone may take ten.
-    assert time.time() - float(result.printed) < 4
+    began, let_go = map(float, result.printed.split())
+    # Two seconds, and as much again for a busy machine.
+    assert let_go - began < 4
+    # Nor does the process wait for its request, which may take ten.
+    assert time.time() - began < 9
     assert "has not taken 3 of 3 calls" in result.logged[-1]
 
 

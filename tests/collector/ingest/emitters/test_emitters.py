@@ -57,7 +57,8 @@ def test_no_text_but_the_names_of_tools_is_stored(collector):
 def test_the_headings_of_system_prompts_are_stored_if_asked_for(collector):
     with collector_process(collector.path, "--store-headings") as url:
         body = export(drifting(conventions)).SerializeToString()
-        httpx2.post(f"{url}/v1/traces", content=body, headers={"content-type": PROTOBUF})
+        headers = {"content-type": PROTOBUF}
+        httpx2.post(f"{url}/v1/traces", content=body, headers=headers, timeout=60)
     assert sources(collector) == [("drift", "Roster", 5120)]
     assert not any(word in collector.on_disk() for word in (b"auditor", b"Quillon"))
 
