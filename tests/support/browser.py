@@ -32,6 +32,7 @@ def chromium():
 @contextmanager
 def tab(browser, url, **options):
     """A page for the server at `url`. Fails on a console error or a request to anywhere else."""
+    options = {"timezone_id": "UTC", "locale": "en-US"} | options  # And not the machine's.
     with browser.new_context(base_url=url, **options) as context:
         page, faults = context.new_page(), []
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
