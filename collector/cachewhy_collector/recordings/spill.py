@@ -3,16 +3,17 @@
 import sqlite3
 import weakref
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from cachewhy.model.outline import Outline, Outlines, Section, assembled
+from cachewhy.model.outline import Outlines, Section, assembled
 from cachewhy_collector.recordings.files import UnusableInput
 
 V = TypeVar("V")
 HELD_BYTES = 64_000_000
+_LATEST_OUTLINES = 64
 
 
 class SpillFile(Generic[V]):
@@ -72,13 +73,14 @@ class SpilledOutlines:
             tuple[int, ...], lambda keys: 400 + 16 * len(keys)
         )
         self._sections = SpillFile[Section](Section, lambda s: 300 + 300 * len(s.lines) + s.size)
+        # Each call is compared with the same few as the call before it.
+        keys, section = self.segments.get, self._sections.get
+        self.get = lru_cache(_LATEST_OUTLINES)(lambda segment: assembled(keys(segment), section))
 
     def add(self, outlines: Outlines) -> None:
+        self.get.cache_clear()
         for segment, keys in outlines.segments.items():
             self.segments.put(segment, keys)
         for key, section in outlines.sections.items():
             if self._sections.held.get(key) != section:
                 self._sections.put(key, section)
-
-    def get(self, segment: int) -> Outline | None:
-        return assembled(self.segments.get(segment), self._sections.get)

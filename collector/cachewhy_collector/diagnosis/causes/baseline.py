@@ -116,6 +116,8 @@ class Baseline:
                 # However little follows the change, all since the marker ahead of it is lost.
                 lost = overlap.shared - old.bytes_between(0, markers.reach(old, overlap.prefix))
                 return behind + 1 if new.tokens(lost).likely >= WORTHWHILE_TOKENS else 0
+        elif new.tokens(behind).likely < WORTHWHILE_TOKENS:
+            return 0
         elif behind < ALIKE * (max(old.size, new.size) - overlap.opening):
             peers = [peer for peer in peers if peer.old.head_key == new.head_key or peer.behind]
             others = {peer.old.verdict.conversation for peer in peers} - {old.verdict.conversation}

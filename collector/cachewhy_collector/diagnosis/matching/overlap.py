@@ -1,7 +1,6 @@
 """How much content two calls share, wherever it stands and whatever its clocks and ids say."""
 
-from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, compress
 from operator import mul
@@ -16,6 +15,8 @@ ALIKE = 0.7
 _ENDS = 8
 # Two instructions of this length that are nearly equal in size are one, with a word changed.
 _PARAGRAPH_BYTES, _CHANGED_SHARE = 512, 0.03
+
+_Form = tuple[int, int | None]
 
 
 class Overlap:
@@ -107,13 +108,10 @@ def shared_lines(
     kept = {x.hash for x in other}
     if not (changed := {x.hash: x for x in lines if x.hash not in kept}):
         return list(lines)
-    own, masks = {x.hash for x in lines}, {x.masked_hash for x in changed.values()}
-    if found := {_form(x) for x in other if x.masked_hash in masks and x.hash not in own}:
-        forms = {hash: _form(x) for hash, x in changed.items()}
-        rows = Counter(forms.values())
-        kept.update([hash for hash, form in forms.items() if form in found and rows[form] == 1])
-    long = [x.size for x in other if x.size >= _PARAGRAPH_BYTES and x.hash not in own]
-    for size in long if paragraphs else ():
+    own = {x.hash for x in lines}
+    come = [x for x in other if x.hash not in own]
+    kept.update(_restamped(changed.values(), come))
+    for size in [x.size for x in come if x.size >= _PARAGRAPH_BYTES] if paragraphs else ():
         kept.update([x.hash for x in lines if abs(x.size - size) <= _CHANGED_SHARE * size])
     return [x for x in lines if x.hash in kept]
 
@@ -137,12 +135,26 @@ def pieces(sections: list[Section], whole: Container[int] = ()) -> list[Line]:
     return list(chain.from_iterable(cut))
 
 
-def _form(line: Line) -> tuple[int, int | None]:
+def _restamped(gone: Iterable[Line], come: list[Line]) -> list[int]:
+    """The hashes of the lines that are alone of their form, and came again with other values."""
+    masks = {x.masked_hash for x in come}
+    rows: dict[_Form, list[int]] = {}
+    for line in gone:
+        if line.masked_hash in masks:
+            rows.setdefault(_form(line), []).append(line.hash)
+    masks = {mask for mask, _ in rows}
+    found = [rows.get(_form(x), ()) for x in come if x.masked_hash in masks]
+    return [hashes[0] for hashes in found if len(hashes) == 1]
+
+
+def _form(line: Line) -> _Form:
     """A long line may be a whole table, whose numbers are its content."""
     return line.masked_hash, line.values.get(Value.COUNTER) if line.size >= _PARAGRAPH_BYTES else 0
 
 
-def _near_the_ends(entry: Entry, start: int) -> list[int]:
+def _near_the_ends(entry: Entry, start: int) -> Sequence[int]:
     middle, late = entry.head + _ENDS, entry.last_reply - _ENDS
     every = range(start, len(entry.kinds))
-    return [*every[: max(middle - start, 0)], *every[max(middle - start, late - start, 0) :]]
+    if late <= middle:
+        return every
+    return [*every[: max(middle - start, 0)], *every[max(late - start, 0) :]]
