@@ -105,7 +105,7 @@ def _proof(finding: Finding) -> Iterator[str]:
     yield (
         "COMMAND is whatever makes the application send a few such calls, which cost what they "
         "usually do. The fix holds if the second report lists this finding as `gone`, and spend "
-        "has not risen."
+        "has not risen. If the collector has prices from `--rules`, give `run` that file too."
     )
     yield (
         "```sh\n"

@@ -45,7 +45,7 @@ def plan_section(plan: Plan) -> Iterator[Block]:
             month = f" At this rate they save {saving} a month."
         yield Paragraph(
             f"Predicted by replaying {counted(plan.calls, 'call')} with each fix applied. The hit "
-            f"rate was {percent(plan.hit_rate)}, and with every fix would be about "
+            f"rate was {percent(plan.hit_rate)}, and with every step would be about "
             f"{_between(percent, together.hit_rate_low, together.hit_rate_high)}.{month}"
         )
         named = len({step.agent for step in plan.steps}) > 1

@@ -38,7 +38,7 @@ def test_a_finding_has_its_cost_place_diff_fix_and_snippet(analyze):
 def test_the_plan_is_shown_as_a_prediction(analyze):
     (plan,) = json.loads(analyze(drifting(), "--json").out)["plans"]
     predicted = amounts.hit_rate(plan["together"]["hit_rate_low"])
-    assert f"with every fix would be about {predicted}" in analyze(drifting()).flowed
+    assert f"with every step would be about {predicted}" in analyze(drifting()).flowed
 
 
 def test_healthy_traffic_has_no_findings(analyze):

@@ -61,9 +61,9 @@ class Pricing:
     def _offer(self, id: str) -> Offer:
         remedy, planned = self.remedies[id], self._planned()
         trims, others = self.replay.trims, [other for other in self.remedies if other != id]
-        needed = [id, *self.needs[id]]
         blockers = [other for other in self.needs[id] if other not in planned]
-        pays = id in planned or (not blockers and self._pays(needed))
+        # By its own gain: the fixes that it needs are planned, and would pay without it.
+        pays = id in planned or (not blockers and self._pays([id], self.needs[id]))
         # An optional fix only costs while it waits, unless the user could end the wait.
         patient = not RECIPES[remedy.fix].is_optional or not {*blockers}.isdisjoint(self._ignored)
         waits = not pays and patient and self._pays([id], others)
@@ -77,7 +77,7 @@ class Pricing:
         return Offer(
             fix=remedy.fix,
             pays=pays,
-            surely=pays and self.gain(needed, hopeful=False) > 0,
+            surely=pays and self.gain([id], self.needs[id], hopeful=False) > 0,
             blocked_by=blockers * waits,
             covered=id not in planned and RECIPES[remedy.fix].effect is Effect.MARKERS and marks,
             remedy=remedy,

@@ -88,8 +88,16 @@ class Edit(Struct, kw_only=True, gc=False):
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        """Where the first changed line was written or, for data, the nearest line ahead of it."""
-        return next((line.locations for line in self._outwards() if line.locations), ())
+        """Where the first changed line was written or, for data, the nearest line ahead of it.
+
+        Constants that take each other's place are data too, since some function chooses among them.
+        """
+        places = [line.locations for line in self._outwards() if line.locations]
+        was, now = ({line.locations for line in side} - {()} for side in (self.removed, self.added))
+        choosers = [each for each in places if each[0].function and not each[0].library]
+        return next(
+            iter(choosers if choosers and was and now and was.isdisjoint(now) else places), ()
+        )
 
     def _outwards(self) -> Iterator[Line]:
         yield from (changed := self.changed)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from cachewhy import Layout
-from cachewhy_cli.demo.simulator import MarkerCache, SimulatedProvider
+from cachewhy_cli.demo.simulator import MarkerCache, PrefixCache, SimulatedProvider
 from cachewhy_collector.recordings.analysis import analyze
 from testbed.scenarios import CATALOGUE
 from testbed.traffic import Writer, write_records
@@ -98,3 +98,28 @@ def test_writes_that_are_left_out_save_money_and_raise_no_hit_rate(tmp_path):
 def test_the_fix_for_a_mere_suspect_may_save_nothing(tmp_path):
     [plan] = plans_of("a_setting_that_no_rule_knows", 0, tmp_path)
     assert plan.hit_rate == plan.together.hit_rate_low < plan.together.hit_rate_high
+
+
+def clock_and_a_short_list(reply_words):
+    """Appending the list saves about as much as it adds, while the replies are short."""
+    writer, provider = Writer(random.Random(0)), SimulatedProvider(PrefixCache(1, 1))
+    url, rules, history = "http://llm.internal/v1/chat/completions", writer.prose(3000), []
+    for turn in range(4):
+        history.append({"role": "user", "content": f"Question {turn}?"})
+        state = "\n".join(writer.bullets(2))
+        system = f"Time: 12:00:0{turn}\n\n## Rules\n{rules}\n\n## Offers\n{state}"
+        body = {"model": "tiny", "messages": [{"role": "system", "content": system}, *history]}
+        response = provider.respond(url, body, now := 1.8e9 + turn)
+        yield {"url": url, "request_body": body, "response_body": response, "time": now}
+        history.append({"role": "assistant", "content": "yes " * reply_words})
+
+
+def test_a_fix_is_not_credited_with_the_saving_of_one_that_it_needs(tmp_path):
+    planned = set()
+    for size in range(1, 120, 2):
+        report = analyze([write_records(tmp_path / "t.jsonl", clock_and_a_short_list(size))])
+        [plan], [_, offers] = report.plans, report.findings
+        planned.add(is_step := offers.id in [step.finding for step in plan.steps])
+        assert bool(offers.advice.snippet) == is_step
+        assert "covered" not in [each.reason for each in plan.left_out]
+    assert planned == {False, True}
