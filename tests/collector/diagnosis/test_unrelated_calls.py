@@ -127,3 +127,17 @@ def test_a_question_that_differs_from_another_users_only_in_a_number_is_new(anal
 
     last = report(analyze, OPENAI, map(call, (1, 2)))["calls"][-1]
     assert (last["cause"], last["new_tokens"] > 8) == ("drift", True)
+
+
+def test_a_heading_in_every_turn_of_another_user_is_sent_again_only_once(analyze):
+    def calls(greeting, wishes):
+        history = [{"role": "system", "content": RULES}]
+        for wish in wishes:
+            found = f"## Passages that the search found for this question\n{f'{wish} ' * 30}"
+            history.append({"role": "user", "content": f"{greeting} Is it {wish}?\n\n{found}"})
+            yield {"model": "gpt-4o", "messages": list(history)}
+            history.append({"role": "assistant", "content": "Yes."})
+
+    greeting = "Good morning, I am looking at the tandem that stands in your window. " * 2
+    found = report(analyze, OPENAI, [*calls("Hi.", WISHES), *calls(greeting, WISHES[1:2])])
+    assert found["calls"][-1]["new_tokens"] >= 25

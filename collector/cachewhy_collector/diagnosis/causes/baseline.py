@@ -28,8 +28,7 @@ class Baseline:
         self.trail, self.compacted = Trail(), False
         # How many of the old call's segments were of use to the new one.
         self.end = len(old.kinds) if overlap.is_parent else overlap.prefix
-        # "Order 17" and "Order 18" are two users' own words, and neither was sent again.
-        self._shared_bytes = overlap.shared - overlap.restated * (not overlap.is_parent)
+        self._shared_bytes = overlap.sent_again
         self.shared = self.reusable = self._tokens(self._shared_bytes)
         alignment = Alignment(old, new, outlines)
         if overlap.is_parent:

@@ -1,5 +1,6 @@
 """How much content two calls share, wherever it stands and whatever its clocks and ids say."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, compress
@@ -33,7 +34,9 @@ class Overlap:
         self._lines: list[Line] = []
         self.shared = self.opening
         # The part of that in short messages whose every line has other values now.
-        self.restated = 0
+        self._restated = 0
+        # The sections of the new call that lines were looked for in.
+        self._come: list[Section] = []
         if prefix < len(old.kinds):
             self._match(outlines)
 
@@ -44,7 +47,7 @@ class Overlap:
         fresh = theirs.difference(hashes)
         come = [j for j in _near_the_ends(new, prefix) if new.hashes[j] in fresh]
         gone = [i for i in _near_the_ends(old, prefix) if old.hashes[i] not in theirs]
-        sections = new.sections(come, outlines)
+        self._come = sections = new.sections(come, outlines)
         for i in gone if sections else ():
             if own := old.sections([i], outlines):
                 # A head's sections are mostly unchanged, and need no look inside.
@@ -55,13 +58,28 @@ class Overlap:
                 self.held[i - prefix] = old.sizes[i] * size_of(kept) // max(size_of(was), 1)
                 is_short = i >= old.head and old.sizes[i] < _PARAGRAPH_BYTES
                 if is_short and {x.hash for x in kept}.isdisjoint([x.hash for x in now]):
-                    self.restated += self.held[i - prefix]
+                    self._restated += self.held[i - prefix]
                 if i == prefix == come[0] and was[0].hash == now[0].hash:
                     opening = common_prefix([x.hash for x in was], [x.hash for x in now])
                     self.opening += min(size_of(was[:opening]), self.held[0])
                     kept = kept[opening:]
                 self._lines += kept
         self.shared = min(self.shared + sum(self.held), new.size)
+
+    @property
+    def sent_again(self) -> int:
+        """`shared`, less what only looks it in an unrelated call.
+
+        "Order 17" and "Order 18" are two users' own words. And a heading that the old call has in
+        every turn is sent again only as often as the new call has it.
+        """
+        if self.is_parent or not self._lines:
+            return self.shared
+        spare, repeats = Counter([line.hash for line in pieces(self._come)]), 0
+        for line in [line for line in self._lines if line.hash in spare]:
+            spare[line.hash] -= 1
+            repeats += line.size * (spare[line.hash] < 0)
+        return min(self.between(0) - self._restated - repeats, self.new.size)
 
     @cached_property
     def behind(self) -> dict[int, int]:
