@@ -105,6 +105,14 @@ def test_a_question_that_was_another_users_last_is_no_compaction(analyze, earlie
     assert {call["cause"] for call in report(analyze, OPENAI, calls)["calls"][1:]} == {"hit"}
 
 
+def test_users_who_ask_the_same_questions_in_other_orders_lose_nothing(analyze):
+    for seed in range(60):
+        rng = random.Random(seed)
+        asked = [f"Do you have a {wish} one? " * rng.choice((2, 10, 40)) for wish in WISHES]
+        calls = [call for _ in range(3) for call in chat(*rng.sample(asked, rng.randint(2, 4)))]
+        assert {call["cause"] for call in report(analyze, OPENAI, calls)["calls"][1:]} == {"hit"}
+
+
 def test_a_first_message_is_not_held_against_another_users_later_one(analyze):
     def calls(user, topics):
         messages = [{"role": "system", "content": RULES}]

@@ -89,7 +89,9 @@ def _is_enough(overlap: Overlap) -> bool:
         short = not new.has_reply and new.history_size < _SHORT_BYTES
         return short and _has_same_head(overlap)
     asked = new.last_reply if new.has_reply else new.end
-    ends = old.hashes[old.end - 1] in (new.hashes[asked - 1], new.hashes[-1])
+    last = old.hashes[old.end - 1]
+    # A note that closes every call may close another user's too.
+    ends = last == new.hashes[asked - 1] or (last == new.hashes[-1] and _has_all_answered(overlap))
     return ends and overlap.between(old.head) >= new.bytes_between(new.head, asked)
 
 
