@@ -36,7 +36,10 @@ def test_a_changed_line_of_data_is_found_at_the_line_that_leads_to_it():
     assert place_of_change([*opening, (4, None), *closing], [*opening, (5, None), *closing]) == [12]
 
 
-def test_a_constant_that_replaces_another_is_found_where_it_is_chosen():
+def test_a_constant_that_comes_or_goes_is_found_at_its_heading():
+    assert place_of_change(
+        [(1, 110), (2, 201), (9, 12)], [(1, 110), (2, 201), (3, 202), (9, 12)]
+    ) == [110]
     assert place_of_change([(1, 10), (2, 201), (9, 12)], [(1, 10), (3, 202), (9, 12)]) == [10]
 
 

@@ -90,14 +90,14 @@ class Edit(Struct, kw_only=True, gc=False):
     def locations(self) -> tuple[Location, ...]:
         """Where the first changed line was written or, for data, the nearest line ahead of it.
 
-        Constants that take each other's place are data too, since some function chooses among them.
+        A constant that came or went was chosen by other code, and its heading is nearer to that.
         """
-        places = [line.locations for line in self._outwards() if line.locations]
-        was, now = ({line.locations for line in side} - {()} for side in (self.removed, self.added))
-        choosers = [each for each in places if each[0].function and not each[0].library]
-        return next(
-            iter(choosers if choosers and was and now and was.isdisjoint(now) else places), ()
-        )
+        places = next((line.locations for line in self._outwards() if line.locations), ())
+        if places and places[0].file.endswith(".py") and not places[0].function:
+            sides = ({line.locations for line in side} for side in (self.before, self.after))
+            if places not in set.intersection(*sides):
+                return self.section.lines[0].locations or places
+        return places
 
     def _outwards(self) -> Iterator[Line]:
         yield from (changed := self.changed)
