@@ -7,10 +7,11 @@ from markupsafe import Markup
 
 
 def money(dollars: float) -> str:
+    """One call often costs under a cent, so such amounts get more digits."""
     if dollars < 0:
-        return f"−{money(-dollars)}" if dollars <= -0.005 else money(0)
-    if 0 < dollars < 0.005:
-        return "<$0.01"
+        return f"−{money(-dollars)}" if dollars <= -0.00005 else money(0)
+    if 0 < dollars < 0.01:
+        return "<$0.0001" if dollars < 0.00005 else f"${dollars:.4f}"
     return f"${dollars:,.0f}" if dollars >= 1000 else f"${dollars:,.2f}"
 
 

@@ -1,18 +1,11 @@
 """Amounts in words, so that an unknown or an estimate never reads as zero or as a fact."""
 
 from cachewhy_cli.reports.totals import Loss, ReportTotals
-from cachewhy_dashboard.figures import counted, percent
-
-
-def dollars(amount: float) -> str:
-    """A recording is short and its sums are small, so they keep more digits than on a page."""
-    if 0 < amount < 0.00005:
-        return "under $0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+from cachewhy_dashboard.figures import counted, money, percent
 
 
 def spent(amount: float | None, partial: bool = False) -> str:
-    return "unknown" if amount is None else f"{'at least ' * partial}{dollars(amount)}"
+    return "unknown" if amount is None else f"{'at least ' * partial}{money(amount)}"
 
 
 def change(share: float) -> str:
@@ -37,7 +30,7 @@ def cost(loss: Loss | None) -> str:
         return "unknown"
     if loss.cost is None:
         return "unpriced" if loss.tokens else "nothing"
-    amount = dollars(loss.cost)
+    amount = money(loss.cost)
     about = "about " if loss.estimated and amount.startswith("$") else ""
     rest = f" and {counted(loss.unpriced_tokens, 'unpriced token')}" if loss.unpriced_tokens else ""
     return f"{about}{amount}{rest}"

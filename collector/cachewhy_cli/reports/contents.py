@@ -11,7 +11,7 @@ from cachewhy_cli.reports.totals import Loss, ReportTotals
 from cachewhy_collector.diagnosis.budget import LOSS_UNKNOWN, Budget
 from cachewhy_collector.diagnosis.verdict import Cause
 from cachewhy_collector.recordings.analysis import CallReport, Report, Share
-from cachewhy_dashboard.figures import counted, percent
+from cachewhy_dashboard.figures import counted, money, percent
 from cachewhy_dashboard.views.words import EXCUSED
 
 _MOST_ROWS = 20
@@ -118,8 +118,8 @@ def _spend(totals: ReportTotals) -> str:
         return "unpriced" if totals.prompt_tokens else "unknown"
     month = "It is too brief to project a month."
     if totals.monthly_spend is not None:
-        month = f"At this rate that is {amounts.dollars(totals.monthly_spend)} a month."
-    writes = f", and writes added {amounts.dollars(totals.write_cost)}" if totals.write_cost else ""
+        month = f"At this rate that is {money(totals.monthly_spend)} a month."
+    writes = f", and writes added {money(totals.write_cost)}" if totals.write_cost else ""
     return (
         f"{amounts.spent(totals.spend, totals.spend_is_partial)} on input. "
         f"Reads saved {amounts.spent(totals.saved)}{writes}. {month}"

@@ -13,7 +13,7 @@ from cachewhy_collector.diagnosis.causes import wording
 from cachewhy_collector.diagnosis.diff import diffs
 from cachewhy_collector.diagnosis.verdict import Fix
 from cachewhy_collector.recordings.analysis import CallReport, Report
-from cachewhy_dashboard.figures import counted, percent
+from cachewhy_dashboard.figures import counted, money, percent
 
 _IN_FULL = 10
 
@@ -41,7 +41,7 @@ def plan_section(plan: Plan) -> Iterator[Block]:
     if plan.steps:
         together, month = plan.together, ""
         if together.saving and plan.to_month:
-            saving = amounts.dollars(together.saving * plan.to_month)
+            saving = money(together.saving * plan.to_month)
             month = f" At this rate they save {saving} a month."
         yield Paragraph(
             f"Predicted by replaying {counted(plan.calls, 'call')} with each fix applied. The hit "
@@ -150,10 +150,10 @@ def predicted(outcome: Outcome) -> str:
     if low is None or high is None:
         return f"{rate}, unpriced"
     if low < 0 < high:
-        return f"{rate}, may save {amounts.dollars(high)} or cost {amounts.dollars(-low)}"
+        return f"{rate}, may save {money(high)} or cost {money(-low)}"
     if low < 0:
-        return f"{rate}, costs {_between(amounts.dollars, abs(high), -low)}"
-    saving = _between(amounts.dollars, low, high) if high else "nothing"
+        return f"{rate}, costs {_between(money, abs(high), -low)}"
+    saving = _between(money, low, high) if high else "nothing"
     return f"{rate}, saves {saving}{' and unpriced tokens' * outcome.partly_priced}"
 
 

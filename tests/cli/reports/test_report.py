@@ -63,7 +63,7 @@ def test_missing_counts_are_unknown_and_never_zero(analyze):
     [
         (Loss(900, True, 1.5, 0), "about 900, about $1.50"),
         (Loss(900, False, 0.002, 400), "900, $0.0020 and 400 unpriced tokens"),
-        (Loss(1, False, 0.000002, 0), "1, under $0.0001"),
+        (Loss(1, False, 0.000002, 0), "1, <$0.0001"),
     ],
 )
 def test_estimates_partial_prices_and_tiny_sums_say_what_they_are(loss, words):

@@ -257,7 +257,7 @@ def test_an_unknown_model_is_unpriced_and_not_free(site):
 @pytest.mark.parametrize(
     ("show", "value", "shown"),
     [
-        (figures.money, 0.001, "<$0.01"),
+        (figures.money, 0.0063, "$0.0063"),
         (figures.money, -2, "−$2.00"),
         (figures.percent, 0.0001, "<0.1%"),
         (figures.percent, 0.9999, ">99.9%"),
