@@ -24,7 +24,7 @@ def block(entry: Entry, past: Iterable[Entry]) -> tuple[int, int]:
     if len(levels) > 1 and divisor >= _SMALLEST_BLOCK:
         most = min(divisor, _LARGEST_BLOCK)
         # Two reads can share a large divisor by chance.
-        return most if len(levels) > 2 else gcd(most, USUAL_BLOCK), most
+        return most if len(levels) > 2 else _least(most), most
     # A cache without blocks reads a whole prompt, less the few tokens that open its answer.
     ends = {e.total - closing for e in past for closing in range(_SMALLEST_BLOCK // 2)}
     whole = divisor % _SMALLEST_BLOCK and 2 * len(ends.intersection(levels)) >= len(levels)
@@ -36,4 +36,9 @@ def block(entry: Entry, past: Iterable[Entry]) -> tuple[int, int]:
     # Reads that jitter share no divisor, but still climb in steps. One level is only a plateau.
     steps = [b - a for a, b in pairwise([0, *levels]) if b - a > USUAL_BLOCK]
     most = min([_LARGEST_BLOCK if steps else _UNSEEN_BLOCK, *(n + USUAL_BLOCK for n in steps)])
-    return most if min(len(steps), len(short)) > 2 else gcd(divisor, USUAL_BLOCK), most
+    return most if min(len(steps), len(short)) > 2 else _least(divisor), most
+
+
+def _least(divisor: int) -> int:
+    """The usual size that a few reads suggest. An even number alone suggests none."""
+    return size if (size := gcd(divisor, USUAL_BLOCK)) >= _SMALLEST_BLOCK else 1
