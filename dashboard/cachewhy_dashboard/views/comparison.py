@@ -4,10 +4,9 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from cachewhy_collector.diagnosis.diff.sources import name_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_dashboard.views.pairing import Difference, pairing
-from cachewhy_dashboard.views.prompt import Fate, PromptPart, Reading
+from cachewhy_dashboard.views.prompt import Fate, PromptPart, Reading, label, parts
 from cachewhy_dashboard.views.words import KINDS
 
 _CONTEXT_ROWS = 2
@@ -35,10 +34,11 @@ class Pair(Struct, kw_only=True):
 def comparison(
     earlier: Entry | None, this: Entry, reading: Reading, outlines: OutlineSource
 ) -> list[Pair]:
+    was, now = (_labels(entry, outlines) if entry else {} for entry in (earlier, this))
     pairs = [
         Pair(
-            earlier=_side(earlier, old) if earlier and old else None,
-            this=_side(this, new) if new else None,
+            earlier=_side(earlier, old, was) if earlier and old else None,
+            this=_side(this, new, now) if new else None,
             difference=difference,
             fate=reading.fate(new.middle) if new else Fate.ABSENT,
         )
@@ -47,10 +47,16 @@ def comparison(
     return [pair for _, run in groupby(pairs, _likeness) for pair in _folded(list(run))]
 
 
-def _side(entry: Entry, part: PromptPart) -> Side:
+def _labels(entry: Entry, outlines: OutlineSource) -> dict[int, str]:
+    """Of the system prompt's parts, by their offsets."""
+    system = parts(entry, outlines, range(entry.tools, entry.head))
+    return {part.offset: label(part, index) for index, part in enumerate(system)}
+
+
+def _side(entry: Entry, part: PromptPart, labels: dict[int, str]) -> Side:
     marked = any(marker.end == part.segment + 1 for marker in entry.call.caching.markers)
     return Side(
-        name=name_of(part.section, "") or None if part.section else None,
+        name=(labels.get(part.offset) or part.section.name) if part.section else None,
         kind=KINDS[part.kind],
         segment=part.segment + 1,
         bytes=part.size,

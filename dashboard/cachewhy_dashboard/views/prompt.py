@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from cachewhy.model.outline import Section
 from cachewhy_collector.diagnosis.budget import UNCOUNTED
+from cachewhy_collector.diagnosis.diff.alignment import SYSTEM_PROMPT
+from cachewhy_collector.diagnosis.diff.sources import name_of, position_of
 from cachewhy_collector.diagnosis.entry import Entry, OutlineSource
 from cachewhy_collector.diagnosis.verdict import Cause, Relation, Verdict
 
@@ -112,6 +114,13 @@ def parts(entry: Entry, outlines: OutlineSource, segments: range) -> list[Prompt
             found[-1].is_last = True
         offset += size
     return found
+
+
+def label(part: PromptPart, index: int) -> str:
+    """What a finding would call a part of the system prompt, which has this index there."""
+    if not part.section:
+        return f"{SYSTEM_PROMPT}, part {index + 1}"
+    return name_of(part.section, position_of(part.section, index, SYSTEM_PROMPT))
 
 
 def _is_past(change: int, entry: Entry, estimate: float) -> bool:

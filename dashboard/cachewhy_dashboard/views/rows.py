@@ -9,11 +9,11 @@ from fastapi import Query
 from msgspec import Struct
 
 from cachewhy_collector.diagnosis.diff.alignment import TOOLS
-from cachewhy_collector.diagnosis.diff.sources import name_of, owner_of, source_of
+from cachewhy_collector.diagnosis.diff.sources import owner_of, source_of
 from cachewhy_collector.diagnosis.entry import Entry
 from cachewhy_collector.diagnosis.verdict import Blame
 from cachewhy_collector.store.records.outlines import StoredOutlines
-from cachewhy_dashboard.views.prompt import PromptPart, parts
+from cachewhy_dashboard.views.prompt import PromptPart, label, parts
 
 MOST_ROWS = 24
 
@@ -91,15 +91,14 @@ def _tools(entry: Entry, outlines: StoredOutlines, blamed: Collection[str]) -> d
 
 def _spans(system: list[PromptPart], lasting: dict[int, str]) -> dict[str, Extent]:
     spans, anchor = dict[str, Extent](), 0
-    for number, part in enumerate(system, 1):
-        section, name = part.section, f"system text {number}"
+    for index, part in enumerate(system):
+        section = part.section
         if section and section.key in lasting:
             source, anchor = lasting[section.key], section.key
         else:
             source = owner_of(section, anchor)
         if source not in spans:
-            name = name_of(section, name) if section else name
-            spans[source] = Extent(name, part.offset, part.offset)
+            spans[source] = Extent(label(part, index), part.offset, part.offset)
         if spans[source].end == part.offset:  # A source in several places is shown at its first.
             spans[source].end += part.size
     return spans

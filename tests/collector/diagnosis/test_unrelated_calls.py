@@ -62,6 +62,24 @@ def test_a_line_that_stands_alone_is_moved_by_its_key_and_not_its_position(analy
     assert finding["apply"] == "attach=Current time"
 
 
+@pytest.mark.parametrize("at", [1, 2])
+@pytest.mark.parametrize("capture", ["text", "names"])
+def test_a_key_that_several_sections_open_with_names_none_of_them(analyze, at, capture):
+    def call(user):
+        sets = [f"Ruleset name: {name}\nBe kind to {name}.\n{RULES}" for name in ("bikes", "parts")]
+        clock = f"Ruleset name: hours\nMind the opening hours.\nIt is now 09:00:{user:02} here."
+        system = "\n\n".join([*sets[: at - 1], clock, *sets[at - 1 :]])
+        turns = ("system", system), ("user", "Hello " * user)
+        return {"model": "gpt-4o", "messages": [{"role": r, "content": c} for r, c in turns]}
+
+    calls = map(call, range(1, 6))
+    [finding] = report(lambda *given: analyze(*given, "--capture", capture), OPENAI, calls)[
+        "findings"
+    ]
+    assert finding["source"] == f"system prompt, section {at}"
+    assert finding["apply"] == f"attach=system prompt, section {at} › {{clock}}"
+
+
 def test_steady_text_near_the_minimum_behind_an_id_is_no_all_clear(analyze):
     rng = random.Random(1)
     words = ("".join(rng.choices("aeiklmnorst", k=5)) + " \n"[n % 10 == 9] for n in range(1000))

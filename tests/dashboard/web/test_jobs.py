@@ -233,7 +233,7 @@ def test_rows_keep_their_whole_names_and_open_when_folded(phone):
     expect(names).to_have_text(TOOLS)
     assert names.evaluate_all("all => all.every((a) => a.scrollWidth <= a.clientWidth)")
     phone.get_by_role("link", name="unchanged sources").tap()
-    expect(phone.locator(".sources li", has_text="system text 33")).to_be_visible()
+    expect(phone.locator(".sources li", has_text="section 33")).to_be_visible()
 
 
 def test_an_edited_tool_is_in_every_call_and_the_read_stops_inside_the_tools(page):

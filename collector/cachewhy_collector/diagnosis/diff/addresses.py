@@ -19,23 +19,22 @@ def of_edit(edit: Edit, old: Text, new: Text, part: str, place: Place) -> Addres
     side, indexes = (new, edit.come) if edit.come else (old, edit.gone)
     sections = side.sections
     owners = [at for at, each in enumerate(sections) if source_of(each.key) == edit.source]
-    at = next(iter(owners or indexes), None)
+    at = next(iter([at for at in owners if at in indexes] or owners or indexes), None)
     if at is None or (section := sections[at]).key == FIELDS_KEY or not section.lines:
         return None
     changed, first = edit.changed, section.lines[0]
     # The name of a `Key: value` line means that line, and not the rest of its paragraph.
     is_key = first.name is not None and first.name == section.name
     size = first.size if is_key and {line.name for line in changed} == {first.name} else None
-    is_titled = owners and not (is_key and size is None)
-    name = _title(section) if is_titled else ""
+    name = _title(section) if owners and not (is_key and size is None) else ""
     if not name:
         # What comes and goes would leave its position to another section.
         if not (edit.gone and edit.come) and any(
             s.opener != "subheading" for s in sections[at + 1 :]
         ):
             return None
-        name, size = position_of(section, at, part), None
-    size = size or sum(_size(sections, own) for own in (owners if is_titled else [at]))
+        name, size = position_of(section, at, part), _size(sections, at)
+    size = size or sum(_size(sections, own) for own in owners)
     total = sum(each.size for each in sections)
     grown = size_of(edit.added) - size_of(edit.removed)
     return Address(

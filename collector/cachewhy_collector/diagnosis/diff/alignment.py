@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.entry import Entry, OutlineSource, common_pref
 from cachewhy_collector.diagnosis.matching.overlap import shared_bytes, size_of
 from cachewhy_collector.diagnosis.verdict import Blame, How, Sign
 
-TOOLS, SIDE_CALL = "tools", "side call"
+TOOLS, SYSTEM_PROMPT, SIDE_CALL = "tools", "system prompt", "side call"
 # Whatever edits this many tools at once is one source.
 _MANY_TOOLS = 3
 _OWN_CONTENT = (Sign.ECHO, Sign.STATE, Sign.ONE_TURN, Sign.REWRITE)
@@ -73,7 +73,7 @@ class Alignment:
         old, new = self._old, self._new
         before = [i for i in old.positions(kinds, old.tools, old.head) if i not in without]
         after = new.positions(kinds, new.tools, new.head)
-        return self._comparison.edits(before, after, "system prompt")
+        return self._comparison.edits(before, after, SYSTEM_PROMPT)
 
     def _tools(self) -> Iterator[Blame]:
         old, new = self._old, self._new

@@ -154,6 +154,8 @@ def compare(old: Text, new: Text, part: str, end: int) -> list[Edit]:
             differing = sequences.between_equal_ends(was, now)
             edit.offset += size_of(edit.before[: differing.start])
             edit.settle(differing)
+            if edit.come and _shares_its_key(edit, new.sections):
+                edit.name = position_of(edit.section, edit.come[0], part)
             # Several sections under one title that changed places are like any others that did.
             (shifted if edit.how is How.REORDERED and edit.gone[1:] else found).append(edit)
     return sorted(found + _reordering(shifted, part), key=_OFFSET)
@@ -176,6 +178,13 @@ def _source(
     anchor = next((other.key for other in reversed(side[:index]) if other.key in lasting), 0)
     name = section.parent_name or position if parent_of(section) else name_of(section, position)
     return owner_of(section, anchor), name
+
+
+def _shares_its_key(edit: Edit, side: list[Section]) -> bool:
+    """Its section opens with an unchanged `Kind: …` line, as others do. That is no name for it."""
+    own = side[edit.come[0]]
+    is_key = own.name is not None and [own.name] == [line.name for line in own.lines[:1]]
+    return is_key and own.lines[0] not in edit.changed and [*map(_KEY, side)].count(own.key) > 1
 
 
 def _is_record(key: int, side: list[Section]) -> bool:

@@ -12,7 +12,7 @@ from cachewhy_collector.diagnosis.verdict import Address, Blame, Fix, Place
 # A name that fits fewer of the changes than this does not fix the finding.
 AGREEMENT = 0.8
 # The sentence with a clock or an id goes alone if its section is this many times its size.
-_NARROWER, _STAMPS = 3, ("{clock}", "{id}")
+_NARROWER, _NARROWER_UNTITLED, _STAMPS = 3, 1.25, ("{clock}", "{id}")
 
 
 class Wired(Struct, frozen=True):
@@ -65,7 +65,9 @@ def is_narrow(case: Case) -> bool:
     if others or not inner:
         return False
     is_named, is_bulk = case.source.endswith(NESTED + inner), any(a.is_bulk for a in addresses)
-    small = sum(a.size for a in addresses) > _NARROWER * sum(c.added_bytes for c in changes)
+    # A section with no title may hold rules too, and its position is no simpler a name.
+    times = _NARROWER_UNTITLED if POSITION.match(addresses[0].name) else _NARROWER
+    small = sum(a.size for a in addresses) > times * sum(c.added_bytes for c in changes)
     return is_named or is_bulk or (small and inner in _STAMPS)
 
 
