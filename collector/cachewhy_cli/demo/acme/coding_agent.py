@@ -22,7 +22,7 @@ _MESSAGES_BEFORE_COMPACTION = 64
 
 
 def service(start: float, now: float) -> Service:
-    starts = arrivals(start, now - HOUR, per_hour=0.045)
+    starts = [*arrivals(start, now - 3 * HOUR, per_hour=0.045), now - 2 * HOUR]
     return Service(
         name="coding-agent",
         cache=MarkerCache(minimum=512),
