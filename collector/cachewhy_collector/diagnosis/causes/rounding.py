@@ -31,7 +31,9 @@ def block(entry: Entry, past: Iterable[Entry]) -> tuple[int, int]:
     hits = [e.verdict for e in past if e.verdict.cause is Cause.HIT]
     short = [v.excused_tokens or 0 for v in hits if v.relation is Relation.PARENT]
     exact = len(levels) > 1 and 2 * sum(n <= entry.rule.slack_tokens for n in short) > len(short)
-    if whole or exact or (levels and levels[0] < _SMALLEST_BLOCK):
+    # A read this short fills no large block, and fits no small one.
+    short_and_odd = divisor % _SMALLEST_BLOCK and levels[0] < USUAL_BLOCK
+    if whole or exact or short_and_odd:
         return 1, 1
     # Reads that jitter share no divisor, but still climb in steps. One level is only a plateau.
     steps = [b - a for a, b in pairwise([0, *levels]) if b - a > USUAL_BLOCK]

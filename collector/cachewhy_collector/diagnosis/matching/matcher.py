@@ -48,6 +48,8 @@ def compared(
 def ranked(candidates: list[Overlap]) -> list[Overlap]:
     """Those that the call could have read, the best first."""
     usable = [overlap for overlap in candidates if overlap.is_parent or _is_warm(overlap)]
+    for parent in [o for o in usable if o.is_parent and _was_just_answered(o)]:
+        usable = [o for o in usable if not _supersedes(parent, o)]
     # Two users may have asked one thing, but only the true parent has all that came before.
     if usable[1:] and any(o.is_parent and _has_all_answered(o) for o in usable):
         usable = [o for o in usable if not o.is_parent or _has_all_answered(o)]
@@ -88,11 +90,37 @@ def _is_enough(overlap: Overlap) -> bool:
     if not overlap.is_parent:
         short = not new.has_reply and new.history_size < _SHORT_BYTES
         return short and _has_same_head(overlap)
+    if new.has_reply and (_goes_further(overlap) or _was_not_read(overlap)):
+        return False  # It may be from an earlier run of the same script.
     asked = new.last_reply if new.has_reply else new.end
     last = old.hashes[old.end - 1]
     # A note that closes every call may close another user's too.
     ends = last == new.hashes[asked - 1] or (last == new.hashes[-1] and _has_all_answered(overlap))
     return ends and overlap.between(old.head) >= new.bytes_between(new.head, asked)
+
+
+def _was_just_answered(overlap: Overlap) -> bool:
+    """The new call's newest reply follows the old one's last turn, and all before is the same."""
+    old, new = overlap.old, overlap.new
+    return new.has_reply and overlap.prefix >= old.last_turn == new.answered_turn
+
+
+def _supersedes(parent: Overlap, other: Overlap) -> bool:
+    """Where a script is played again, a call continues the latest run and not an earlier one."""
+    is_later = (parent.old.at, parent.old.call.id) > (other.old.at, other.old.call.id)
+    return is_later and (parent.opening > other.opening or _goes_further(other))
+
+
+def _goes_further(overlap: Overlap) -> bool:
+    """The old call already had the new one's latest turn."""
+    old, new = overlap.old, overlap.new
+    return old.last_turn - old.head >= new.last_turn - new.head
+
+
+def _was_not_read(overlap: Overlap) -> bool:
+    """The read went past the change in its head, so some other call had stored this one."""
+    old, new = overlap.old, overlap.new
+    return overlap.prefix < old.head and new.read > new.tokens_before(new.head).likely
 
 
 def _has_all_answered(overlap: Overlap) -> bool:
