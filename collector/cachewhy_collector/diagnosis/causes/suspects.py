@@ -41,7 +41,7 @@ def of(base: Baseline, talk: Sequence[Entry], past: Sequence[Entry], rounded: in
         Clue.REPLICAS: new.read != old.read and any(0 <= short < rounded for short in older),
         Clue.NEVER_READS: old.verdict.relation and not any(e.read for e in (new, *past)),
         Clue.DATE: len(days) > 1 and new.read and not rule.style,
-        Clue.DISPLACED: past and past[0] is not old and _drifted_at(past[0], new.read, rounded),
+        Clue.DISPLACED: not rule.style and any(_drifted_at(e, new.read, rounded) for e in past[:1]),
     }
     clue = next((clue for clue, seen in clues.items() if seen), None)
     evidence = wording.unexplained(old, new, bool(base.changes), clue)

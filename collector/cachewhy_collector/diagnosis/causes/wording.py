@@ -53,7 +53,7 @@ CLUES = {
     Clue.NEVER_READS: "This server has read nothing lately: its cache may be off, or not counted.",
     Clue.DATE: "The day changed, and the chat template may print the date.",
     Clue.DISPLACED: (
-        "The read stopped where the server's last call had drifted, so that drift probably pushed "
+        "The read stopped where another call to this server had drifted, which may have pushed "
         "this prefix out. Fix the drift first."
     ),
 }

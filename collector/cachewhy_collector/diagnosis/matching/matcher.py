@@ -112,9 +112,9 @@ def _supersedes(parent: Overlap, other: Overlap) -> bool:
 
 
 def _goes_further(overlap: Overlap) -> bool:
-    """The old call already had the new one's latest turn."""
+    """The old call had the same history, and already a turn behind the newest reply."""
     old, new = overlap.old, overlap.new
-    return old.last_turn - old.head >= new.last_turn - new.head
+    return old.last_turn - old.head >= new.last_turn - new.head and _has_all_answered(overlap)
 
 
 def _was_not_read(overlap: Overlap) -> bool:
