@@ -49,3 +49,17 @@ def test_an_entry_that_drift_pushed_out_of_the_only_slot_points_at_the_drift(eng
     calls = json.loads(analyze(records, "--json").out)["calls"]
     assert [call["cause"] for call in calls[1:]] == ["drift", "drift", "provider", "drift", "drift"]
     assert calls[3]["evidence"].endswith("Fix the drift first.")
+
+
+@pytest.mark.parametrize(("read", "excused"), [(162, 0), (160, 2001 % 32)])
+def test_one_read_suggests_a_block_only_of_a_size_that_servers_use(analyze, read, excused):
+    records = []
+    for turn, (prompt, cached) in enumerate([(2001, 0), (2101, read)]):
+        system = f"{'Be kind. ' * 18}\n\nTime: 12:00:0{turn}\n\n{'Answer briefly. ' * 110}"
+        turns = [("system", system), ("user", "Hello"), ("assistant", "Hi"), ("user", "Well?")]
+        messages = [{"role": role, "content": text} for role, text in turns[: 2 + 2 * turn]]
+        usage = {"prompt_tokens": prompt, "prompt_tokens_details": {"cached_tokens": cached}}
+        bodies = {"request": {"model": "tiny", "messages": messages}, "response": {"usage": usage}}
+        records.append({"url": "http://llm.internal/v1/chat/completions", **bodies})
+    call = json.loads(analyze(records, "--json").out)["calls"][1]
+    assert (call["cause"], call["excused_tokens"]) == ("drift", excused)

@@ -39,7 +39,7 @@ def test_a_call_continues_its_own_run_and_not_an_earlier_one(runs, releases, ana
     calls = json.loads(analyze(records, "--json").out)["calls"][len(runs[0]) :]
     later_turns = [call for number, call in enumerate(calls) if number % len(PLANTS)]
     assert {call["cause"] for call in later_turns} == {"hit"}
-    assert not [call for call in later_turns if "blocks" in (call["excuse"] or "")]
+    assert not [call for call in calls if "blocks" in (call["excuse"] or "")]
 
 
 def test_the_collector_keeps_a_fixed_run_apart_from_the_faulty_one(runs, tmp_path):
