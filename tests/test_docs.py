@@ -84,6 +84,7 @@ def test_a_pages_python_examples_run(
             scope[test](scope["prompt_cache"])
 
 
+@pytest.mark.slow
 def test_the_guides_runs_print_what_it_and_the_readme_show(tmp_path):
     guide, shop = DOCS / "guide.md", shutil.copytree(ROOT / "examples" / "shop", tmp_path / "shop")
     runs = [script for script in examples(guide, "sh") if script.startswith("cachewhy run")]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from cachewhy.settings import Settings, hash_key
 from cachewhy_collector.store.database import Database
 from testbed.collector import collector_process, stored_calls, wait_until_diagnosed
@@ -38,6 +40,7 @@ class Provider(LoopbackServer):
         request.reply(200, json.dumps({"usage": usage}).encode())
 
 
+@pytest.mark.slow
 def test_six_hosts_give_the_verdicts_of_one_and_store_no_secret(tmp_path, monkeypatch):
     token = secrets.token_urlsafe()
     monkeypatch.setenv("CACHEWHY_INGEST_TOKEN", token)

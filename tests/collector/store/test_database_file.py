@@ -77,6 +77,7 @@ def test_collectors_may_open_and_close_one_file_at_once(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Only Linux limits another process.")
+@pytest.mark.slow
 def test_a_full_disk_shows_until_there_is_room_again(tmp_path):
     def state():
         ready, page = (httpx2.get(url + page, timeout=60) for page in ("/readyz", "/"))

@@ -36,6 +36,7 @@ def overview(collector):
     return client.get("/?range=all").text
 
 
+@pytest.mark.slow
 def test_a_kill_under_load_loses_nothing(tmp_path):
     outcome = kills.run(tmp_path / "calls.db", kills=1)
     assert (outcome.lost, outcome.counted_twice, outcome.same_results) == (0, 0, True)

@@ -161,6 +161,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
     expect(page.locator("html")).to_have_css("color-scheme", "light")
 
 
+@pytest.mark.slow
 def test_an_empty_dashboard_shows_the_first_calls_by_itself(browser, tmp_path):
     with collector_process(tmp_path / "new.db") as url, tab(browser, url) as page:
         page.goto("/?range=all")
