@@ -7,7 +7,7 @@ from itertools import takewhile
 from cachewhy.layout.fixes.strings import ANY, NESTED
 from cachewhy.model.outline import FIELDS_KEY, Section
 from cachewhy_collector.diagnosis.diff.edits import WHITESPACE, Edit, Text
-from cachewhy_collector.diagnosis.diff.sources import position_of, source_of
+from cachewhy_collector.diagnosis.diff.sources import opens_with_key, position_of, source_of
 from cachewhy_collector.diagnosis.matching.overlap import size_of
 from cachewhy_collector.diagnosis.verdict import Address, How, Place
 
@@ -24,7 +24,7 @@ def of_edit(edit: Edit, old: Text, new: Text, part: str, place: Place) -> Addres
         return None
     changed, first = edit.changed, section.lines[0]
     # The name of a `Key: value` line means that line, and not the rest of its paragraph.
-    is_key = first.name is not None and first.name == section.name
+    is_key = opens_with_key(section)
     size = first.size if is_key and {line.name for line in changed} == {first.name} else None
     name = _title(section) if owners and not (is_key and size is None) else ""
     if not name:

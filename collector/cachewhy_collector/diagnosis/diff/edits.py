@@ -10,6 +10,7 @@ from cachewhy.model.outline import Line, Location, Section
 from cachewhy_collector.diagnosis.diff import sequences
 from cachewhy_collector.diagnosis.diff.sources import (
     name_of,
+    opens_with_key,
     owner_of,
     parent_of,
     position_of,
@@ -183,8 +184,8 @@ def _source(
 def _shares_its_key(edit: Edit, side: list[Section]) -> bool:
     """Its section opens with an unchanged `Kind: …` line, as others do. That is no name for it."""
     own = side[edit.come[0]]
-    is_key = own.name is not None and [own.name] == [line.name for line in own.lines[:1]]
-    return is_key and own.lines[0] not in edit.changed and [*map(_KEY, side)].count(own.key) > 1
+    is_unchanged_key = opens_with_key(own) and own.lines[0] not in edit.changed
+    return is_unchanged_key and [*map(_KEY, side)].count(own.key) > 1
 
 
 def _is_record(key: int, side: list[Section]) -> bool:

@@ -17,6 +17,13 @@ def parent_of(section: Section) -> str | None:
     return None if key is None else source_of(key)
 
 
+def opens_with_key(section: Section) -> bool:
+    """It has its name from a `Key: value` line, and not from a heading."""
+    return (
+        bool(section.lines) and section.name is not None and section.name == section.lines[0].name
+    )
+
+
 def position_of(section: Section, index: int, part: str) -> str:
     return f"{part}, {'paragraph' if section.opener == 'paragraph' else 'section'} {index + 1}"
 
