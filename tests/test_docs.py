@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and it names what the product has."""
 
 import inspect
+import json
 import os
 import re
 import shutil
@@ -82,6 +83,12 @@ def test_a_pages_python_examples_run(
         exec(compile(code, f"{page.name}, example {number}", "exec"), scope)
         for test in re.findall(r"^def (test_\w+)", code, re.MULTILINE):
             scope[test](scope["prompt_cache"])
+
+
+def test_the_sample_record_is_a_call_with_usage(analyze):
+    [record] = examples(DOCS / "analyze.md", "json")
+    totals = json.loads(analyze([json.loads(record)], "--json").out)["totals"]
+    assert (totals["calls"], totals["prompt_tokens"]) == (1, 8)
 
 
 @pytest.mark.slow
