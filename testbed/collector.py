@@ -46,9 +46,9 @@ from cachewhy_collector.store.tables import (
 _VALUE_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
-def spans_of(records, service="shop", capture=Capture.NAMES, key=b"test key", **fields):
+def spans_of(records, service="shop", capture=Capture.NAMES, key=b"test key", code=None, **fields):
     """The spans that one process would export for these records, each outline sent once."""
-    fingerprinter, sent, spans = Fingerprinter(key, capture), SentOutlines(), []
+    fingerprinter, sent, spans = Fingerprinter(key, capture, code), SentOutlines(), []
     started, starts = 1_790_000_000, Counter()
     for record in (recording.parse(msgspec.json.encode(record)) for record in records):
         call, outlines = fingerprinter.call(record.exchange())

@@ -143,6 +143,10 @@ def test_a_comparison_gives_both_rates_and_what_is_gone(analyze):
     assert "Roster (drift) gone 5,000 –" in result.flowed
 
 
+def test_a_comparison_of_equal_rates_says_that_nothing_moved(analyze):
+    assert "The hit rate stayed the same." in analyze(healthy(), "--before", healthy()).flowed
+
+
 def test_a_comparison_names_a_nested_source_as_its_finding_does(analyze):
     before = drifting(lines=[f"Team: blue\nOnline: {n}" for n in range(3)])
     assert "Roster › Online (drift) gone" in analyze(healthy(), "--before", before).flowed
