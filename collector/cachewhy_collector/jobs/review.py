@@ -42,7 +42,7 @@ def review(connection: Connection, service: str, rules: Rules) -> Review:
     found = findings_in(connection, Scope(service=service), rules, priced=False)
     ignored = {finding.id for finding in found if made.choices.ignores(finding.id)}
     made.offers = {f.id: previous.offers[f.id] for f in found if f.id in previous.offers}
-    period = series.current(connection, Scope(service=service, last_minute=last_minute))
+    period = series.current(connection, service, last_minute)
     start = period.scope.first_minute * 60
     groups = _unsettled(found, previous, made, start)
     limit = max(SAMPLE_CALLS // max(len(groups), 1), LEAST_CALLS)

@@ -136,7 +136,7 @@ class Metrics(Collector):
             for name, tokens in (("input", "priced prompt tokens"), ("lost", "lost tokens"))
         )
         for service in sorted(self._tokens):
-            current = series.current(connection, Scope(service=service, last_minute=minute))
+            current = series.current(connection, service, minute)
             sums = series.total(connection, current.scope)
             if sums.priced_tokens and (factor := current.to_month):
                 spend.add_metric([service], sums.spend * factor)

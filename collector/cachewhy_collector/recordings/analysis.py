@@ -111,7 +111,8 @@ def analyze(
         progress("diagnosed", done, len(calls))
     for sequencer in sequencers.values():
         report(sequencer.finish())
-    found, plans = _advice(ledgers, rules)
+    monthly = _to_month(ledgers.values())
+    found, plans = _advice(ledgers, rules, monthly)
     agents = _dearest_first(
         Share(service, names[agent], sums)
         for service, ledger in ledgers.items()
@@ -126,7 +127,7 @@ def analyze(
         calls=calls,
         findings=found,
         plans=plans,
-        to_month=_to_month(ledgers.values()),
+        to_month=monthly,
         agents=agents,
         tags=_dearest_first(
             Share(service, "=".join(tag), sums)
@@ -138,7 +139,9 @@ def analyze(
     )
 
 
-def _advice(ledgers: Mapping[str, Ledger], rules: Rules) -> tuple[list[Finding], list[Plan]]:
+def _advice(
+    ledgers: Mapping[str, Ledger], rules: Rules, monthly: float | None
+) -> tuple[list[Finding], list[Plan]]:
     """The evidence picks each finding's fix, and then the replay says whether that pays."""
     tallies = [tally for ledger in ledgers.values() for tally in ledger.tallies.values()]
     names = {(s, id): name for s, own in ledgers.items() for id, name in own.names.items()}
@@ -149,7 +152,7 @@ def _advice(ledgers: Mapping[str, Ledger], rules: Rules) -> tuple[list[Finding],
         for agent in agents.values():
             offers |= agent.pricing.offers()
         rest = Sums.of(sums for name, sums in ledger.by_agent.items() if name not in agents)
-        plans.append(plan(service, [*agents.values()], own, (), rest, _to_month([ledger])))
+        plans.append(plan(service, [*agents.values()], own, (), rest, monthly))
     wanted = [made for made in plans if made and (made.steps or made.left_out)]
     return findings(tallies, rules, names, offers), wanted
 

@@ -114,7 +114,7 @@ def _planned(
 ) -> Planned:
     review = reviews.stored(connection, service)
     known = review.last_minute or last_minute
-    current = series.current(connection, Scope(service=service, last_minute=known))
+    current = series.current(connection, service, known)
     return Planned(
         service=service,
         plan=reviews.plan_in(review, connection, service, agent),

@@ -13,9 +13,11 @@ _LISTED = 10
 
 
 class Month(Struct, kw_only=True):
-    """Dollars for 30 days, at the rate of the range's last `seconds`."""
+    """Dollars for 30 days: the sum over the services, each at its own current rate."""
 
+    # The longest stretch, at the range's end, that gave a rate. A newer service's is shorter.
     seconds: int
+    has_newer_service: bool
     spend: float
     lost: float | None
     spend_is_partial: bool
@@ -37,15 +39,25 @@ class Spenders(Struct):
 
 
 def month(selection: Selection) -> Month | None:
-    current = series.current(selection.connection, selection.scope)
-    totals = Totals.of(series.total(selection.connection, current.scope))
-    if totals.spend is None or (factor := current.to_month) is None:
+    connection, scope = selection.connection, selection.scope
+    currents = series.currents(connection, scope)
+    recent = series.by(connection, series.last_day(scope), "service")
+    rated = [
+        (sums, factor, currents[service].seconds)
+        for (service,), sums in recent.items()
+        if (factor := currents[service].to_month)
+    ]
+    totals = Totals.of(Sums.of(sums for sums, _, _ in rated))
+    if totals.spend is None:
         return None
+    lost = sum(sums.cost * factor for sums, factor, _ in rated)
+    stretches = {seconds for _, _, seconds in rated}
     return Month(
-        seconds=current.seconds,
-        spend=totals.spend * factor,
-        lost=None if totals.cost is None or totals.unknown_calls else totals.cost * factor,
-        spend_is_partial=totals.spend_is_partial,
+        seconds=max(stretches),
+        has_newer_service=len(stretches) > 1,
+        spend=sum(sums.spend * factor for sums, factor, _ in rated),
+        lost=None if totals.cost is None or totals.unknown_calls else lost,
+        spend_is_partial=totals.spend_is_partial or len(rated) < len(recent),
     )
 
 

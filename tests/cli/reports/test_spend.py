@@ -91,6 +91,16 @@ def test_a_month_is_projected_only_from_more_than_a_moment(analyze):
     assert "too brief to project a month" in analyze(healthy()).flowed
 
 
+def test_a_brief_services_plan_goes_by_the_rate_of_the_whole_recording(analyze):
+    def timed(records, service, step):
+        return [r | {"time": 1.8e9 + step * n, "service": service} for n, r in enumerate(records)]
+
+    records = timed(drifting(), "brief", 40) + timed(healthy(), "steady", 3600)
+    report = json.loads(analyze(records, "--json").out)
+    [plan] = [plan for plan in report["plans"] if plan["service"] == "brief"]
+    assert plan["to_month"] == report["to_month"] == 30 * 86_400 / 7200
+
+
 def test_a_few_short_calls_with_counts_give_no_hit_rate(analyze):
     side = openai() | {
         "request_body": {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}

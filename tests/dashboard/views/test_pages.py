@@ -609,6 +609,25 @@ def test_the_same_last_day_gives_the_same_month(site):
     assert day["month"]["seconds"] == 86_400
 
 
+@pytest.mark.parametrize("older_by", [1800, 9 * 86_400])
+def test_the_month_of_all_services_is_the_sum_of_their_months(site, older_by):
+    site.take(drifting()).take(drifting(at=NOON - older_by), "older")
+    whole, *own = (
+        site.json("/", to="2026-06-01T18:00Z", **query)["month"]
+        for query in ({}, {"service": "shop"}, {"service": "older"})
+    )
+    for key in ("spend", "lost"):
+        assert whole[key] == pytest.approx(sum(month[key] for month in own if month))
+    text = site.text("/", to="2026-06-01T18:00Z")
+    assert ("or less for a newer service" in text) is all(own)
+
+
+def test_a_service_too_new_for_a_rate_makes_the_month_partial(site):
+    site.take(drifting(at=NOON - 3600)).take(drifting(calls=1), "newest")
+    whole, shop = site.json("/")["month"], site.json("/", service="shop")["month"]
+    assert whole == shop | {"spend_is_partial": True} != shop
+
+
 @pytest.mark.parametrize("at", [0, 2])
 def test_a_read_that_another_call_carried_past_the_change_is_drawn_as_read(site, at):
     scene, chat = stage(step_tokens=400)

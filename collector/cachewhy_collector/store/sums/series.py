@@ -47,14 +47,29 @@ class Current(Struct):
         return to_month(self.seconds)
 
 
-def current(connection: Connection, scope: Scope) -> Current:
-    """The scope's last 24 hours, or less if its service began later. It must have an end."""
+def current(connection: Connection, service: str, last_minute: int) -> Current:
+    """The 24 hours up to that minute, or less if the service began later."""
+    scope = Scope(service=service, last_minute=last_minute)
+    return currents(connection, scope).get(service) or _since(0, scope)
+
+
+def currents(connection: Connection, scope: Scope) -> dict[str, Current]:
+    """That stretch for each service, within a scope that has an end."""
     # An agent or a release that was quiet for some of the time has that as part of its rate.
     ever = Scope(service=scope.service, last_minute=scope.last_minute)
-    first = select(func.min(TRAFFIC.c.first_minute)).where(*ever.conditions(TRAFFIC))
-    start = max(
-        connection.scalar(first) or 0, scope.last_minute - DAY_MINUTES + 1, scope.first_minute
-    )
+    began = select(TRAFFIC.c.service, func.min(TRAFFIC.c.first_minute)).group_by(TRAFFIC.c.service)
+    return {
+        service: _since(first, replace(scope, service=service))
+        for service, first in connection.execute(began.where(*ever.conditions(TRAFFIC)))
+    }
+
+
+def last_day(scope: Scope) -> Scope:
+    return replace(scope, first_minute=max(scope.first_minute, scope.last_minute - DAY_MINUTES + 1))
+
+
+def _since(minute: int, scope: Scope) -> Current:
+    start = max(minute, last_day(scope).first_minute)
     return Current(replace(scope, first_minute=start), (scope.last_minute - start + 1) * 60)
 
 
