@@ -333,3 +333,16 @@ def test_the_keys_go_on_from_a_click_on_a_button(page):
     drawn(page).get_by_role("button", name="Next miss").click()
     page.keyboard.press("n")
     expect(page.locator(".readout")).to_contain_text(f"Call {DRIFTS[1]}: Drift")
+
+
+@pytest.mark.parametrize("screen", ["page", "phone"])
+def test_the_next_miss_is_told_of_without_scrolling(request, screen):
+    page = request.getfixturevalue(screen)
+    page.goto("about:blank")  # A reload would keep the call that was chosen.
+    page.goto(f"{LONG}&page=1")
+    button = drawn(page).get_by_role("button", name="Next miss")
+    button.evaluate("button => scrollBy(0, button.getBoundingClientRect().y - innerHeight + 240)")
+    button.click()
+    expect(page.locator(".readout")).to_be_in_viewport(ratio=1)
+    button.click()
+    expect(page.locator(".readout")).to_contain_text(f"Call {DRIFTS[1]}: Drift")
